@@ -1,0 +1,52 @@
+"""Run OpenCL kernels three ways, and learn which work-item put which element in the wrong place."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dualimpl.conformance import check as check
+    from dualimpl.errors import BuildError as BuildError
+    from dualimpl.errors import DeviceError as DeviceError
+    from dualimpl.errors import KernelFault as KernelFault
+    from dualimpl.findings import Finding as Finding
+    from dualimpl.kernel import Kernel as Kernel
+    from dualimpl.launch import Limits as Limits
+    from dualimpl.launch import Local as Local
+    from dualimpl.ops import batch_to_space as batch_to_space
+    from dualimpl.ops import conv1x1 as conv1x1
+    from dualimpl.ops import flatten as flatten
+    from dualimpl.ops import strided_slice as strided_slice
+    from dualimpl.ops import upsample as upsample
+    from dualimpl.tensor import Out as Out
+    from dualimpl.tensor import Tensor as Tensor
+
+# Names load on first use, so that `--help` and an idle pytest plugin import nothing heavy.
+_HOMES = {
+    "BuildError": "errors",
+    "DeviceError": "errors",
+    "Finding": "findings",
+    "Kernel": "kernel",
+    "KernelFault": "errors",
+    "Limits": "launch",
+    "Local": "launch",
+    "Out": "tensor",
+    "Tensor": "tensor",
+    "batch_to_space": "ops",
+    "check": "conformance",
+    "conv1x1": "ops",
+    "flatten": "ops",
+    "strided_slice": "ops",
+    "upsample": "ops",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dualimpl' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"dualimpl.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

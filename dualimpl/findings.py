@@ -1,0 +1,92 @@
+"""What the simulator has to say about a launch."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+
+SEVERITIES: dict[str, Severity] = {
+    "out_of_bounds": "error",
+    "misaligned": "error",
+    "read_only_write": "error",
+    "stray_write": "error",
+    "data_race": "error",
+    "barrier_divergence": "error",
+    "division_by_zero": "error",
+    "step_limit": "error",
+    "uninitialized_read": "error",
+    "unwritten_output": "error",
+    "integer_overflow": "warning",
+    "duplicate_write": "note",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A place in the source, with the text of its line. Inside a helper, `caller` is the call."""
+
+    file: str
+    line: int
+    column: int = 0
+    text: str = ""
+    caller: "Position | None" = None
+
+    def __str__(self) -> str:
+        return f"{PurePath(self.file).name}:{self.line}"
+
+    def stack(self) -> list["Position"]:
+        """This position and its callers, ending in the kernel."""
+        return [self, *(self.caller.stack() if self.caller else [])]
+
+    def excerpt(self) -> list[str]:
+        """The line, with a caret under the column."""
+        code = self.text.lstrip()
+        caret = " " * (self.column - 1 - (len(self.text) - len(code))) + "^"
+        return [code, caret] if code and self.column else []
+
+
+def element_name(argument: str, index: tuple[int, ...] | None) -> str:
+    """An element as NumPy would subscript it: `dst[2, 3]`."""
+    return f"{argument}[{', '.join(map(str, index))}]" if index else argument
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One kind of fault at one source position: its first occurrence, and how often it happened."""
+
+    kind: str
+    message: str
+    position: Position
+    global_id: tuple[int, ...] | None = None
+    argument: str | None = None
+    index: tuple[int, ...] | None = None
+    byte_offset: int | None = None
+    count: int = 1
+    other_global_id: tuple[int, ...] | None = None  # the second party to a race or a divergence
+    other_position: Position | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return SEVERITIES[self.kind]
+
+    @property
+    def file(self) -> str:
+        return self.position.file
+
+    @property
+    def line(self) -> int:
+        return self.position.line
+
+    @property
+    def column(self) -> int:
+        return self.position.column
+
+    def __str__(self) -> str:
+        times = f" ({self.count:,} times)" if self.count > 1 else ""
+        headline, *remarks = self.message.splitlines()
+        lines = [f"{self.position}:{self.column}: {self.severity}: {self.kind}: {headline}{times}"]
+        lines += [f"    {line}" for line in self.position.excerpt()]
+        lines += [f"  called from {call}: {call.text.strip()}" for call in self.position.stack()[1:]]
+        lines += [f"  {remark}" for remark in remarks]
+        return "\n".join(lines)

@@ -1,0 +1,117 @@
+"""A kernel launch as plain data. Both executors take the very same Launch.
+
+A Launch holds no memory, so a plan can be cached and run again. Its pointers name buffers by their
+place in a list that the executor gets beside it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.tensor import View
+
+BUNDLED_HEADERS = Path(__file__).parent / "cl" / "kernels" / "include"
+
+HostMemory = Sequence[NDArray[np.uint8]]
+"""One flat, contiguous byte array for each buffer. No two of them overlap."""
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """OpenCL C source (a Path is a file, a str is the text) and its build options, one word each.
+
+    Headers are sought beside the including file, then in the `-I` folders, then in BUNDLED_HEADERS.
+    """
+
+    source: Path | str
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    """A `__local` argument of `nbytes` bytes."""
+
+    nbytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    """A `__global` or `__constant` argument that points `start` bytes into a buffer.
+
+    `view` says where the elements lie, counted from the buffer's first byte. An "input" must not be
+    written. An "output" starts undefined, and every element of its view must be written.
+    """
+
+    buffer: int
+    view: View
+    role: Literal["input", "inout", "output"] = "inout"
+    start: int = 0
+
+
+Argument = Pointer | Local | np.generic | None
+"""A scalar has exactly its parameter's size (np.void for a vector or struct). None is a null pointer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """One kernel over one NDRange, with one argument for each parameter."""
+
+    program: Program
+    kernel: str
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+    args: tuple[Argument, ...]
+    global_offset: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A kernel's parameter. `dtype` is its type or, for a pointer, the type pointed to.
+
+    Typedefs are resolved. A vector is a subarray dtype (a 3-vector has 4 lanes), a struct or union is a
+    structured dtype, and void is None.
+    """
+
+    name: str
+    space: Literal["value", "global", "constant", "local"]
+    dtype: np.dtype[Any] | None
+    type_name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """What a kernel declares."""
+
+    parameters: tuple[Parameter, ...]
+    required_local_size: tuple[int, int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Where the simulator gives up on a kernel."""
+
+    steps: int = 1 << 28  # loop iterations of one work-item; of one work-group if it has barriers
+    work_group_size: int = 1 << 13
+    private_bytes: int = 1 << 20  # for each work-item
+    local_bytes: int = 1 << 24
+    source_bytes: int = 1 << 24
+    instructions: int = 1 << 20  # once every call is inlined
+    build_seconds: float = 20
+
+
+def tensor_arguments(pointer: Pointer, rank: int, step: Sequence[int] = ()) -> list[Argument]:
+    """The `2 * rank + 2` arguments of a Compute Library tensor. `step` is in elements, x first.
+
+    Axes that the view lacks have stride 0. Axes beyond `rank` are left to the kernel.
+    """
+    strides = [*reversed(pointer.view.strides), *[0] * rank][:rank]
+    steps = [*step, *[1] * rank][:rank]
+    pairs = [n for stride, elements in zip(strides, steps, strict=True) for n in (stride, stride * elements)]
+    byte_counts = [*pairs, pointer.view.offset - pointer.start]
+    if not all(0 <= count < 1 << 32 for count in byte_counts):
+        raise ValueError(f"a tensor's strides, steps and offset must fit 32 unsigned bits, not {byte_counts}")
+    return [pointer, *map(np.uint32, byte_counts)]

@@ -1,0 +1,67 @@
+"""What the simulator hands back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.findings import Finding, Position, element_name
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A finished simulation. `output` is what the kernel printed."""
+
+    findings: list[Finding]
+    output: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AccessLog:
+    """Accesses to pointer arguments in the order they ran, as columns of equal length."""
+
+    global_id: NDArray[np.int64]  # one row for each access, one column for each dimension
+    argument: NDArray[np.int64]  # the place in Launch.args
+    byte_offset: NDArray[np.int64]  # from the buffer's first byte; may lie outside it
+    nbytes: NDArray[np.int64]
+    is_store: NDArray[np.bool_]  # an atomic counts as a store
+    site: NDArray[np.int64]  # the place in `positions`
+    positions: list[Position]
+    complete: bool  # False if the log filled up first
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One thing that a work-item did: "assign", "load", "store", "atomic" or "barrier".
+
+    `name` is a variable (`sum`, `in_index[3]`, `out.ptr`) or, with `index`, an argument or `__local` array.
+    """
+
+    action: str
+    position: Position
+    name: str
+    index: tuple[int, ...] | None
+    value: Any
+    remark: str = ""
+
+    def __str__(self) -> str:
+        if self.action == "barrier":
+            return f"barrier({self.value})"
+        verb = "" if self.action == "assign" else f"{self.action} "
+        remark = f"  ({self.remark})" if self.remark else ""
+        return f"{verb}{element_name(self.name, self.index)} = {self.value}{remark}"
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """One work-item's steps."""
+
+    kernel: str
+    global_id: tuple[int, ...]
+    steps: list[Step]
+    complete: bool = True
