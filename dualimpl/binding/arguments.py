@@ -1,0 +1,219 @@
+"""Matching a user's arguments to a kernel's parameters."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.binding.buffers import place
+from dualimpl.binding.values import check_elements, describe, value_of
+from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature, tensor_arguments
+from dualimpl.tensor import Out, Tensor, View
+
+
+@dataclass(slots=True)
+class Binding:
+    """The arguments of a Launch and the memory they point into. `outs` is keyed by place in `args`."""
+
+    args: tuple[Argument, ...]
+    memory: list[Any]
+    outs: dict[int, Out]
+    padded: list[tuple[NDArray[Any], NDArray[Any]]]  # a caller's array, and its elements in a padded copy
+
+    def copy_back(self) -> None:
+        """Bring what the kernel wrote to padded copies back to the caller's arrays."""
+        for array, elements in self.padded:
+            if array.flags.writeable:
+                array[...] = elements
+
+
+@dataclass(slots=True)
+class _Array:
+    """A pointer argument whose buffer is not known yet."""
+
+    slot: int
+    parameter: Parameter
+    data: NDArray[Any]
+    role: Literal["input", "inout", "output"]
+    rank: int | None = None  # of a Tensor
+    step: Sequence[int] = ()
+    padding: tuple[tuple[int, int], ...] = ()
+
+
+def bind(kernel: str, signature: Signature, arguments: Sequence[Any]) -> Binding:
+    """Check every argument against its parameter. Only a Tensor with padding is read or copied."""
+    parameters = signature.parameters
+    args: list[Argument] = [None] * len(parameters)
+    arrays, outs = [], {}
+    for slot, rank, argument in _slots(kernel, parameters, arguments):
+        parameter = parameters[slot]
+        if parameter.space == "value":
+            args[slot] = value_of(parameter, argument)
+        elif parameter.space == "local":
+            args[slot] = _local(parameter, argument)
+        elif argument is not None:
+            arrays.append(_array(slot, parameter, rank, argument))
+            if isinstance(argument, Out):
+                outs[slot] = argument
+
+    copies = _padded_copies(arrays)
+    memory, placements = place([copies.get(array.slot, array.data) for array in arrays])
+    padded = []
+    for array, placement in zip(arrays, placements, strict=True):
+        view = placement.view
+        if array.padding:
+            view = View.dense(array.data.dtype, array.data.shape, array.padding)
+            padded.append((array.data, view.over(memory[placement.buffer])))
+        args[array.slot] = pointer = Pointer(placement.buffer, view, array.role, placement.start)
+        if array.rank is not None:
+            expanded = _expanded(array, pointer, array.rank, parameters)
+            args[array.slot : array.slot + len(expanded)] = expanded
+    return Binding(tuple(args), memory, outs, padded)
+
+
+def _slots(
+    kernel: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
+) -> Iterator[tuple[int, int | None, Any]]:
+    """Each argument with the place of its first parameter and, if it is a Tensor, its rank."""
+    slots: list[tuple[int, int | None, Any]] = []
+    slot = 0
+    for position, argument in enumerate(arguments):
+        rank = None
+        if slot < len(parameters) and isinstance(_inside(argument), Tensor):
+            rank = _rank(parameters[slot:], arguments[position + 1 :])
+        slots.append((slot, rank, argument))
+        slot += 1 if rank is None else 2 * rank + 2
+    if slot != len(parameters):
+        names = ", ".join(parameter.name for parameter in parameters)
+        expansion = "" if slot == len(arguments) else " once each Tensor is expanded"
+        raise TypeError(f"{kernel}({names}) takes {len(parameters)} arguments, but got {slot}{expansion}")
+    return iter(slots)
+
+
+def _inside(argument: Any) -> Any:
+    return argument.array if isinstance(argument, Out) else argument
+
+
+def _rank(parameters: Sequence[Parameter], later_arguments: Sequence[Any]) -> int:
+    """How many (stride, step) pairs lie between a pointer and its offset."""
+    pointer = parameters[0]
+    values = list(takewhile(lambda parameter: parameter.space == "value", parameters[1:]))
+    words = list(takewhile(lambda parameter: parameter.dtype in (np.uint32, np.int32), values))
+    rank = next((rank for rank, word in enumerate(words[::2]) if "offset" in word.name.lower()), None)
+    if rank is None:  # names do not tell, so the Tensor takes what the numbers after it leave
+        numbers = len(list(takewhile(_is_value, later_arguments)))
+        rank, odd = divmod(len(values) - numbers - 1, 2)
+        rank = -1 if odd else rank
+    if pointer.space not in ("global", "constant") or not 0 <= 2 * rank < len(words):
+        raise TypeError(
+            f"{describe(pointer)} cannot take a Tensor, which needs a pointer followed by "
+            "a uint stride and step for each dimension and then a uint offset"
+        )
+    return rank
+
+
+def _is_value(argument: Any) -> bool:
+    return isinstance(argument, int | float | np.generic | tuple | list | dict)
+
+
+def _local(parameter: Parameter, argument: Any) -> Local:
+    if type(argument).__name__ == "LocalMemory":  # pyopencl's, recognised without importing it
+        argument = Local(argument.size)
+    if not isinstance(argument, Local):
+        raise TypeError(
+            f"{describe(parameter)} is __local: pass Local(nbytes), not {type(argument).__name__}"
+        )
+    if not isinstance(argument.nbytes, int | np.integer) or argument.nbytes <= 0:
+        raise ValueError(f"{describe(parameter)} needs a positive whole number of bytes, not {argument}")
+    return Local(int(argument.nbytes))
+
+
+def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any) -> _Array:
+    inside = _inside(argument)
+    data = inside.array if isinstance(inside, Tensor) else inside
+    if not isinstance(data, np.ndarray) or hasattr(data, "mask"):
+        raise TypeError(f"{describe(parameter)} needs a plain NumPy array or None, not {type(data).__name__}")
+    check_elements(parameter, data.dtype)
+    array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
+    if isinstance(argument, Out):
+        if array.role == "input" or parameter.space == "constant":
+            cause = "its array is read-only" if array.role == "input" else "it is __constant"
+            raise ValueError(f"{describe(parameter)} cannot be an Out: {cause}")
+        array.role = "output"
+    if isinstance(inside, Tensor):
+        array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside)
+        backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
+        if backwards and not array.padding:
+            raise ValueError(f"{describe(parameter)} cannot take a reversed view: its strides are unsigned")
+    elif not data.flags.c_contiguous:
+        raise ValueError(
+            f"{describe(parameter)} needs a C-contiguous array, since a bare pointer carries no strides: "
+            "use np.ascontiguousarray, or a Tensor"
+        )
+    return array
+
+
+def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, np.atleast_1d(np.array(step, object))))
+    except TypeError:
+        raise TypeError(
+            f"{describe(parameter)}: a step is a whole number of elements, not {step!r}"
+        ) from None
+
+
+def _padding(parameter: Parameter, tensor: Tensor) -> tuple[tuple[int, int], ...]:
+    if isinstance(tensor.padding, int) and not tensor.padding:
+        return ()
+    try:
+        margins = np.broadcast_to(tensor.padding, (tensor.array.ndim, 2))
+    except ValueError:
+        margins = None
+    if margins is None or margins.dtype.kind not in "iu" or (margins < 0).any():
+        raise ValueError(
+            f"{describe(parameter)}: padding must be as np.pad takes it for an array of "
+            f"{tensor.array.ndim} dimensions, not {tensor.padding!r}"
+        )
+    return tuple((before, after) for before, after in margins.tolist()) if margins.any() else ()
+
+
+def _padded_copies(arrays: Sequence[_Array]) -> dict[int, NDArray[Any]]:
+    """A copy for each Tensor with padding, by slot. The same array, padded alike, shares one."""
+    copies: dict[int, NDArray[Any]] = {}
+    for array in arrays:
+        if not array.padding:
+            continue
+        for other in arrays:
+            if other is array or not np.shares_memory(array.data, other.data):
+                continue
+            if (array.padding, array.data.__array_interface__) == (
+                other.padding,
+                other.data.__array_interface__,
+            ):
+                if other.slot in copies:
+                    copies[array.slot] = copies[other.slot]
+            elif array.role != "input" or other.role != "input":
+                raise ValueError(
+                    f"'{array.parameter.name}' overlaps '{other.parameter.name}', but its padding makes it "
+                    "a copy, so neither would see the other's writes: copy one of them, or pad both alike"
+                )
+        if array.slot not in copies:
+            view = View.dense(array.data.dtype, array.data.shape, array.padding)
+            copies[array.slot] = copy = np.zeros(view.with_padding().shape, view.dtype)
+            view.over(copy.reshape(-1).view(np.uint8))[...] = array.data
+    return copies
+
+
+def _expanded(array: _Array, pointer: Pointer, rank: int, parameters: Sequence[Parameter]) -> list[Argument]:
+    if len(array.step) > rank:
+        raise ValueError(f"{describe(array.parameter)} has {rank} dimensions, but step is {array.step}")
+    try:
+        _, *counts = tensor_arguments(pointer, rank, array.step)
+    except ValueError as error:
+        raise ValueError(f"{describe(array.parameter)}: {error}") from None
+    declared = parameters[array.slot + 1 :]
+    return [pointer, *(value_of(word, int(count)) for word, count in zip(declared, counts, strict=False))]  # type: ignore[arg-type]

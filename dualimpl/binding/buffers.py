@@ -1,0 +1,74 @@
+"""Arrays as buffers. An array is used where it lies, and arrays that overlap become one buffer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.tensor import View
+
+
+@dataclass(slots=True)
+class Placement:
+    """Where an array lies: `view` counts from the buffer's first byte, and its pointer points at `start`."""
+
+    buffer: int
+    view: View
+    start: int
+
+
+class _Span:
+    """A range of addresses that NumPy can wrap. It keeps the arrays that own them alive."""
+
+    def __init__(self, first: int, end: int, owners: Sequence[NDArray[Any]]) -> None:
+        self.owners = owners
+        read_only = not any(owner.flags.writeable for owner in owners)
+        self.__array_interface__ = {"shape": (end - first,), "typestr": "|u1", "data": (first, read_only)}
+
+
+def place(arrays: Sequence[NDArray[Any]]) -> tuple[list[NDArray[np.uint8]], list[Placement]]:
+    """The buffers, and each array's place in them. No stride may be negative."""
+    views = [_view(array) for array in arrays]
+    addresses = [array.ctypes.data for array in arrays]
+    memory: list[NDArray[np.uint8]] = []
+    placements: dict[int, Placement] = {}
+    ends = [
+        address + (array.nbytes if array.flags.c_contiguous else view.span()[1])
+        for address, array, view in zip(addresses, arrays, views, strict=True)
+    ]
+    for members in _overlapping(addresses, ends):
+        first = addresses[members[0]]
+        for member in members:
+            start = addresses[member] - first
+            view = replace(views[member], offset=start) if start else views[member]
+            placements[member] = Placement(len(memory), view, start)
+        owners = [arrays[member] for member in members]
+        if len(owners) == 1 and owners[0].flags.c_contiguous:
+            memory.append(owners[0].reshape(-1).view(np.uint8))
+        else:
+            memory.append(np.asarray(_Span(first, max(ends[member] for member in members), owners)))
+    return memory, [placements[member] for member in range(len(arrays))]
+
+
+def _view(array: NDArray[Any]) -> View:
+    if array.flags.c_contiguous and (1 in array.shape or not array.size):
+        return View.dense(array.dtype, array.shape)  # NumPy leaves the strides of such axes arbitrary
+    return View(array.dtype, array.shape, tuple(map(abs, array.strides)))
+
+
+def _overlapping(firsts: Sequence[int], ends: Sequence[int]) -> list[list[int]]:
+    """Groups of ranges that overlap, each led by its lowest, in the order in which they were given."""
+    groups: list[list[int]] = []
+    empty = []
+    reach = 0
+    for member in sorted(range(len(firsts)), key=firsts.__getitem__):
+        if firsts[member] == ends[member]:
+            empty.append([member])
+            continue
+        if firsts[member] >= reach:
+            groups.append([])
+        groups[-1].append(member)
+        reach = max(reach, ends[member])
+    return sorted(groups + empty, key=min)

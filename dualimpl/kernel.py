@@ -1,0 +1,83 @@
+"""Anyone's own kernel: simulate it, run it, trace it, or check all back ends against one another."""
+
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from dualimpl import numba_sim
+from dualimpl.binding import Binding, Options, Size, bind, ndrange, program_of, work_item
+from dualimpl.errors import KernelFault
+from dualimpl.launch import Launch, Limits, Signature
+
+if TYPE_CHECKING:
+    from dualimpl.numba_sim.results import Run, Trace
+
+
+class Kernel:
+    """One `__kernel` function. A Path is a file, and a str is source text.
+
+    Every method takes pyopencl's arguments: the global size, the local size or None, then the kernel's own.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        name: str,
+        options: Options = (),
+        *,
+        limits: Limits = Limits(),  # noqa: B008 (frozen)
+    ) -> None:
+        self.program = program_of(source, options)
+        self.name = name
+        self.limits = limits
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+    @property
+    def signature(self) -> Signature:
+        """What the kernel declares, as its source stands now."""
+        return numba_sim.signature(self.program, self.name, self.limits)
+
+    def simulate(
+        self,
+        global_size: Size,
+        local_size: Size | None,
+        *arguments: Any,
+        global_offset: Size | None = None,
+        groups: Literal["all", "corners"] = "all",
+        ignore: Collection[str] = (),
+    ) -> "Run":
+        """Replay the launch with every access checked, writing the arrays in place.
+
+        Raises KernelFault if a finding is an error. `ignore` names kinds of finding to switch off.
+        """
+        launch, binding = self._bind(global_size, local_size, global_offset, arguments)
+        run = numba_sim.simulate(launch, binding.memory, groups=groups, ignore=ignore, limits=self.limits)
+        binding.copy_back()
+        if run.output:
+            sys.stdout.write(run.output)
+        if not run.ok:
+            raise KernelFault(run.findings)
+        return run
+
+    def trace(
+        self,
+        global_size: Size,
+        local_size: Size | None,
+        *arguments: Any,
+        global_id: Size,
+        global_offset: Size | None = None,
+    ) -> "Trace":
+        """One work-item's steps, line by line. The arrays are left as they were."""
+        launch, binding = self._bind(global_size, local_size, global_offset, arguments)
+        return numba_sim.trace(launch, binding.memory, work_item(launch, global_id), limits=self.limits)
+
+    def _bind(
+        self, global_size: Size, local_size: Size | None, global_offset: Size | None, arguments: Sequence[Any]
+    ) -> tuple[Launch, Binding]:
+        signature = self.signature
+        extents, group, offset = ndrange(signature, global_size, local_size, global_offset)
+        binding = bind(self.name, signature, arguments)
+        return Launch(self.program, self.name, extents, group, binding.args, offset), binding
