@@ -1,0 +1,41 @@
+"""A disk cache for things that are slow to make. It only ever saves time: nothing fails because of it.
+
+An entry is a file that starts with a digest of its key and content, so a damaged or misplaced one is
+made again. Entries appear by renaming, so several processes can share the folder.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from platformdirs import user_cache_path
+
+
+def directory() -> Path:
+    """Where the cache lives. DUALIMPL_CACHE_DIR overrides the platform's usual place."""
+    return Path(os.environ.get("DUALIMPL_CACHE_DIR") or user_cache_path("dualimpl", appauthor=False))
+
+
+def cached(kind: str, key: str | bytes, make: Callable[[], bytes]) -> bytes:
+    """What `make` returns, from disk if it was stored before. `key` must cover all that it depends on."""
+    name = sha256(key.encode(errors="surrogatepass") if isinstance(key, str) else key).hexdigest()
+    path = directory() / kind / name
+    with suppress(OSError):
+        seal, _, content = path.read_bytes().partition(b"\n")
+        if seal == _seal(name, content):
+            return content
+    content = make()
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, name)
+            draft.write_bytes(_seal(name, content) + b"\n" + content)
+            draft.replace(path)
+    return content
+
+
+def _seal(name: str, content: bytes) -> bytes:
+    return sha256(name.encode() + content).hexdigest().encode()

@@ -1,0 +1,21 @@
+"""Names the OpenCL features that the simulator leaves out, from the functions and types that use them."""
+
+import re
+
+_FEATURES = {
+    "images": r"(read|write)_image\w*|get_image_\w+|__translate_sampler_initializer",
+    "sub-groups": r"(intel_)?sub_group_\w+|get_\w*sub_groups?\w*|__\w+_sub_group_\w+",
+    "pipes": r"pipe|reserve_id_t|is_valid_reserve_id|\w*(read|write|get)_pipe\w*",
+    "device-side enqueue": r"(__)?enqueue_(kernel|marker)\w*|ndrange_[123]D|get_default_queue"
+    r"|__get_kernel_\w+|(retain|release|create_user|is_valid)_event|set_user_event_status",
+    "work-group collective functions": r"work_group_(all|any|broadcast|reduce_\w+|scan_\w+)",
+    "address space queries": r"(__)?to_(global|local|private)|get_fence",
+}
+
+
+def feature_of(name: str) -> str | None:
+    """The missing feature that `name` belongs to, as in "images (read_imagef)", if there is one."""
+    for feature, pattern in _FEATURES.items():
+        if re.fullmatch(pattern, name):
+            return f"{feature} ({name.lstrip('_')})"
+    return None
