@@ -31,6 +31,12 @@ _IR_BYTES_PER_INSTRUCTION = 256
 _CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
 
+# Clang refuses another processor's registers. Emptied statements leave the kernel's signature readable.
+_FOREIGN_ASSEMBLY = re.compile(r": error: .* in (?:inline )?asm\b")
+_EMPTY_ASSEMBLY = [
+    f'-D{word}(...)={word}("")' for word in ("asm", "__asm", "__asm__", "volatile", "__volatile__")
+]
+
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
@@ -132,10 +138,7 @@ def _build(program: Program, limits: Limits, extensions: frozenset[str] | None) 
         arguments = [*_ARGUMENTS, *options.arguments, *(f"-I{folder}" for folder in folders)]
         arguments += ["-dependency-file", str(rule), "-MT", "-", operand]
         started = time.time_ns()
-        try:
-            ir = clang.emit_ir(arguments, stdin, limits, name)
-        except BuildError as error:
-            raise BuildError(_name_missing_feature(str(error))) from None
+        ir = _emit_ir(arguments, stdin, limits, name)
         headers = sorted(_prerequisites(rule.read_bytes()) - {Path(name), clang.PRELUDE})
     if len(ir) > limits.instructions * _IR_BYTES_PER_INSTRUCTION:
         raise BuildError(f"{name}: more than {limits.instructions:,} instructions (Limits.instructions)")
@@ -145,6 +148,19 @@ def _build(program: Program, limits: Limits, extensions: frozenset[str] | None) 
         raise BuildError(f"{name}: it or one of its headers was edited during the build; try again")
     sources = {_source_key(name): text} | {_source_key(file.path): file.content for file in files}
     return _Build(Compiled(ir, sources), files, sorted(set(_would_hide(headers, [home, *folders]))))
+
+
+def _emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, name: str) -> str:
+    try:
+        return clang.emit_ir(arguments, stdin, limits, name)
+    except BuildError as error:
+        message = str(error)
+    if _FOREIGN_ASSEMBLY.search(message) and _EMPTY_ASSEMBLY[0] not in arguments:
+        return _emit_ir([*_EMPTY_ASSEMBLY, *arguments], stdin, limits, name)
+    for position, identifier in _UNDECLARED.findall(message):
+        if feature := feature_of(identifier):
+            raise BuildError(f"{position}: error: the simulator does not support {feature}\n{message}")
+    raise BuildError(message)
 
 
 def _check_size(name: str, nbytes: int, limits: Limits) -> None:
@@ -170,10 +186,3 @@ def _would_hide(headers: Sequence[Path], folders: Sequence[Path]) -> Iterator[st
             if header.is_relative_to(folder):
                 rivals = (earlier / header.relative_to(folder) for earlier in folders[:place])
                 yield from (str(rival) for rival in rivals if not os.access(rival, os.F_OK))
-
-
-def _name_missing_feature(message: str) -> str:
-    for position, name in _UNDECLARED.findall(message):
-        if feature := feature_of(name):
-            return f"{position}: error: the simulator does not support {feature}\n{message}"
-    return message
