@@ -1,0 +1,6 @@
+"""Runs Launches on an OpenCL device. Importing this package loads pyopencl."""
+
+from dualimpl.cl.choice import REMEDY, Candidate, default_device, survey
+from dualimpl.cl.device import Device, device_of
+
+__all__ = ["REMEDY", "Candidate", "Device", "default_device", "device_of", "survey"]

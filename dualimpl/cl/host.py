@@ -1,0 +1,198 @@
+"""Runs bound launches on host memory.
+
+A CPU device works in the arrays themselves. For any other, large inputs go through pinned blocks that
+several threads fill while earlier blocks are on the bus, and large results are born in pinned memory.
+"""
+
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from dualimpl.cl.bound import Bound
+from dualimpl.cl.pool import pool_of, require_room
+from dualimpl.errors import DeviceError
+from dualimpl.launch import HostMemory
+
+Bytes = NDArray[np.uint8]
+
+POCL = "Portable Computing Language"
+LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
+STAGE_BYTES = 4 << 20
+STAGE_THREADS = min(8, os.cpu_count() or 1)
+RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
+
+
+class Host:
+    """Moves data between NumPy arrays and the device of an in-order queue."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self._context = queue.context
+        self.shares_memory = bool(queue.device.type & cl.device_type.CPU)
+        self._alignment = queue.device.mem_base_addr_align // 8
+        self._largest = queue.device.max_mem_alloc_size
+        self._budget = min(RECYCLED_BYTES, queue.device.global_mem_size // 8)
+        self._pool = pool_of(queue)
+        self._idle: deque[Bytes] = deque()
+        self._recycled_bytes = 0
+        self._recycling = threading.Lock()
+        self._staging = threading.Lock()
+
+    def empty(self, nbytes: int) -> Bytes:
+        """Memory for a result. A large block is used again once its last view is gone.
+
+        Fresh pages cost more to fault in, or to pin, than to fill.
+        """
+        require_room(self.queue.device, nbytes, self._largest)
+        block = self._take(nbytes) if LARGE <= nbytes <= self._budget else None
+        if block is None:
+            return np.empty(nbytes, np.uint8)
+        # NumPy bases every view on this array, since what lies behind it is no ndarray.
+        owner = np.frombuffer(block.data, np.uint8, nbytes)
+        weakref.finalize(owner, self._idle.append, block).atexit = False
+        return owner
+
+    def run(self, bound: Bound, memory: HostMemory) -> None:
+        """Run anyone's kernels. They work on copies, so that a refused launch changes nothing."""
+        outputs = {pointer.buffer for pointer in bound.pointers if pointer.role != "input"}
+        with self._reporting():
+            buffers = [self._private_copy(block) for block in memory]
+            windows = [
+                self._window(buffers[number], memory[number], start, number in outputs)
+                for number, start in bound.windows
+            ]
+            bound.enqueue(self.queue, buffers + windows).wait()
+            for number in outputs:
+                if memory[number].size and memory[number].flags.writeable:
+                    cl.enqueue_copy(self.queue, memory[number], buffers[number])
+
+    def compute(self, bound: Bound, inputs: HostMemory, output: Bytes, scratch: Sequence[int]) -> None:
+        """Run kernels that only read `inputs`, fill `output`, and need no more alignment than those have."""
+        flags = cl.mem_flags
+        with self._reporting():
+            if self.shares_memory:
+                buffers = [self._share(block, flags.READ_ONLY) for block in inputs]
+                result = self._share(output, flags.READ_WRITE)
+            else:
+                buffers = [self._upload(block, self._pool(block.size)) for block in inputs]
+                result = self._pool(output.size)
+            buffers += [result, *map(self._pool, scratch)]
+            bound.enqueue(self.queue, buffers)
+            if self.shares_memory:  # Mapping is what makes the array current; it copies nothing.
+                self._map(result, output.size, cl.map_flags.READ).base.release(self.queue)
+            else:
+                cl.enqueue_copy(self.queue, output, result)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            try:
+                yield
+            finally:  # No kernel may outlive the arrays that it works in.
+                self.queue.finish()
+        except cl.Error as error:
+            raise DeviceError(f"{self.queue.device.name} failed: {error}") from None
+
+    def _share(self, block: Bytes, flags: int) -> cl.Buffer | None:
+        require_room(self.queue.device, block.size, self._largest)
+        flags |= cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self._context, flags, hostbuf=block) if block.size else None
+
+    def _private_copy(self, block: Bytes) -> cl.Buffer:
+        """An empty array still gets a buffer, so that its pointer is not null."""
+        require_room(self.queue.device, block.size, self._largest)
+        if self.shares_memory:
+            spare = np.empty(block.size + 2 * self._alignment, np.uint8)
+            copy = spare[-spare.ctypes.data % self._alignment :][: max(block.size, 1)]
+            copy[: block.size] = block
+            return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=copy)
+        return self._upload(block, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(block.size, 1)))
+
+    def _window(self, buffer: cl.Buffer, block: Bytes, start: int, is_written: bool) -> cl.Buffer:
+        """The buffer from `start` on."""
+        if start >= block.size or not is_written:
+            return self._private_copy(block[start:])
+        if start % self._alignment == 0:
+            return buffer.get_sub_region(start, block.size - start)
+        if self.shares_memory and self.queue.device.platform.name == POCL:  # It uses any address as it is.
+            return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=buffer.hostbuf[start:])
+        raise DeviceError(
+            f"overlapping arrays start {start} bytes apart, but on {self.queue.device.name} "
+            f"they must start a multiple of {self._alignment} bytes apart"
+        )
+
+    def _upload(self, block: Bytes, buffer: Any) -> Any:
+        if block.size < 2 * LARGE or self.shares_memory:
+            if block.size:
+                cl.enqueue_copy(self.queue, buffer, block)
+            return buffer
+        starts = deque(range(0, block.size, STAGE_BYTES))
+
+        def feed(stages: Bytes) -> None:
+            copies: deque[cl.Event] = deque()
+            for stage in cycle(stages):
+                try:
+                    start = starts.popleft()
+                except IndexError:
+                    break
+                if len(copies) == len(stages):
+                    copies.popleft().wait()
+                piece = block[start : start + STAGE_BYTES]
+                stage[: piece.size] = piece
+                copies.append(
+                    cl.enqueue_copy(
+                        self.queue, buffer, stage[: piece.size], dst_offset=start, is_blocking=False
+                    )
+                )
+                self.queue.flush()
+            for copy in copies:
+                copy.wait()
+
+        with self._staging, ThreadPoolExecutor(STAGE_THREADS) as threads:
+            list(threads.map(feed, self._stages))
+        return buffer
+
+    @cached_property
+    def _stages(self) -> Bytes:
+        return self._new_block(STAGE_THREADS * 2 * STAGE_BYTES).reshape(STAGE_THREADS, 2, STAGE_BYTES)
+
+    def _take(self, nbytes: int) -> Bytes | None:
+        """An idle block that is not much too large, or a new one if the budget allows."""
+        with self._recycling:
+            for _ in range(len(self._idle)):
+                block = self._idle.popleft()
+                if nbytes <= block.size <= nbytes * 5 // 4:
+                    return block
+                self._idle.append(block)
+            while self._idle and self._recycled_bytes + nbytes > self._budget:
+                self._recycled_bytes -= self._idle.popleft().size
+            if self._recycled_bytes + nbytes > self._budget:
+                return None
+            try:
+                block = self._new_block(nbytes)
+            except cl.Error:  # Pinned memory ran out; ordinary memory may not have.
+                return None
+            self._recycled_bytes += nbytes
+            return block
+
+    def _new_block(self, nbytes: int) -> Bytes:
+        if self.shares_memory:
+            spare = np.empty(nbytes + self._alignment, np.uint8)
+            return spare[-spare.ctypes.data % self._alignment :][:nbytes]
+        pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        block: Bytes = self._map(pinned, nbytes, cl.map_flags.READ | cl.map_flags.WRITE)
+        return block
+
+    def _map(self, buffer: Any, nbytes: int, flags: int) -> Any:
+        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), np.uint8)[0]

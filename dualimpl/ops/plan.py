@@ -1,0 +1,122 @@
+"""Plans: the launches that carry out an operator, over numbered buffers and with no memory attached.
+
+The inputs' buffers come first, then the output's, then scratch. Each starts on an ALIGNMENT boundary.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Pointer, Program
+from dualimpl.tensor import View
+
+KERNELS: Path = BUNDLED_HEADERS.parent
+ALIGNMENT = 16
+TARGETS = ("gpu", "nvidia", "cpu", "bifrost")
+
+Target = Literal["gpu", "nvidia", "cpu", "bifrost"]
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    """What a planner may know of the device. The defaults are those of a large GPU."""
+
+    target: Target = "gpu"
+    work_group_size: int = 1024
+    local_bytes: int = 48 << 10
+    compute_units: int = 132
+    # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
+    wide_bytes: int = 1 << 31
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Plan:
+    """Launches to run in order. `scratch` has the sizes in bytes of the buffers after the output's."""
+
+    launches: tuple[Launch, ...]
+    inputs: tuple[Pointer, ...]
+    output: Pointer
+    scratch: tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Planner:
+    """Collects a plan's launches and scratch buffers."""
+
+    hardware: Hardware
+    first_scratch: int
+    launches: list[Launch] = field(default_factory=list)
+    scratch_bytes: list[int] = field(default_factory=list)
+
+    def scratch(self, view: View) -> Pointer:
+        """A new buffer that holds `view` and its padding, as the output of the launch that fills it."""
+        self.scratch_bytes.append(view.with_padding().span()[1])
+        return Pointer(self.first_scratch + len(self.scratch_bytes) - 1, view, "output")
+
+    def launch(
+        self,
+        file: str,
+        kernel: str,
+        macros: Mapping[str, object],
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        args: Sequence[Argument],
+    ) -> None:
+        """Add a launch. A macro that is True is defined bare; one that is False or None is left out."""
+        options = tuple(
+            f"-D{name}" if value is True else f"-D{name}={value}"
+            for name, value in macros.items()
+            if value is not False and value is not None
+        )
+        group = None if local_size is None else tuple(local_size)
+        program = Program(KERNELS / file, options)
+        self.launches.append(Launch(program, kernel, tuple(global_size), group, tuple(args)))
+
+    def is_wide(self, *pointers: Pointer) -> bool:
+        """Whether a byte offset into any of these may not fit a signed 32-bit integer."""
+        return any(pointer.view.span()[1] >= self.hardware.wide_bytes for pointer in pointers)
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    """One code path that a planner can choose: a kernel, built with some macros and without others.
+
+    A macro is "NAME", for any value, or "NAME=VALUE".
+    """
+
+    kernel: str
+    having: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()
+
+    def matches(self, launch: Launch) -> bool:
+        macros = {option.removeprefix("-D") for option in launch.program.options}
+        macros |= {macro.partition("=")[0] for macro in macros}
+        return launch.kernel == self.kernel and macros >= set(self.having) and macros.isdisjoint(self.lacking)
+
+    def __str__(self) -> str:
+        return " ".join([self.kernel, *self.having, *(f"!{macro}" for macro in self.lacking)])
+
+
+def as_input(pointer: Pointer) -> Pointer:
+    """A scratch buffer, for a launch that reads it."""
+    return replace(pointer, role="input")
+
+
+def is_dense(view: View) -> bool:
+    """Whether the elements lie in C order with no gaps."""
+    dense = View.dense(view.dtype, view.shape)
+    return all(n == 1 or a == b for n, a, b in zip(view.shape, view.strides, dense.strides, strict=True))
+
+
+def transposed(view: View, axes: Sequence[int]) -> View:
+    shape, strides = (tuple(values[axis] for axis in axes) for values in (view.shape, view.strides))
+    return View(view.dtype, shape, strides, view.offset)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
