@@ -1,0 +1,123 @@
+// What the tuned convolution kernels share. A 1x1 convolution is a matrix product:
+//
+//     out[pixel, filter] = bias[filter] + sum over channels of x[pixel, channel] * weights[filter, channel]
+//
+// Pixels are numbered through all rows and images. Each kernel works on tiles of the output whose *columns* are
+// neighbours in memory: pixels with -DNCHW, filters otherwise. Its *rows* are the other of the two.
+// The element type is one of -DF32, -DF16, -DQS8 and -DQS16.
+
+#define INLINE static inline __attribute__((always_inline))
+
+#if defined(F32)
+#define ELEMENT float
+#elif defined(F16)
+#define ELEMENT ushort  // half is only a storage format without cl_khr_fp16
+#elif defined(QS8)
+#define ELEMENT char
+#define SUM_MAX SHRT_MAX
+#elif defined(QS16)
+#define ELEMENT short
+#define SUM_MAX INT_MAX
+#endif
+typedef ELEMENT element;
+#define ELEMENT_BYTES ((int)sizeof(element))
+
+#ifdef SUM_MAX
+#define FIXED_POINT
+typedef int number;
+#else
+typedef float number;
+#endif
+
+#ifdef NCHW
+#define COLUMNS_ARE_PIXELS true
+#else
+#define COLUMNS_ARE_PIXELS false
+#endif
+
+typedef struct {
+    uint value, multiplier, shift;
+} Divisor;
+
+// Starts and strides count elements. The planner splits a launch whose pixel or filter offsets need 64 bits.
+typedef struct {
+    long x_start, weights_start, bias_start, out_start;
+    long x_channel, weights_channel, out_filter;
+    int x_image, x_row, x_column, weights_filter, bias_filter, out_image, out_column;
+    int pixels, channels, filters;
+    Divisor plane, width, filter_tiles;
+    int store_width;  // how many neighbouring columns one aligned store may write
+    int position;     // of the fixed point
+    int item_rows;    // for conv1x1_panel
+} Shape;
+
+#define CONV1X1_PARAMETERS                                                                                     \
+    __global const element *restrict x, __global const element *restrict weights,                              \
+        __global const element *restrict bias, __global element *restrict out, const Shape shape
+
+INLINE int divide(int n, Divisor by) { return (mul_hi((uint)n, by.multiplier) + n) >> by.shift; }
+
+// Pixels and filters past the end stand for the last one: tiles are always full, and the excess is not stored.
+INLINE int pixel_offset(Shape shape, int pixel) {
+    pixel = min(pixel, shape.pixels - 1);
+    int image = divide(pixel, shape.plane), in_plane = pixel - image * (int)shape.plane.value;
+    int row = divide(in_plane, shape.width), column = in_plane - row * (int)shape.width.value;
+    return image * shape.x_image + row * shape.x_row + column * shape.x_column;
+}
+
+INLINE int filter_offset(Shape shape, int filter) { return min(filter, shape.filters - 1) * shape.weights_filter; }
+
+INLINE int row_count(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.filters : shape.pixels; }
+INLINE int column_count(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.pixels : shape.filters; }
+
+INLINE int row_offset(Shape shape, int row) {
+    return COLUMNS_ARE_PIXELS ? filter_offset(shape, row) : pixel_offset(shape, row);
+}
+
+INLINE int column_offset(Shape shape, int column) {
+    return COLUMNS_ARE_PIXELS ? pixel_offset(shape, column) : filter_offset(shape, column);
+}
+
+// The input that the rows, or the columns, come from.
+typedef struct {
+    __global const element *first;
+    long channel_stride;
+} Operand;
+
+INLINE Operand row_operand(__global const element *x, __global const element *weights, Shape shape) {
+    return COLUMNS_ARE_PIXELS ? (Operand){weights + shape.weights_start, shape.weights_channel}
+                              : (Operand){x + shape.x_start, shape.x_channel};
+}
+
+INLINE Operand column_operand(__global const element *x, __global const element *weights, Shape shape) {
+    return COLUMNS_ARE_PIXELS ? (Operand){x + shape.x_start, shape.x_channel}
+                              : (Operand){weights + shape.weights_start, shape.weights_channel};
+}
+
+INLINE long out_row_stride(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.out_filter : shape.out_column; }
+
+INLINE int out_column_offset(Shape shape, int column) {
+    if (!COLUMNS_ARE_PIXELS) return column;
+    int image = divide(column, shape.plane);
+    return image * shape.out_image + (column - image * (int)shape.plane.value);
+}
+
+// The first (row, column) of this work-group's tile. Neighbouring groups share pixels, so x is read from the cache.
+INLINE int2 tile_origin(Shape shape, int rows, int columns) {
+    int pixel_tile = divide(get_group_id(0), shape.filter_tiles);
+    int filter_tile = (int)get_group_id(0) - pixel_tile * (int)shape.filter_tiles.value;
+    return COLUMNS_ARE_PIXELS ? (int2)(filter_tile * rows, pixel_tile * columns)
+                              : (int2)(pixel_tile * rows, filter_tile * columns);
+}
+
+INLINE number to_number(element value) {
+#ifdef F16
+    return vload_half(0, (const half *)&value);
+#else
+    return value;
+#endif
+}
+
+INLINE number load_bias(__global const element *bias, Shape shape, int filter) {
+    return to_number(bias ? bias[shape.bias_start + min(filter, shape.filters - 1) * shape.bias_filter] : 0);
+}

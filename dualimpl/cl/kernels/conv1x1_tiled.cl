@@ -1,0 +1,136 @@
+// 1x1 convolution for any GPU, in plain OpenCL C. conv1x1.h explains rows and columns.
+//
+// A work-group owns ROWS x COLUMNS outputs and walks the channels DEPTH at a time through local memory, while the
+// next step's elements are on their way into registers. A work-item owns ITEM_ROWS x ITEM_COLUMNS outputs, in
+// blocks of 4 x 4. Channels are summed in ascending order, as fixed point demands.
+
+#include "conv1x1.h"
+
+#define LANES 4
+#include "conv1x1_arithmetic.h"
+
+#define DEPTH 16
+#define ITEMS_DOWN (ROWS / ITEM_ROWS)
+#define ITEMS_ACROSS (COLUMNS / ITEM_COLUMNS)
+#define GROUP_SIZE (ITEMS_DOWN * ITEMS_ACROSS)
+#define ROW_PASSES (ROWS * DEPTH / GROUP_SIZE)
+#define COLUMN_PASSES (COLUMNS * DEPTH / GROUP_SIZE)
+#define QUADS (ITEM_COLUMNS / 4)
+#define UNROLL _Pragma("unroll")
+#define EACH_SUM(i, j) UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < QUADS; j++)
+
+typedef numbers Sums[ITEM_ROWS][QUADS];
+
+// One step of both inputs, a line for each channel. The spare quad spreads a column over the banks.
+typedef struct {
+    numbers rows[DEPTH][ROWS / 4 + 1], columns[DEPTH][COLUMNS / 4 + 1];
+} Tiles;
+
+// The (line, channel) that a work-item copies in one pass. Neighbouring work-items read neighbouring elements.
+INLINE int2 copied(int pass, bool along_lines, uint lines) {
+    uint id = get_local_id(0);
+    return along_lines ? (int2)(id % lines, id / lines + pass * (GROUP_SIZE / lines))
+                       : (int2)(id / DEPTH + pass * (GROUP_SIZE / DEPTH), id % DEPTH);
+}
+
+INLINE void add_channels(Sums sums, __local const Tiles *tiles, int2 item, int first, int count, int position,
+                         bool may_saturate) {
+    UNROLL for (int channel = first; channel < first + count; channel++) {
+        numbers columns[QUADS];
+        UNROLL for (int j = 0; j < QUADS; j++) columns[j] = tiles->columns[channel][item.y + j * ITEMS_ACROSS];
+        UNROLL for (int i = 0; i < ITEM_ROWS; i += 4) {
+            numbers quad = tiles->rows[channel][item.x + i / 4 * ITEMS_DOWN];
+            number rows[4] = {quad.x, quad.y, quad.z, quad.w};
+            UNROLL for (int n = 0; n < 4; n++) UNROLL for (int j = 0; j < QUADS; j++)
+                sums[i + n][j] = accumulate(sums[i + n][j], rows[n], columns[j], position, may_saturate);
+        }
+    }
+}
+
+INLINE void add_step(Sums sums, __local const Tiles *tiles, int2 item, int position) {
+#ifdef FIXED_POINT
+    // Clamping costs more than the product, and is needless while every sum is far from its limits.
+    _Pragma("nounroll") for (int first = 0; first < DEPTH; first += 8) {
+        int4 least = 0, most = 0;
+        EACH_SUM(i, j) least = min(least, sums[i][j]), most = max(most, sums[i][j]);
+        long room = SUM_MAX - 8L * largest_term(position);
+        if (max(max(most.x, most.y), max(most.z, most.w)) <= room && min(min(least.x, least.y), min(least.z, least.w)) >= -room)
+            add_channels(sums, tiles, item, first, 8, position, false);
+        else
+            _Pragma("nounroll") for (int channel = first; channel < first + 8; channel++)
+                add_channels(sums, tiles, item, channel, 1, position, true);
+    }
+#else
+    add_channels(sums, tiles, item, 0, DEPTH, position, false);
+#endif
+}
+
+INLINE void store_sums(__global const element *bias, __global element *out, Shape shape, Sums sums, int2 first) {
+    UNROLL for (int j = 0; j < QUADS; j++) {
+        int column = first.y + j * ITEMS_ACROSS * 4, remaining = column_count(shape) - column;
+        if (remaining <= 0) return;
+        int offsets[4];
+        number biases[4];
+        UNROLL for (int n = 0; n < 4; n++) {
+            offsets[n] = out_column_offset(shape, column + min(n, remaining - 1));
+            biases[n] = load_bias(bias, shape, column + n);
+        }
+        UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
+            int row = first.x + i / 4 * ITEMS_DOWN * 4 + i % 4;
+            if (row >= row_count(shape)) continue;
+            elements result = finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)load_bias(bias, shape, row)
+                                                                    : (numbers)(biases[0], biases[1], biases[2], biases[3]));
+            __global element *to = out + shape.out_start + row * out_row_stride(shape);
+            if (shape.store_width >= 4) {
+                *(__global elements *)(to + offsets[0]) = result;
+            } else {
+                to[offsets[0]] = result.x;
+                if (remaining > 1) to[offsets[1]] = result.y;
+                if (remaining > 2) to[offsets[2]] = result.z;
+                if (remaining > 3) to[offsets[3]] = result.w;
+            }
+        }
+    }
+}
+
+__kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_tiled(CONV1X1_PARAMETERS) {
+    __local Tiles tiles;
+    int2 origin = tile_origin(shape, ROWS, COLUMNS);
+    int2 item = (int2)((uint)get_local_id(0) / ITEMS_ACROSS, (uint)get_local_id(0) % ITEMS_ACROSS);
+    Operand rows = row_operand(x, weights, shape), columns = column_operand(x, weights, shape);
+
+    int row_offsets[ROW_PASSES], column_offsets[COLUMN_PASSES];
+    UNROLL for (int pass = 0; pass < ROW_PASSES; pass++)
+        row_offsets[pass] = row_offset(shape, origin.x + copied(pass, false, ROWS).x);
+    UNROLL for (int pass = 0; pass < COLUMN_PASSES; pass++)
+        column_offsets[pass] = column_offset(shape, origin.y + copied(pass, COLUMNS_ARE_PIXELS, COLUMNS).x);
+
+    Sums sums;
+    EACH_SUM(i, j) sums[i][j] = 0;
+    for (int channel = 0; channel < shape.channels + DEPTH; channel += DEPTH) {
+        // Channels past the end read as zero, which leaves every sum as it is.
+        element held_rows[ROW_PASSES], held_columns[COLUMN_PASSES];
+        UNROLL for (int pass = 0; pass < ROW_PASSES; pass++) {
+            int at = channel + copied(pass, false, ROWS).y;
+            held_rows[pass] = at < shape.channels ? (rows.first + at * rows.channel_stride)[row_offsets[pass]] : 0;
+        }
+        __global const element *from = columns.first + (channel + copied(0, COLUMNS_ARE_PIXELS, COLUMNS).y) * columns.channel_stride;
+        UNROLL for (int pass = 0; pass < COLUMN_PASSES; pass++) {
+            int at = channel + copied(pass, COLUMNS_ARE_PIXELS, COLUMNS).y;
+            held_columns[pass] = at < shape.channels ? from[column_offsets[pass]] : 0;
+            if (COLUMNS_ARE_PIXELS) from += GROUP_SIZE / COLUMNS * columns.channel_stride;
+        }
+        if (channel) add_step(sums, &tiles, item, shape.position);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int pass = 0; pass < ROW_PASSES; pass++) {
+            int2 at = copied(pass, false, ROWS);
+            ((__local number *)tiles.rows[at.y])[at.x] = to_number(held_rows[pass]);
+        }
+        UNROLL for (int pass = 0; pass < COLUMN_PASSES; pass++) {
+            int2 at = copied(pass, COLUMNS_ARE_PIXELS, COLUMNS);
+            ((__local number *)tiles.columns[at.y])[at.x] = to_number(held_columns[pass]);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    store_sums(bias, out, shape, sums, origin + 4 * item);
+}
