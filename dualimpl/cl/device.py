@@ -77,9 +77,11 @@ class Device:
         self.host.run(self.bind(launches), memory)
 
     def _compile_text(self, text: str, options: tuple[str, ...]) -> cl.Program:
+        # Nobody is shown warnings, but PoCL would print their number.
+        quiet = [] if "-Werror" in options else ["-w"]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                return cl.Program(self.context, text).build(list(options), [self.handle])
+                return cl.Program(self.context, text).build([*options, *quiet], [self.handle])
         except cl.Error as error:
             raise BuildError(_compiler_message(str(error), self.name)) from None
 

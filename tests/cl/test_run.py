@@ -8,7 +8,9 @@ from dualimpl.launch import Launch, Local, Pointer, Program
 from dualimpl.tensor import View
 
 SOURCE = Program("""
-__kernel void add(__global const int *a, __global int *b, int n) { b[get_global_id(0)] = a[get_global_id(0)] + n; }
+__kernel void add(__global const int *a, __global int *b, int n) {
+    b[get_global_id(0)] = a[get_global_id(0)] + n;
+}
 __kernel void is_null(__global int *maybe, __global int *out) { *out = maybe == 0; }
 __kernel void mirror(__global int *x, __local int *tile) {
     tile[get_local_id(0)] = x[get_global_id(0)];

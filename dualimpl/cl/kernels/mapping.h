@@ -1,0 +1,62 @@
+// Where each element of a dense result lies in a strided source. ops/mapping.py fills these structs.
+// Byte offsets are unsigned and wrap around, so a negative stride is just a large one.
+//
+// INDEX_BITS  32 or 64. Every count and offset stays below half the range.
+// AXES        how many axes a Mapping has room for.
+
+#if INDEX_BITS == 64
+typedef ulong index_t;
+#else
+typedef uint index_t;
+#endif
+
+#define CHUNK 16
+
+// How a row of the result draws on the source.
+#define STRAIGHT 1
+#define STEPPED 2
+#define REVERSED 3
+#define REPEATED 4
+#define INTERLEAVED 5
+#define ANY 6
+
+typedef struct {
+    index_t value, multiplier, shift;
+} Divisor;
+
+// Index i lies at i * step + (i + skip) / block * jump.
+typedef struct {
+    Divisor extent;
+    index_t step;
+    Divisor block;
+    index_t skip, jump;
+} Axis;
+
+typedef struct {
+    index_t rank, offset;
+    Axis axes[AXES]; // innermost first
+} Mapping;
+
+static inline index_t divide(index_t n, Divisor divisor)
+{
+    return (mul_hi(n, divisor.multiplier) + n) >> divisor.shift;
+}
+
+// The byte offset of the n-th element in C order.
+static inline index_t locate(const Mapping *mapping, index_t n)
+{
+    index_t at = mapping->offset;
+#pragma unroll
+    for (uint k = 0; k < AXES; ++k) {
+        const Axis axis = mapping->axes[k];
+        const index_t outer = divide(n, axis.extent);
+        const index_t i = n - outer * axis.extent.value;
+        at += i * axis.step;
+        if (axis.jump)
+            at += divide(i + axis.skip, axis.block) * axis.jump;
+        if (k + 1 >= mapping->rank)
+            break;
+        n = outer;
+    }
+    return at;
+}

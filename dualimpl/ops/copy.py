@@ -1,0 +1,248 @@
+"""The planner of tuned data movement: picks the kernel that fills a dense result from a Mapping.
+
+On a GPU every work-item stores whole aligned chunks of 16 bytes, whatever the shapes. Shapes are
+arguments; only the element size and the innermost axis's pattern are built in.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dualimpl.launch import Local, Pointer
+from dualimpl.ops.mapping import FEW_AXES, MOST_AXES, Axis, Encoder, Mapping
+from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, is_dense, round_up
+from dualimpl.tensor import View
+
+CHUNK = 16
+GROUP = 256
+CHUNKS_PER_ITEM = 2
+TILE_LOADS = 4  # for each work-item of a transposing group
+TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
+LONGEST_PERIOD = 32
+CPU_TASK_BYTES = 1 << 16
+CPU_BLOCK = 32
+TUNE = {}
+
+_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
+_KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_cpu", "copy_scatter")
+
+FAMILIES = (
+    *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
+    *(Family(kernel, (f"AXES={axes}",)) for kernel in _KERNELS for axes in (FEW_AXES, MOST_AXES)),
+    *(Family("copy_gather", (f"UNIT={unit}",)) for unit in _TYPES),
+    *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
+    *(
+        Family("copy_rows", (f"PATTERN={pattern}", f"GRAIN={grain}"))
+        for pattern in ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
+        for grain in (1, 2, 4)
+    ),
+    *(
+        Family("copy_cpu", (f"PATTERN={p}",))
+        for p in ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
+    ),
+    Family("copy_cpu", ("PATTERN=ANY",)),
+    Family("copy_clear"),
+)
+
+
+def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> None:
+    """Fill `out`, which is dense and aligned, with the elements of `source` that `mapping` names."""
+    itemsize = source.view.dtype.itemsize
+    mapping, unit = mapping.simplified(itemsize)
+    grain = mapping.grain(unit)
+    last = mapping.axes[-1] if mapping.axes else Axis(1, 0)
+    if planner.hardware.target == "cpu":
+        _cpu(planner, source, mapping, unit, out)
+    elif (
+        unit < CHUNK
+        and last.extent * unit >= CHUNK // 2
+        and _is_regular(last, unit)
+        and not (TUNE.get("gather") and grain >= 4)
+    ):
+        _rows(
+            planner,
+            source,
+            Mapping(mapping.offset, mapping.axes[:-1]),
+            last,
+            unit,
+            math.gcd(grain, itemsize, 4),
+            out,
+        )
+    elif (axis := _transposed_axis(mapping, unit)) is not None:
+        _transpose(planner, source, mapping, axis, unit, out)
+    elif grain < CHUNK and unit > 4 * grain and not (TUNE.get("gather") and grain >= 4):
+        grain = math.gcd(grain, itemsize, 4)
+        _rows(planner, source, mapping, Axis(unit // grain, grain), grain, grain, out)
+    else:
+        _gather(planner, source, mapping.with_axis(unit // grain, grain), grain, out)
+
+
+def densify(planner: Planner, source: Pointer, view: View | None = None) -> Pointer:
+    """A dense, aligned input that holds `view` of the source's buffer, copied only if it has to be."""
+    view = view or source.view
+    dense = View.dense(view.dtype, view.shape)
+    if is_dense(view) and view.offset % ALIGNMENT == 0:
+        return replace(source, view=replace(dense, offset=view.offset))
+    scratch = planner.scratch(dense)
+    copy(planner, source, Mapping.of(view), scratch)
+    return as_input(scratch)
+
+
+def scatter(planner: Planner, source: Pointer, out: Pointer) -> None:
+    """Copy a dense, aligned source to an `out` of any strides."""
+    mapping, unit = Mapping.of(out.view).simplified(out.view.dtype.itemsize)
+    grain = math.gcd(mapping.grain(unit), out.view.dtype.itemsize)
+    mapping = mapping.with_axis(unit // grain, grain)
+    encode = Encoder(planner.is_wide(source, out), mapping)
+    args = [
+        source,
+        encode.index(source.view.offset),
+        out,
+        encode.mapping(mapping),
+        encode.index(mapping.size),
+    ]
+    macros = encode.macros | {"TYPE": _TYPES[grain]}
+    planner.launch("copy_scatter.cl", "copy_scatter", macros, *_range(planner, mapping.size), args)
+
+
+def clear(planner: Planner, out: Pointer) -> None:
+    """Fill a dense `out` with zero bytes."""
+    first, end = out.view.span()
+    args = [out, np.uint64(first), np.uint64(end)]
+    planner.launch("copy_clear.cl", "copy_clear", {}, *_range(planner, end - first), args)
+
+
+def _range(planner: Planner, items: int) -> tuple[tuple[int], tuple[int]]:
+    group = min(TUNE.get("group", GROUP), planner.hardware.work_group_size)
+    return (round_up(items, group),), (group,)
+
+
+def _is_regular(axis: Axis, unit: int) -> bool:
+    """Whether neighbours along an axis come from so near one another that wide loads serve several."""
+    return abs(axis.stride) <= 4 * unit and axis.block * unit <= LONGEST_PERIOD and axis.block <= 8
+
+
+def _pattern(axis: Axis, unit: int) -> str:
+    if axis.block > 1:
+        return "INTERLEAVED" if axis.within else "REPEATED"
+    return "STRAIGHT" if axis.stride == unit else "REVERSED" if axis.stride < 0 else "STEPPED"
+
+
+def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
+    encode = Encoder(planner.is_wide(source, out), mapping)
+    chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
+    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "CHUNKS": chunks}
+    args = [source, encode.mapping(mapping), out, encode.index(out.view.offset), encode.index(mapping.size)]
+    items = ceil_div(mapping.size * unit, CHUNK * chunks)
+    planner.launch("copy_gather.cl", "copy_gather", macros, *_range(planner, items), args)
+
+
+def _rows(
+    planner: Planner, source: Pointer, rows: Mapping, row: Axis, unit: int, grain: int, out: Pointer
+) -> None:
+    encode = Encoder(planner.is_wide(source, out), rows)
+    chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
+    macros = encode.macros | {"PATTERN": _pattern(row, unit), "UNIT": unit, "STEP": row.stride}
+    macros |= {"BLOCK": row.block, "GRAIN": grain, "CHUNKS": chunks, "LOAD": TUNE.get("load", 4)}
+    nbytes = rows.size * row.extent * unit
+    args = [
+        source,
+        encode.struct(*source.view.span()),
+        encode.mapping(rows),
+        encode.index(row.within),
+        encode.index(row.skip * unit),
+        encode.divisor(row.extent * unit),
+        out,
+        encode.index(out.view.offset),
+        encode.index(nbytes),
+    ]
+    planner.launch(
+        "copy_rows.cl", "copy_rows", macros, *_range(planner, ceil_div(nbytes, CHUNK * chunks)), args
+    )
+
+
+def _transposed_axis(mapping: Mapping, unit: int) -> int | None:
+    """An outer axis along which the source is contiguous, if both it and what it encloses fill a chunk."""
+    if unit != mapping.grain(unit) or unit == CHUNK:
+        return None
+    for number, axis in enumerate(mapping.axes):
+        inner = Mapping(0, mapping.axes[number + 1 :])
+        if axis.block == 1 and axis.stride == unit and axis.extent > 4 and inner.size * unit >= CHUNK:
+            return number
+    return None
+
+
+def _transpose(
+    planner: Planner, source: Pointer, mapping: Mapping, axis: int, unit: int, out: Pointer
+) -> None:
+    matrices, rows = Mapping(mapping.offset, mapping.axes[:axis]), Mapping(0, mapping.axes[axis + 1 :])
+    columns, lanes = mapping.axes[axis].extent, CHUNK // unit
+    _, (group,) = _range(planner, 1)
+    # A chunk of the result that starts in a tile may end in the next, unless all are aligned.
+    overhang = lanes - 1 if rows.size % lanes else 0
+    loads = max(TUNE.get("loads", TILE_LOADS), ceil_div(2 * lanes, group))
+    slots = min(group * loads, planner.hardware.local_bytes // (2 * CHUNK))
+    widest = max(
+        min(TUNE.get("vectors", TILE_VECTORS), slots // (2 * lanes)), slots // (rows.size + overhang)
+    )
+    vectors = _even_share(ceil_div(columns, lanes), widest)
+    chunks = _even_share(ceil_div(rows.size, lanes), (slots // vectors - overhang) // lanes or 1)
+    if (rows.size + overhang) * vectors <= slots:
+        chunks = ceil_div(rows.size, lanes)
+    height = min(chunks * lanes, rows.size) + overhang
+    # With this pitch a chunk is aligned in the tile when it is in the result. The skew spreads the banks.
+    pitch = height + (rows.size - height) % lanes
+    vector_pitch = (pitch | 1) * lanes
+    across, down = ceil_div(columns, vectors * lanes), ceil_div(rows.size, chunks * lanes)
+
+    encode = Encoder(planner.is_wide(source, out), matrices, rows)
+    tiling = [columns, rows.size, overhang, pitch, vector_pitch]
+    args = [
+        source,
+        encode.struct(*source.view.span()),
+        encode.mapping(matrices),
+        encode.mapping(rows),
+        encode.struct(*tiling),
+        *map(encode.divisor, (down, across, vectors, chunks)),
+        Local((vectors * vector_pitch + lanes) * unit),
+        out,
+        encode.index(out.view.offset),
+    ]
+    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "LOADS": loads, "LOAD": TUNE.get("load", 4)}
+    size = (matrices.size * across * down * group,)
+    planner.launch("copy_transpose.cl", "copy_transpose", macros, size, (group,), args)
+
+
+def _even_share(total: int, most: int) -> int:
+    """The smallest share that splits `total` into as few parts as `most` does."""
+    return ceil_div(total, ceil_div(total, most))
+
+
+def _cpu(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
+    """Each work-item copies a run of columns of a run of rows, in loops that the compiler vectorises."""
+    grain = math.gcd(mapping.grain(unit), 8)
+    if unit >= CPU_BLOCK or not mapping.axes:
+        rows, row, unit, grain = mapping, Axis(unit, 1), 1, 1
+    else:
+        rows, row = Mapping(mapping.offset, mapping.axes[:-1]), mapping.axes[-1]
+    regular = abs(row.stride) <= 4 * unit and row.block <= 8
+    # Rows that read across the source share its cache lines, so a task takes short runs of many of them.
+    is_transposed = not regular and any(abs(axis.stride) < abs(row.stride) for axis in rows.axes[-1:])
+    width = _even_share(row.extent, 128 if is_transposed else CPU_TASK_BYTES // unit)
+    height = max(CPU_TASK_BYTES // (width * unit), 1)
+    encode = Encoder(planner.is_wide(source, out), rows)
+    macros = encode.macros | {"PATTERN": _pattern(row, unit) if regular else "ANY", "UNIT": unit}
+    macros |= {"TYPE": _TYPES[unit] if unit == grain else None}
+    if regular:
+        macros |= {"STEP": row.stride, "BLOCK": row.block}
+    args = [
+        source,
+        encode.mapping(rows),
+        np.void(np.array(row, np.int64).tobytes()),
+        *map(encode.index, (rows.size, width, height)),
+        out,
+        encode.index(out.view.offset),
+    ]
+    size = (ceil_div(row.extent, width), ceil_div(rows.size, height))
+    planner.launch("copy_cpu.cl", "copy_cpu", macros, size, (1, 1), args)

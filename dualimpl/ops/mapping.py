@@ -1,0 +1,106 @@
+"""Where each element of a dense result comes from: the one description that all data movement shares."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dualimpl.tensor import View
+
+FEW_AXES = 4  # Kernels are built for this many axes or for MOST_AXES, so that one build serves many shapes.
+MOST_AXES = 9  # The largest rank, and the bytes of an unaligned element.
+
+
+class Axis(NamedTuple):
+    """One axis of the result, with strides in bytes.
+
+    Index i is place `(i + skip) % block` of block `(i + skip) // block`. Blocks lie `stride` apart and
+    places `within` apart: 0 repeats an element, and anything else interleaves several sources.
+    """
+
+    extent: int
+    stride: int
+    block: int = 1
+    within: int = 0
+    skip: int = 0
+
+
+class Mapping(NamedTuple):
+    """The result's axes, outermost first, and the byte that they are counted from."""
+
+    offset: int
+    axes: tuple[Axis, ...]
+
+    @staticmethod
+    def of(view: View) -> "Mapping":
+        return Mapping(view.offset, tuple(map(Axis, view.shape, view.strides)))
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+    def simplified(self, itemsize: int) -> tuple["Mapping", int]:
+        """The same copy with the fewest axes, and its unit: the bytes that lie together on both sides."""
+        offset = self.offset
+        axes: list[Axis] = []
+        for extent, stride, block, within, skip in (*self.axes, Axis(itemsize, 1)):
+            blocks, skip = divmod(skip, block)
+            offset += blocks * stride
+            if skip + extent <= block:
+                offset += skip * within
+                axis = Axis(extent, within)
+            else:
+                axis = Axis(extent, stride) if block == 1 else Axis(extent, stride, block, within, skip)
+            if extent == 1:
+                continue
+            if axes and _continues(axis, axes[-1]):
+                axis = axis._replace(extent=extent * axes.pop().extent)
+            axes.append(axis)
+        unit = axes.pop().extent if axes and axes[-1][1:3] == (1, 1) else 1
+        return Mapping(offset, tuple(axes)), unit
+
+    def grain(self, unit: int) -> int:
+        """The largest power of two, up to 16, that every unit's size and address is a multiple of."""
+        return math.gcd(16, unit, self.offset, *(n for axis in self.axes for n in (axis.stride, axis.within)))
+
+    def with_axis(self, extent: int, stride: int) -> "Mapping":
+        """With one more, innermost axis."""
+        return self if extent == 1 else Mapping(self.offset, (*self.axes, Axis(extent, stride)))
+
+
+def _continues(inner: Axis, outer: Axis) -> bool:
+    """Whether one step along `outer` is the step after the last along `inner`."""
+    blocks, rest = divmod(inner.extent, inner.block)
+    return outer.block == 1 and not rest and not inner.skip and outer.stride == blocks * inner.stride
+
+
+class Encoder:
+    """Packs arguments for the types of mapping.h, whose members are all `index_t`."""
+
+    def __init__(self, wide: bool, *mappings: Mapping) -> None:
+        self.bits = 64 if wide else 32
+        self.axes = FEW_AXES if all(len(mapping.axes) <= FEW_AXES for mapping in mappings) else MOST_AXES
+        self.macros = {"INDEX_BITS": self.bits, "AXES": self.axes}
+
+    def struct(self, *members: int) -> np.void:
+        """Negative numbers wrap around, as the kernels' sums do."""
+        return np.void(np.array([n % (1 << self.bits) for n in members], f"u{self.bits // 8}").tobytes())
+
+    def index(self, value: int) -> np.generic:
+        return (np.uint64 if self.bits == 64 else np.uint32)(value % (1 << self.bits))
+
+    def divisor(self, value: int) -> np.void:
+        return self.struct(*self._reciprocal(value))
+
+    def mapping(self, mapping: Mapping) -> np.void:
+        members = [len(mapping.axes), mapping.offset + sum(axis.skip * axis.within for axis in mapping.axes)]
+        unused = [Axis(1, 0)] * (self.axes - len(mapping.axes))
+        for extent, stride, block, within, skip in [*reversed(mapping.axes), *unused]:
+            step, jump = (stride, 0) if block == 1 else (within, stride - block * within)
+            members += [*self._reciprocal(extent), step, *self._reciprocal(block), skip, jump]
+        return self.struct(*members)
+
+    def _reciprocal(self, value: int) -> tuple[int, int, int]:
+        """Granlund and Montgomery's multiplier and shift, exact for dividends whose top bit is clear."""
+        shift = (value - 1).bit_length()
+        return value, (((1 << shift) - value) << self.bits) // value + 1, shift

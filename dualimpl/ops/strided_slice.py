@@ -1,0 +1,151 @@
+"""TensorFlow's strided slice."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from dualimpl.launch import Pointer
+from dualimpl.ops.classic import UNSIGNED, contiguous, reshaped, tensor, unsupported
+from dualimpl.ops.copy import copy
+from dualimpl.ops.dispatch import dispatch
+from dualimpl.ops.mapping import Axis, Mapping
+from dualimpl.ops.operation import (
+    Array,
+    Backend,
+    Variant,
+    integers,
+    on_bits,
+    require_movable,
+)
+from dualimpl.ops.plan import Family, Planner, Target, ceil_div
+from dualimpl.reference import strided_slice as reference
+from dualimpl.tensor import View
+
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+
+def strided_slice(
+    x: Array,
+    begin: Sequence[int],
+    end: Sequence[int],
+    strides: Sequence[int] | None = None,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    backend: Backend = "cl",
+    variant: Variant = "tuned",
+    target: Target | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Copy `x[begin[0]:end[0]:strides[0], ...]`. Bit i of a mask changes the meaning of entry i."""
+    starts = integers("begin", begin)
+    steps = (1,) * len(starts) if strides is None else integers("strides", strides)
+    masks = integers("the masks", (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
+    operation = StridedSlice(starts, integers("end", end), steps, *masks)
+    result: Array = dispatch("strided_slice", operation, (x,), out, backend, variant, target)
+    return result
+
+
+class StridedSlice(NamedTuple):
+    begin: tuple[int, ...]
+    end: tuple[int, ...]
+    strides: tuple[int, ...]
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
+
+    def result_shape(self, inputs: Sequence[View]) -> tuple[int, ...]:
+        require_movable(inputs[0])
+        lengths = len(self.begin), len(self.end), len(self.strides)
+        if len(set(lengths)) > 1:
+            raise ValueError(f"begin, end and strides must have one length, but theirs are {lengths}")
+        for name in _MASKS:
+            if getattr(self, name) < 0:
+                raise ValueError(f"{name} must not be negative")
+        picks = self._picks(inputs[0].shape)
+        return tuple(1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int))
+
+    def _picks(self, shape: tuple[int, ...]) -> list[range | int | None]:
+        """In order: the indices kept of an input axis, the one index of a shrunk axis, or None for a new axis."""
+        entries = range(len(self.begin))
+        ellipses = [i for i in entries if self.ellipsis_mask >> i & 1]
+        if len(ellipses) > 1:
+            raise ValueError(f"ellipsis_mask may mark one entry, but marks {ellipses}")
+        indexed = sum(not (self.ellipsis_mask | self.new_axis_mask) >> i & 1 for i in entries)
+        if indexed > len(shape):
+            raise ValueError(f"the slice indexes {indexed} axes, but the shape {shape} has {len(shape)}")
+        extents = iter(shape)
+        picks: list[range | int | None] = []
+        for i in entries:
+            if i in ellipses:
+                picks += [range(next(extents)) for _ in range(len(shape) - indexed)]
+            else:
+                picks.append(None if self.new_axis_mask >> i & 1 else self._pick(i, next(extents)))
+        return [*picks, *map(range, extents)]
+
+    def _pick(self, i: int, extent: int) -> range | int:
+        if self.strides[i] == 0:
+            raise ValueError(f"strides[{i}] is zero")
+        if self.shrink_axis_mask >> i & 1:
+            if not -extent <= self.begin[i] < extent:
+                raise ValueError(f"begin[{i}] is {self.begin[i]}, outside the shrunk axis of extent {extent}")
+            return self.begin[i] % extent
+        start = None if self.begin_mask >> i & 1 else self.begin[i]
+        stop = None if self.end_mask >> i & 1 else self.end[i]
+        kept = range(extent)[start : stop : self.strides[i]]
+        return kept if len(kept) != 1 else range(kept.start, kept.start + 1)  # The step may be huge.
+
+    def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        return on_bits(reference.strided_slice, inputs[0], *self)
+
+    def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
+        x = inputs[0].view
+        offset, axes = x.offset, []
+        for pick, stride in zip(self._input_picks(x), x.strides, strict=True):
+            kept = range(pick, pick + 1) if isinstance(pick, int) else pick
+            offset += kept.start * stride
+            axes.append(Axis(len(kept), kept.step * stride))
+        copy(planner, inputs[0], Mapping(offset, tuple(axes)), out)
+
+    def _input_picks(self, x: View) -> list[range | int]:
+        return [pick for pick in self._picks(x.shape) if pick is not None]
+
+    def classic(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
+        x = contiguous(planner, inputs[0])
+        if len(x.view.shape) > 4:
+            raise unsupported(f"rank {len(x.view.shape)}, only up to 4")
+        picks = self._input_picks(x.view)[::-1]  # The kernel counts axes from the innermost.
+        kept = [len(pick) for pick in picks if isinstance(pick, range)]
+        width, height, depth, batches = [*kept, 1, 1, 1, 1][:4]
+        macros: dict[str, object] = {
+            "DATA_TYPE": UNSIGNED[x.view.dtype.itemsize],
+            "SRC_DEPTH": (1, 1, 1, *x.view.shape)[-3],
+            "DST_DEPTH": depth,
+        }
+        for i, pick in enumerate(picks):
+            start, step = (pick, 1) if isinstance(pick, int) else (pick.start, pick.step)
+            macros |= {f"START_{i}": start, f"STRIDE_{i}": step, f"SHRINK_{i}": isinstance(pick, int)}
+        lanes = 16 // x.view.dtype.itemsize
+        if picks and isinstance(picks[0], range) and picks[0].step == 1 and width >= lanes:
+            macros |= {"VEC_SIZE": lanes, "LAST_ACCESSED_X": width - lanes}
+        else:
+            lanes = 1
+        args = [*tensor(x, 4), *tensor(out, 4, (lanes,), reshaped(out.view, kept[::-1]))]
+        size = (ceil_div(width, lanes), height, depth * batches)
+        planner.launch("slice_ops.cl", "strided_slice", macros, size, None, args)
+
+    @staticmethod
+    def families() -> list[Family]:
+        shrinks = [f"SHRINK_{i}" for i in range(4)]
+        subsets = [tuple(name for i, name in enumerate(shrinks) if mask >> i & 1) for mask in range(16)]
+        return [
+            Family("strided_slice", having=("VEC_SIZE",)),
+            Family("strided_slice", lacking=("VEC_SIZE",)),
+            *(Family("strided_slice", some, tuple(s for s in shrinks if s not in some)) for some in subsets),
+        ]

@@ -1,0 +1,1 @@
+"""The operators' definitions, in plain NumPy. Arguments are taken to be valid; results are new arrays."""
