@@ -6,6 +6,10 @@
 // neighbours in memory: pixels with -DNCHW, filters otherwise. Its *rows* are the other of the two.
 // The element type is one of -DF32, -DF16, -DQS8 and -DQS16.
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"  // build options appear in plain conditions
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 
 #if defined(F32)
@@ -112,12 +116,13 @@ INLINE int2 tile_origin(Shape shape, int rows, int columns) {
 
 INLINE number to_number(element value) {
 #ifdef F16
-    return vload_half(0, (const half *)&value);
+    ushort2 bits = value;  // a vector may alias any type
+    return vload_half(0, (const half *)&bits);
 #else
     return value;
 #endif
 }
 
 INLINE number load_bias(__global const element *bias, Shape shape, int filter) {
-    return to_number(bias ? bias[shape.bias_start + min(filter, shape.filters - 1) * shape.bias_filter] : 0);
+    return to_number(bias ? (bias + shape.bias_start)[min(filter, shape.filters - 1) * shape.bias_filter] : 0);
 }

@@ -8,6 +8,7 @@
 
 #include "conv1x1.h"
 
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define WARPS_ACROSS (COLUMNS / WARP_COLUMNS)
 #define SLICE_SIZE (32 * WARPS_ACROSS * (ROWS / WARP_ROWS))
 #define GROUP_SIZE (SLICE_SIZE * SLICES)
@@ -70,9 +71,9 @@ INLINE void load_columns(Fragment *to, __local const uchar *stage, Warp warp, in
             Block block = {COLUMNS * 2, 0, channel, (warp.column + 16 * j) * 2, false};
             to->lanes[n] = load_matrices(tile, block, lane, true);
         } else {  // ldmatrix cannot transpose 32-bit values
+            int first = tile_offset(COLUMNS * 4, true, lane % 4, 0, (warp.column + lane / 4) * 4);
 #define WORD(down, along)                                                                                      \
-    *(__local const uint *)(tile + (channel + down) * COLUMNS * 4 +                                            \
-                            tile_offset(COLUMNS * 4, true, lane % 4, 0, (warp.column + 16 * j + along + lane / 4) * 4))
+    *(__local const uint *)(tile + (channel + down) * COLUMNS * 4 + (first ^ (16 * j + along) * 4))
             to->lanes[n] = (uint4)(WORD(0, 0), WORD(4, 0), WORD(0, 8), WORD(4, 8));
         }
     }
@@ -134,6 +135,17 @@ INLINE void add_16_channels(Sums sums, __local const uchar *stage, Warp warp, in
 }
 #endif
 
+// Sums start from the bias, whose loads then overlap the first copies.
+INLINE void start_sums(Sums sums, __global const element *bias, Shape shape, int2 first) {
+    float2 pairs[COLUMNS_ARE_PIXELS ? ROW_FRAGMENTS : 2 * COLUMN_FRAGMENTS] = {0};
+    if (bias) UNROLL for (int n = 0; n < sizeof(pairs) / sizeof(float2); n++) {
+        int2 filters = COLUMNS_ARE_PIXELS ? first.x + 16 * n + own_lane() / 4 + (int2)(0, 8)
+                                          : first.y + 8 * n + own_lane() % 4 * 2 + (int2)(0, 1);
+        pairs[n] = (float2)(load_bias(bias, shape, filters.x), load_bias(bias, shape, filters.y)) * SUM_SCALE;
+    }
+    EACH_SUM(i, j) sums[i][j] = COLUMNS_ARE_PIXELS ? pairs[i].xxyy : pairs[j].xyxy;
+}
+
 // Leaves the sum of all slices in the first.
 INLINE void add_slices(Sums sums, __local float4 *scratch, Warp warp) {
     __local float4 *own = scratch + (uint)get_local_id(0) % SLICE_SIZE;
@@ -147,7 +159,6 @@ INLINE void add_slices(Sums sums, __local float4 *scratch, Warp warp) {
 
 #include "conv1x1_mma_store.h"
 
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define LOCAL_BYTES LARGER(LARGER(STAGES * STAGE_BYTES, (SLICES - 1) * ROWS * COLUMNS * 4), BAND_BYTES)
 
 __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mma(CONV1X1_PARAMETERS) {
@@ -169,14 +180,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
     }
 
     Sums sums;
-    EACH_SUM(i, j) {
-        int row = origin.x + warp.row + 16 * i + own_lane() / 4;
-        int column = origin.y + warp.column + 8 * j + own_lane() % 4 * 2;
-        float2 pair = (float2)(load_bias(bias, shape, COLUMNS_ARE_PIXELS ? row : column),
-                               load_bias(bias, shape, COLUMNS_ARE_PIXELS ? row + 8 : column + 1));
-        pair = warp.slice ? (float2)0 : pair * SUM_SCALE;
-        sums[i][j] = COLUMNS_ARE_PIXELS ? pair.xxyy : pair.xyxy;
-    }
+    start_sums(sums, warp.slice ? 0 : bias, shape, origin + (int2)(warp.row, warp.column));
 
     int reading = 0, filling = (STAGES - 1) * STAGE_BYTES;
     _Pragma("nounroll") for (int channel = 0; channel < shape.channels; channel += DEPTH) {

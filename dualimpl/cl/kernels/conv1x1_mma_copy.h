@@ -6,6 +6,10 @@
 #define ROW_UNIT (COLUMNS_ARE_PIXELS ? WEIGHTS_BYTES : X_BYTES)
 #define COLUMN_UNIT (COLUMNS_ARE_PIXELS ? X_BYTES : WEIGHTS_BYTES)
 #define PASSES(extent, unit) (((extent) * DEPTH_BYTES / (unit) + GROUP_SIZE - 1) / GROUP_SIZE)
+// A literal bound lets a compiler unroll the loop before it has inlined the function.
+#define EACH_PASS(share)                                                                                       \
+    UNROLL for (int pass = 0; pass < LARGER(PASSES(ROWS, ROW_UNIT), PASSES(COLUMNS, COLUMN_UNIT)); pass++)     \
+        if (pass < share.passes)
 
 typedef struct {
     Operand rows, columns;
@@ -42,13 +46,13 @@ INLINE void start_copier(Copier *copier, __global const element *x, __global con
     Share rows = row_share(), columns = column_share();
     copier->rows = row_operand(x, weights, shape);
     copier->columns = column_operand(x, weights, shape);
-    UNROLL for (int pass = 0; pass < rows.passes; pass++)
+    EACH_PASS(rows)
         copier->row_offsets[pass] = row_offset(shape, origin.x + rows.line + pass * rows.spacing);
     if (COLUMNS_ARE_PIXELS) {
         int pixel = min(origin.y + columns.byte / ELEMENT_BYTES, shape.pixels - X_BYTES / ELEMENT_BYTES);
         copier->columns.first += pixel_offset(shape, pixel);
     } else {
-        UNROLL for (int pass = 0; pass < columns.passes; pass++)
+        EACH_PASS(columns)
             copier->column_offsets[pass] = filter_offset(shape, origin.y + columns.line + pass * columns.spacing);
     }
 }
@@ -58,10 +62,10 @@ INLINE void fetch_channel_lines(Share share, __local uchar *tile, Operand operan
                                 int channel, int channels) {
     channel += share.byte / ELEMENT_BYTES;
     __global const element *from = operand.first + channel * (share.unit > ELEMENT_BYTES ? 1 : operand.channel_stride);
-    UNROLL for (int pass = 0; pass < share.passes; pass++) {
-        if (share.unit == 2) held[pass] = channel < channels ? from[offsets[pass]] : 0;
+    EACH_PASS(share) {
+        if (share.unit == 2) held[pass] = channel < channels ? *advanced(from, offsets[pass]) : 0;
         else if (takes_part(share, pass))
-            copy_async(tile + share_offset(share, pass), from + offsets[pass], share.unit, channel < channels);
+            copy_async(tile + share_offset(share, pass), advanced(from, offsets[pass]), share.unit, channel < channels);
     }
 }
 
@@ -70,10 +74,11 @@ INLINE void fetch_pixel_lines(Share share, __local uchar *tile, Operand operand,
     int spacing = GATHERS ? 1 : share.spacing;
     channel += GATHERS ? share.line * share.passes : share.line;
     __global const element *from = operand.first + channel * operand.channel_stride;
-    UNROLL for (int pass = 0; pass < share.passes; pass++, from += spacing * operand.channel_stride) {
+    EACH_PASS(share) {
         bool inside = pass * spacing < channels - channel;
         if (GATHERS) held[pass] = inside ? *from : 0;
         else if (takes_part(share, pass)) copy_async(tile + share_offset(share, pass), from, share.unit, inside);
+        from += spacing * operand.channel_stride;
     }
 }
 
@@ -88,11 +93,11 @@ INLINE void fetch_step(Copier *copier, __local uchar *stage, Shape shape, int ch
 }
 
 INLINE void land_channel_lines(Share share, __local uchar *tile, const ushort *held) {
-    UNROLL for (int pass = 0; pass < share.passes; pass++) *(__local ushort *)(tile + share_offset(share, pass)) = held[pass];
+    EACH_PASS(share) *(__local ushort *)(tile + share_offset(share, pass)) = held[pass];
 }
 
 INLINE void land_gathered(Share share, __local uchar *tile, const ushort *held) {
-    UNROLL for (int pass = 0; pass < share.passes; pass += 8) {
+    UNROLL for (int pass = 0; pass + 8 <= PASSES(COLUMNS, COLUMN_UNIT); pass += 8) {
 #define PAIR(n) upsample(held[pass + n + 1], held[pass + n])
         int offset = tile_offset(DEPTH_BYTES, false, share.byte / 2, 0, (share.line * share.passes + pass) * 2);
         *(__local uint4 *)(tile + offset) = (uint4)(PAIR(0), PAIR(2), PAIR(4), PAIR(6));

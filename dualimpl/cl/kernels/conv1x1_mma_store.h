@@ -19,9 +19,10 @@ INLINE bool store_band(__global element *out, Shape shape, __local const element
     if (origin.y + column >= column_count(shape)) return true;
     out += shape.out_start + out_column_offset(shape, origin.y + column) + (origin.x + row) * out_row_stride(shape);
     band += row * PITCH + column;
-    int rows = min(BAND, row_count(shape) - origin.x);
+    int rows = min(BAND, row_count(shape) - origin.x) - row;
     float zero_if_finite = 0;
-    _Pragma("unroll 4") for (; row < rows; row += spacing, band += spacing * PITCH, out += spacing * out_row_stride(shape)) {
+    for (int down = 0; down < BAND; down += spacing, band += spacing * PITCH, out += spacing * out_row_stride(shape)) {
+        if (down >= rows) continue;
         float4 stored = 0;
         if (width * ELEMENT_BYTES == 16) *(__global float4 *)out = stored = *(__local const float4 *)band;
         else if (width * ELEMENT_BYTES == 8) *(__global float2 *)out = stored.lo = *(__local const float2 *)band;
@@ -44,7 +45,7 @@ INLINE void mend_band(CONV1X1_PARAMETERS, __local const element *band, int2 orig
         __global const element *a = x + shape.x_start + pixel_offset(shape, pixel);
         __global const element *b = weights + shape.weights_start + filter_offset(shape, filter);
         float sum = 0;
-        for (int channel = 0; channel < shape.channels; channel++, a += shape.x_channel, b += shape.weights_channel)
+        _Pragma("nounroll") for (int channel = 0; channel < shape.channels; channel++, a += shape.x_channel, b += shape.weights_channel)
             sum = fma(to_number(*a), to_number(*b), sum);
         out[shape.out_start + at.x * out_row_stride(shape) + out_column_offset(shape, at.y)] =
             sum + load_bias(bias, shape, filter);

@@ -24,10 +24,23 @@ INLINE int held_lane(int n, bool of_columns) {
     return HELD_LANES == 1 ? own_lane() : n + 8 * (of_columns ? own_lane() % 4 : own_lane() / 8);
 }
 
+// `from + offset` in one instruction, which the compiler would otherwise rearrange into four.
+INLINE __global const element *advanced(__global const element *from, int offset) {
+#ifdef DUALIMPL_PTX
+    ulong address;
+    asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(offset), "n"(ELEMENT_BYTES), "l"(from));
+    return (__global const element *)address;
+#else
+    return from + offset;
+#endif
+}
+
 // Starts to copy 4, 8 or 16 bytes, or to write zeros if not `inside`.
 INLINE void copy_async(__local uchar *to, __global const element *from, int bytes, bool inside) {
 #ifdef DUALIMPL_PTX
-#ifndef L2HINT
+#ifdef NOHINT
+#define L2HINT ""
+#else
 #define L2HINT ".L2::128B"
 #endif
 #define COPY(cache, size)                                                                                      \
@@ -87,7 +100,9 @@ INLINE uint4 load_matrices(__local const uchar *tile, Block block, int lane, boo
 // One register of a row times one of a column: two halves, or one float cut to TF32's 10 bits of fraction.
 INLINE float register_product(uint a, uint b) {
 #ifdef F16
-    return dot(vload_half2(0, (const half *)&a), vload_half2(0, (const half *)&b));
+    uint2 bits = (uint2)(a, b);
+    float4 halves = vload_half4(0, (const half *)&bits);
+    return halves.x * halves.z + halves.y * halves.w;
 #else
     return as_float(a & ~0x1FFFu) * as_float(b & ~0x1FFFu);
 #endif
@@ -125,11 +140,13 @@ INLINE float4 multiply_add(const Fragment *rows, const Fragment *columns, bool s
 
 // Two floats as halves, rounded to nearest.
 INLINE uint pack_halves(float2 pair) {
-    uint packed;
 #ifdef DUALIMPL_PTX
+    uint packed;
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(pair.y), "f"(pair.x));
-#else
-    vstore_half2_rte(pair, 0, (half *)&packed);
-#endif
     return packed;
+#else
+    ushort2 packed;
+    vstore_half2_rte(pair, 0, (half *)&packed);
+    return as_uint(packed);
+#endif
 }

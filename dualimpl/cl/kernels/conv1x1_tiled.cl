@@ -33,17 +33,14 @@ INLINE int2 copied(int pass, bool along_lines, uint lines) {
                        : (int2)(id / DEPTH + pass * (GROUP_SIZE / DEPTH), id % DEPTH);
 }
 
-INLINE void add_channels(Sums sums, __local const Tiles *tiles, int2 item, int first, int count, int position,
-                         bool may_saturate) {
-    UNROLL for (int channel = first; channel < first + count; channel++) {
-        numbers columns[QUADS];
-        UNROLL for (int j = 0; j < QUADS; j++) columns[j] = tiles->columns[channel][item.y + j * ITEMS_ACROSS];
-        UNROLL for (int i = 0; i < ITEM_ROWS; i += 4) {
-            numbers quad = tiles->rows[channel][item.x + i / 4 * ITEMS_DOWN];
-            number rows[4] = {quad.x, quad.y, quad.z, quad.w};
-            UNROLL for (int n = 0; n < 4; n++) UNROLL for (int j = 0; j < QUADS; j++)
-                sums[i + n][j] = accumulate(sums[i + n][j], rows[n], columns[j], position, may_saturate);
-        }
+INLINE void add_channel(Sums sums, __local const Tiles *tiles, int2 item, int channel, int position, bool may_saturate) {
+    numbers columns[QUADS];
+    UNROLL for (int j = 0; j < QUADS; j++) columns[j] = tiles->columns[channel][item.y + j * ITEMS_ACROSS];
+    UNROLL for (int i = 0; i < ITEM_ROWS; i += 4) {
+        numbers quad = tiles->rows[channel][item.x + i / 4 * ITEMS_DOWN];
+        number rows[4] = {quad.x, quad.y, quad.z, quad.w};
+        UNROLL for (int n = 0; n < 4; n++) UNROLL for (int j = 0; j < QUADS; j++)
+            sums[i + n][j] = accumulate(sums[i + n][j], rows[n], columns[j], position, may_saturate);
     }
 }
 
@@ -55,13 +52,12 @@ INLINE void add_step(Sums sums, __local const Tiles *tiles, int2 item, int posit
         EACH_SUM(i, j) least = min(least, sums[i][j]), most = max(most, sums[i][j]);
         long room = SUM_MAX - 8L * largest_term(position);
         if (max(max(most.x, most.y), max(most.z, most.w)) <= room && min(min(least.x, least.y), min(least.z, least.w)) >= -room)
-            add_channels(sums, tiles, item, first, 8, position, false);
+            UNROLL for (int n = 0; n < 8; n++) add_channel(sums, tiles, item, first + n, position, false);
         else
-            _Pragma("nounroll") for (int channel = first; channel < first + 8; channel++)
-                add_channels(sums, tiles, item, channel, 1, position, true);
+            _Pragma("nounroll") for (int n = 0; n < 8; n++) add_channel(sums, tiles, item, first + n, position, true);
     }
 #else
-    add_channels(sums, tiles, item, 0, DEPTH, position, false);
+    UNROLL for (int channel = 0; channel < DEPTH; channel++) add_channel(sums, tiles, item, channel, position, false);
 #endif
 }
 
