@@ -22,7 +22,13 @@ from dualimpl.numba_sim.unsupported import feature_of
 TEXT_NAME = "<source>"
 
 _ARGUMENTS = (
-    *("-O0", "-disable-O0-optnone", "-cl-kernel-arg-info", "-debug-info-kind=limited"),
+    *(
+        "-O0",
+        "-disable-O0-optnone",
+        "-disable-llvm-passes",
+        "-cl-kernel-arg-info",
+        "-debug-info-kind=limited",
+    ),
     "-fdebug-compilation-dir=.",  # or clang would shorten the paths below the current folder
 )
 _KEPT_BUILDS = 256
