@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dualimpl.binding import InOut as InOut
     from dualimpl.conformance import check as check
+    from dualimpl.conformance import fuzz as fuzz
     from dualimpl.errors import BuildError as BuildError
     from dualimpl.errors import DeviceError as DeviceError
     from dualimpl.errors import KernelFault as KernelFault
@@ -25,6 +27,7 @@ _HOMES = {
     "BuildError": "errors",
     "DeviceError": "errors",
     "Finding": "findings",
+    "InOut": "binding",
     "Kernel": "kernel",
     "KernelFault": "errors",
     "Limits": "launch",
@@ -35,6 +38,7 @@ _HOMES = {
     "check": "conformance",
     "conv1x1": "ops",
     "flatten": "ops",
+    "fuzz": "conformance",
     "strided_slice": "ops",
     "upsample": "ops",
 }

@@ -99,8 +99,9 @@ class Limits:
     private_bytes: int = 1 << 20  # for each work-item
     local_bytes: int = 1 << 24
     source_bytes: int = 1 << 24
-    instructions: int = 1 << 20  # once every call is inlined
+    instructions: int = 1 << 19  # once every call is inlined
     build_seconds: float = 20
+    build_bytes: int = 1 << 31  # the compiler's memory
 
 
 def tensor_arguments(pointer: Pointer, rank: int, step: Sequence[int] = ()) -> list[Argument]:

@@ -55,6 +55,12 @@ class View:
             return np.empty(self.shape, self.dtype)
         return np.ndarray(self.shape, self.dtype, buffer, self.offset, self.strides)
 
+    def bytes_over(self, buffer: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Like `over`, with a last axis for the bytes of each element."""
+        return View(buffer.dtype, (*self.shape, self.dtype.itemsize), (*self.strides, 1), self.offset).over(
+            buffer
+        )
+
     def coordinate(self, byte_offset: Any) -> tuple[Any, ...]:
         """The NumPy coordinate at a byte offset (an int, or an array of them), inside the shape or not."""
         whole = self.with_padding()
@@ -70,6 +76,12 @@ class View:
 
     def contains(self, index: Sequence[int]) -> bool:
         return all(0 <= i < extent for i, extent in zip(index, self.shape, strict=True))
+
+    def holds(self, byte_offset: int) -> bool:
+        """Whether a byte belongs to one of the elements."""
+        index = self.coordinate(byte_offset)
+        start = self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=True))
+        return self.contains(index) and 0 <= byte_offset - start < self.dtype.itemsize
 
     def _nests(self, axis: int) -> bool:
         first, end = self.span()

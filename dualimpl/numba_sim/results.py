@@ -1,12 +1,16 @@
 """What the simulator hands back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.findings import Finding, Position, element_name
+
+_MOST_SHOWN = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +52,15 @@ class Step:
     index: tuple[int, ...] | None
     value: Any
     remark: str = ""
+    member: str = ""  # the part of an element, as in `.position.x`
 
     def __str__(self) -> str:
         if self.action == "barrier":
             return f"barrier({self.value})"
         verb = "" if self.action == "assign" else f"{self.action} "
+        value = "" if self.value is None else f" = {_shown(self.value)}"
         remark = f"  ({self.remark})" if self.remark else ""
-        return f"{verb}{element_name(self.name, self.index)} = {self.value}{remark}"
+        return f"{verb}{element_name(self.name, self.index)}{self.member}{value}{remark}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +70,26 @@ class Trace:
     kernel: str
     global_id: tuple[int, ...]
     steps: list[Step]
-    complete: bool = True
+    complete: bool = True  # False if it took more steps than a trace holds
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __str__(self) -> str:
+        lines = [f"{self.kernel}, work-item {self.global_id}".replace(",)", ")")]
+        for stack, steps in groupby(
+            self.steps, lambda step: [(p.file, p.line) for p in step.position.stack()]
+        ):
+            first, *others = steps
+            indent = "  " * len(stack)
+            lines.append(f"{indent}{first.position}  {first.position.text.strip()}")
+            lines += [f"{indent}    {step}" for step in (first, *others)]
+        return "\n".join(lines if self.complete else [*lines, "  ... and more"])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f".{name} = {_shown(member)}" for name, member in value.items()) + "}"
+    if isinstance(value, list | np.ndarray):
+        return f"({', '.join(map(_shown, value[:_MOST_SHOWN]))}{', ...' * (len(value) > _MOST_SHOWN)})"
+    return f"bytes {value.hex(' ')}" if isinstance(value, bytes) else str(value)

@@ -1,0 +1,13 @@
+"""The simulator: it compiles a kernel's real source and replays it work-item by work-item, checking each access.
+
+frontend, builtins   OpenCL C to LLVM IR, by clang
+ir, instrument       that IR, with a check at every access
+jit, runtime         machine code for it, and the numba scheduler and checks that it calls
+replay, diagnosis    one launch, run as often as it takes to explain its faults
+"""
+
+from dualimpl.numba_sim.declared import kernel_names, signature
+from dualimpl.numba_sim.execute import record, simulate, trace
+from dualimpl.numba_sim.grid import choose_local_size
+
+__all__ = ["choose_local_size", "kernel_names", "record", "signature", "simulate", "trace"]

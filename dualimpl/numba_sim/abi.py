@@ -1,0 +1,130 @@
+"""The memory that Python, the numba runtime and a compiled kernel share.
+
+Each thread has one block: a State, then a Region for each slot, then the argument values.
+
+A simulated pointer has its region's slot in the top 16 bits, and an offset whose zero sits mid-range, so
+that index -1 stays with its region. It is never a host address: each access is checked and translated.
+"""
+
+import ctypes
+
+SLOT_SHIFT = 48
+OFFSET_ZERO = 1 << 47
+MAX_SLOTS = 1 << 15
+
+
+def origin(slot: int) -> int:
+    """The simulated address of a region's first byte."""
+    return slot << SLOT_SHIFT | OFFSET_ZERO
+
+
+# Address spaces, as SPIR numbers them.
+PRIVATE, GLOBAL, CONSTANT, LOCAL, GENERIC = range(5)
+LOCAL_FENCE, GLOBAL_FENCE = 1, 2
+
+# A shadow cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
+# runtime/races.py explains stamps.
+LOAD, STORE, ATOMIC = 1, 2, 4
+EVER_SHIFT, STAMP_SHIFT = 3, 6
+NOW = LOAD | STORE | ATOMIC
+EVER = NOW << EVER_SHIFT
+FLAGS = NOW | EVER
+NOW_AND_EVER = 1 | 1 << EVER_SHIFT  # times a kind, it gives both of its flags
+WRITTEN = (STORE | ATOMIC) << EVER_SHIFT
+
+# The other events in a log.
+BARRIER, PRINT, WRAP = 8, 16, 32
+
+(
+    OUT_OF_BOUNDS,
+    BAD_SUBSCRIPT,
+    MISALIGNED,
+    READ_ONLY_WRITE,
+    STRAY_WRITE,
+    DATA_RACE,
+    DUPLICATE_WRITE,
+    UNDEFINED_READ,
+    DIVISION_BY_ZERO,
+    INTEGER_OVERFLOW,
+    BARRIER_DIVERGENCE,
+    STEP_LIMIT,
+    FAULT_KINDS,
+) = range(13)
+
+# Why a run stopped early.
+RUNNING, CANCELLED, ENDLESS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(6)
+
+FINISHED = -1  # in place of the barrier that a work-item waits at
+FUEL = 1024  # loop iterations between two calls to the runtime
+LARGEST_VALUE = 128  # bytes in a long16
+PAGE_SHIFT = 12
+
+
+def _words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
+    return [(name, ctypes.c_int64) for name in names.split()]
+
+
+class Shared(ctypes.Structure):
+    """What all threads of a run see."""
+
+    _fields_ = (
+        *_words("stop threaded"),
+        ("own_cache_line", ctypes.c_int64 * 14),  # `stop` is read often, and `next_group` written
+        *_words("next_group"),
+    )
+
+
+class State(ctypes.Structure):
+    _fields_ = (
+        # The launch
+        *_words("work_dim global_size0 global_size1 global_size2 local_size0 local_size1 local_size2"),
+        *_words("num_groups0 num_groups1 num_groups2 global_offset0 global_offset1 global_offset2"),
+        *_words("group_size group_count group_list chunk step_limit shared"),
+        # The code
+        *_words("entry resume sites slot_count frames frame_size stops"),
+        # Where the scheduler is
+        *_words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
+        *_words("waiting_at fence barrier_key phase steps stepping_item"),
+        # Race detection
+        *_words("wide_cells stamps_per_group group_stamp global_epoch local_epoch checksum"),
+        *_words("local_shadow local_shadow_size"),
+        # Talking to Python
+        *_words("poll patience faults fault_count suspects suspect_count suspects_left"),
+        *_words("log log_size log_capacity payload payload_size payload_capacity focus focus_count"),
+        *_words("log_barriers log_from log_until"),
+        ("value", ctypes.c_uint8 * LARGEST_VALUE),  # what a store is about to write
+        ("sink", ctypes.c_uint8 * LARGEST_VALUE),  # where a faulty access goes
+    )
+
+
+class Region(ctypes.Structure):
+    """A buffer or a variable. Inline checks pass offsets below a limit, and leave the rest to the runtime."""
+
+    _fields_ = _words(
+        "origin base size load_limit store_limit shadow profile "
+        "space writable item_stride granule_shift starts_undefined poison "
+        "elements allowed backup saved_pages logged"
+    )
+
+
+class Site(ctypes.Structure):
+    """An access in the source. `slot` is -1 if only its pointer can tell."""
+
+    _fields_ = _words("slot kind nbytes align")
+
+
+class Fault(ctypes.Structure):
+    """The first occurrence of one kind of fault at one site. What `a` and `b` mean depends on the kind."""
+
+    _fields_ = _words(
+        "count order group item phase slot offset a b other_site other_group other_item other_phase"
+    )
+
+
+class Event(ctypes.Structure):
+    """An entry of the log. `payload` locates its bytes, if they were kept."""
+
+    _fields_ = (
+        *_words("item offset nbytes"),  # `item` counts across groups
+        *((name, ctypes.c_int32) for name in ("site", "slot", "kind", "payload")),
+    )

@@ -1,0 +1,95 @@
+"""A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
+
+import ctypes
+from functools import cached_property, lru_cache
+
+from dualimpl.findings import Position
+from dualimpl.launch import Launch, Limits
+from dualimpl.numba_sim import abi, jit
+from dualimpl.numba_sim.declared import KEPT_KERNELS, DeclaredKernel, declared_kernel
+from dualimpl.numba_sim.frontend import compile_program
+from dualimpl.numba_sim.instrument.analysis import analyse
+from dualimpl.numba_sim.instrument.emit import Variant, argument_offsets, emit
+from dualimpl.numba_sim.instrument.inline import Inliner
+from dualimpl.numba_sim.ir.instruction import Where
+from dualimpl.numba_sim.ir.syntax import round_up
+
+_KEPT_VARIANTS = 8
+
+
+class Code:
+    """One variant of a kernel, loaded."""
+
+    def __init__(self, build: "Build", variant: Variant) -> None:
+        analysis = build.analysis
+        variables = analysis.kernel.variables
+        initialised = [
+            s for s, r in enumerate(analysis.regions) if r.symbol in variables and r.space != abi.LOCAL
+        ]
+        exports = ["run", "resume", *(f"initial.{slot}" for slot in initialised)]
+        self._library = jit.load_kernel(
+            emit(analysis, variant), exports, optimised=variant.tracking is not None
+        )
+        self.entry, self.resume = self._library["run"], self._library["resume"]
+        self.initial = {slot: self._library[f"initial.{slot}"] for slot in initialised}
+        self.frame_size = 0
+        if build.has_barriers:
+            blank = ctypes.create_string_buffer(build.argument_offsets[-1])
+            size = jit.word_function(self.entry, 6)(ctypes.addressof(blank), 0, 0, 0, 0, 0)
+            self.frame_size = round_up(size, abi.LARGEST_VALUE)
+
+
+class Build:
+    def __init__(self, declared: DeclaredKernel, limits: Limits, for_trace: bool) -> None:
+        self.declared = declared
+        flat = Inliner(declared.module, declared.debug, limits, keep_parameters=for_trace).flatten(
+            declared.symbol
+        )
+        self.analysis = analysis = analyse(
+            flat, declared.parameters, declared.debug, limits, every_variable=for_trace
+        )
+        self.regions, self.sites = analysis.regions, analysis.sites
+        self.argument_offsets = argument_offsets(analysis)
+        self.has_barriers, self.prints = analysis.has("barrier"), analysis.has("print")
+        self.has_unknown_pointers = any(site.kind and site.slot < 0 for site in self.sites)
+        atomic_slots = {slot for site in self.sites if site.kind == abi.ATOMIC for slot in site.slots}
+        # The order of its groups would show in its results.
+        self.needs_one_thread = self.prints or any(
+            self.regions[slot].space == abi.GLOBAL for slot in atomic_slots
+        )
+        rows = [abi.Site(site.slot, site.kind, site.nbytes, site.align) for site in self.sites]
+        self.site_table = (abi.Site * len(rows))(*rows)
+        self.unoptimised_seconds = 0.0
+        self.variants: dict[Variant, Code] = {}
+
+    @property
+    def seconds_to_optimise(self) -> float:
+        """About how long an optimised build takes, and so how long it pays to run without one."""
+        return 0.015 + 0.0008 * len(self.sites)
+
+    def code(self, variant: Variant) -> Code:
+        code = self.variants.get(variant)
+        if not code:
+            code = Code(self, variant)
+            self.variants = dict([*self.variants.items(), (variant, code)][-_KEPT_VARIANTS:])
+        return code
+
+    def position(self, where: Where | None) -> Position:
+        return self.declared.debug.position(where or (self.declared.location, None))
+
+    @cached_property
+    def positions(self) -> list[Position]:
+        return [self.site_position(site) for site in range(len(self.sites))]
+
+    def site_position(self, site: int) -> Position:
+        return self.position(self.sites[site].instruction.where)
+
+
+def build_for(
+    launch: Launch, limits: Limits, extensions: frozenset[str] | None, for_trace: bool = False
+) -> Build:
+    declared = declared_kernel(compile_program(launch.program, limits, extensions), launch.kernel)
+    return _build(declared, limits, for_trace)
+
+
+_build = lru_cache(maxsize=KEPT_KERNELS)(Build)

@@ -1,0 +1,85 @@
+"""What a program declares: its kernels and their signatures. This needs the front end only."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dualimpl.errors import BuildError
+from dualimpl.launch import Limits, Parameter, Program, Signature
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.frontend import Compiled, compile_program
+from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
+from dualimpl.numba_sim.ir.module import Module, unescape
+from dualimpl.numba_sim.source_types import SourceType
+
+KEPT_KERNELS = 128
+
+_BODY_PREFIX = "__clang_ocl_kern_imp_"  # clang makes a kernel a wrapper around a function of this name
+
+
+@dataclass(frozen=True, eq=False)
+class DeclaredKernel:
+    name: str
+    module: Module
+    debug: DebugInfo
+    symbol: str
+    location: str
+    parameters: list[Declaration]
+    signature: Signature
+
+
+def kernel_names(program: Program, limits: Limits = Limits()) -> list[str]:
+    return list(_kernels(compile_program(program, limits))[2])
+
+
+def signature(program: Program, kernel: str, limits: Limits = Limits()) -> Signature:
+    """What a kernel declares. This also works for kernels that the simulator cannot run."""
+    return declared_kernel(compile_program(program, limits), kernel).signature
+
+
+@lru_cache(maxsize=KEPT_KERNELS)
+def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
+    module, debug, symbols = _kernels(compiled)
+    if name not in symbols:
+        raise BuildError(
+            f"no kernel is named {name!r}; with these options there is {', '.join(symbols) or 'none'}"
+        )
+    header = module.functions[symbols[name]].partition("\n")[0]
+    notes = dict(re.findall(r"!(\w+) (!\d+)", header))
+    names, type_names = debug.items(notes["kernel_arg_name"]), debug.items(notes["kernel_arg_type"])
+    spaces = _integers(debug.items(notes["kernel_arg_addr_space"]))
+    types = debug.parameter_types(notes["dbg"])
+    required = None
+    if "reqd_work_group_size" in notes:
+        x, y, z = _integers(debug.items(notes["reqd_work_group_size"]))
+        required = x, y, z
+    parameters = tuple(map(_parameter, names, spaces, types, type_names))
+    declarations = [Declaration(name, type_, True) for name, type_ in zip(names, types, strict=True)]
+    symbol = module.names[symbols[name]]
+    return DeclaredKernel(
+        name, module, debug, symbol, notes["dbg"], declarations, Signature(parameters, required)
+    )
+
+
+@lru_cache(maxsize=8)
+def _kernels(compiled: Compiled) -> tuple[Module, DebugInfo, dict[str, str]]:
+    module = Module(compiled.ir, "user")
+    names = {unescape(symbol[1:]): symbol for symbol in module.functions}
+    bodies = {name.removeprefix(_BODY_PREFIX): names[name] for name in names if name.startswith(_BODY_PREFIX)}
+    return module, DebugInfo(compiled.ir, compiled.line), bodies
+
+
+def _integers(items: list[str]) -> list[int]:
+    return [int(item.split()[1]) for item in items]
+
+
+def _parameter(name: str, space: int, type_: SourceType, type_name: str) -> Parameter:
+    if type_.kind != "pointer" or not type_.element:
+        return Parameter(name, "value", type_.dtype, type_name)
+    dtype = type_.element.dtype if type_.element.size else None
+    return Parameter(
+        name,
+        "local" if space == abi.LOCAL else "constant" if space == abi.CONSTANT else "global",
+        dtype,
+        type_name,
+    )

@@ -1,0 +1,104 @@
+"""The three things that the simulator does with a launch: check it, record it, or trace one work-item."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from dualimpl.launch import HostMemory, Launch, Limits
+from dualimpl.numba_sim import abi, tracing
+from dualimpl.numba_sim.build import build_for
+from dualimpl.numba_sim.diagnosis import diagnose
+from dualimpl.numba_sim.grid import Grid
+from dualimpl.numba_sim.log import Log
+from dualimpl.numba_sim.printing import print_log, printed
+from dualimpl.numba_sim.replay import Replay
+from dualimpl.numba_sim.results import AccessLog, Run, Trace
+
+
+def simulate(
+    launch: Launch,
+    memory: HostMemory,
+    *,
+    groups: Literal["all", "corners"] = "all",
+    ignore: Collection[str] = (),
+    limits: Limits = Limits(),
+    extensions: frozenset[str] | None = None,
+) -> Run:
+    """Run a launch with every check, writing `memory` in place. `extensions` are those of a device."""
+    if groups not in ("all", "corners"):
+        raise ValueError(f"groups must be 'all' or 'corners', not {groups!r}")
+    build = build_for(launch, limits, extensions)
+    grid = Grid(launch, build.declared.signature, limits)
+    replay = Replay(build, launch, grid, memory, limits, grid.corners() if groups == "corners" else None)
+    log = print_log() if build.prints else None
+    outcome = replay.run(log)
+    output = printed(replay, outcome, log) if log else ""
+    return Run(diagnose(replay, outcome, ignore), output)
+
+
+def record(
+    launch: Launch,
+    memory: HostMemory,
+    *,
+    arguments: Collection[int] | None = None,
+    loads: bool = True,
+    stores: bool = True,
+    global_ids: Iterable[Sequence[int]] | None = None,
+    window: tuple[int, int] | None = None,
+    capacity: int = 1 << 22,
+    limits: Limits = Limits(),
+    extensions: frozenset[str] | None = None,
+) -> AccessLog:
+    """Log accesses to pointer arguments, and leave `memory` as it was.
+
+    With `global_ids`, only their work-groups run. `window` keeps the accesses that touch a range of bytes.
+    """
+    build = build_for(launch, limits, extensions)
+    grid = Grid(launch, build.declared.signature, limits)
+    items = None if global_ids is None else {grid.number(global_id) for global_id in global_ids}
+    groups = None if items is None else sorted({item // grid.group_size for item in items})
+    places = [-1 if region.parameter is None else region.parameter for region in build.regions]
+    wanted = range(len(launch.args)) if arguments is None else arguments
+    kinds = abi.LOAD * loads | (abi.STORE | abi.ATOMIC) * stores
+    log = Log(
+        capacity,
+        0,
+        {slot: kinds for slot, place in enumerate(places) if place in wanted},
+        items or (),
+        window=window,
+    )
+    complete = _observe(Replay(build, launch, grid, memory, limits, groups), log)
+    events = log.events[log.events["kind"] != abi.PRINT] if build.prints else log.events
+    return AccessLog(
+        global_id=np.stack(grid.global_id(events["item"]), axis=1),
+        argument=np.array(places)[events["slot"]],
+        byte_offset=events["offset"].copy(),
+        nbytes=events["nbytes"].copy(),
+        is_store=events["kind"] != abi.LOAD,
+        site=events["site"].astype(np.int64),
+        positions=build.positions,
+        complete=complete,
+    )
+
+
+def trace(
+    launch: Launch, memory: HostMemory, global_id: Sequence[int], *, limits: Limits = Limits()
+) -> Trace:
+    """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
+    build = build_for(launch, limits, None, for_trace=True)
+    grid = Grid(launch, build.declared.signature, limits)
+    item = grid.number(global_id)
+    replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])
+    log = tracing.trace_log(replay, item)
+    complete = _observe(replay, log)
+    return Trace(launch.kernel, grid.global_id(item), list(tracing.steps(replay, log)), complete)
+
+
+def _observe(replay: Replay, log: Log) -> bool:
+    """Run for the log's sake alone. Return whether the run came to its end."""
+    replay.memory.back_up(replay.memory.tracked)
+    try:
+        return replay.run(log).stop == abi.RUNNING
+    finally:
+        replay.memory.rewind()

@@ -1,0 +1,74 @@
+"""An NDRange: its work-groups, and how its work-items are numbered."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from dualimpl.launch import Launch, Limits, Signature
+
+
+def choose_local_size(
+    global_size: Sequence[int], signature: Signature, largest: int = 256
+) -> tuple[int, ...]:
+    """The size that the kernel requires, or else the widest that divides the global size."""
+    if signature.required_local_size:
+        return signature.required_local_size[: len(global_size)]
+    chosen = []
+    for extent in global_size:
+        chosen.append(next(size for size in range(min(extent, largest) or 1, 0, -1) if not extent % size))
+        largest //= chosen[-1]
+    return tuple(chosen)
+
+
+class Grid:
+    """All sizes have three entries. A work-item's number is `group * group_size + item`, both x first."""
+
+    def __init__(self, launch: Launch, signature: Signature, limits: Limits) -> None:
+        self.dimensions = len(launch.global_size)
+        local_size = launch.local_size or choose_local_size(launch.global_size, signature)
+        if not 1 <= self.dimensions <= 3 or len(local_size) != self.dimensions:
+            raise ValueError(
+                f"global size {launch.global_size} and local size {local_size} need 1 to 3 entries each"
+            )
+        self.global_size = x, y, z = (*launch.global_size, 1, 1)[:3]
+        self.local_size = width, height, depth = (*local_size, 1, 1)[:3]
+        self.offset = (*(launch.global_offset or ()), 0, 0, 0)[:3]
+        if min(local_size) < 1 or min(x, y, z) < 0 or x % width or y % height or z % depth:
+            raise ValueError(f"local size {local_size} does not divide global size {launch.global_size}")
+        self.num_groups = x // width, y // height, z // depth
+        self.group_size, self.group_count = width * height * depth, math.prod(self.num_groups)
+        if self.group_size > limits.work_group_size:
+            raise ValueError(
+                f"local size {local_size} is more than {limits.work_group_size:,} work-items (Limits.work_group_size)"
+            )
+        if x * y * z >= 1 << 48:
+            raise ValueError(f"global size {launch.global_size} is 2**48 work-items or more")
+
+    def corners(self) -> list[int]:
+        """The first and last groups along each axis."""
+        ends = [{0, count - 1} if count else set() for count in self.num_groups]
+        return sorted(_flatten(corner, self.num_groups) for corner in itertools.product(*ends))
+
+    def global_id(self, number: Any) -> tuple[Any, ...]:
+        """The global id of a work-item's number, or of each in an array."""
+        group, item = divmod(number, self.group_size)
+        ids = []
+        for axis in range(self.dimensions):
+            group, group_id = divmod(group, self.num_groups[axis])
+            item, local_id = divmod(item, self.local_size[axis])
+            ids.append(self.offset[axis] + group_id * self.local_size[axis] + local_id)
+        return tuple(ids)
+
+    def number(self, global_id: Sequence[int]) -> int:
+        ids = [int(id_) - offset for id_, offset in zip(global_id, self.offset, strict=False)]
+        if len(global_id) != self.dimensions or not all(
+            0 <= i < n for i, n in zip(ids, self.global_size, strict=False)
+        ):
+            raise ValueError(f"no work-item has the global id {tuple(global_id)}")
+        groups, items = zip(*map(divmod, ids, self.local_size), strict=True)
+        return _flatten(groups, self.num_groups) * self.group_size + _flatten(items, self.local_size)
+
+
+def _flatten(ids: Sequence[int], extents: Sequence[int]) -> int:
+    return sum(id_ * math.prod(extents[:axis]) for axis, id_ in enumerate(ids))

@@ -1,0 +1,229 @@
+"""Gives a flattened kernel its regions and its sites.
+
+A region is a buffer or a variable that the simulator owns; a site is an instruction that it checks. Each
+access to a region gets a "translate" instruction before it, which checks the simulated pointer and yields
+a host address.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from dualimpl.errors import BuildError
+from dualimpl.launch import Limits
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.instrument.inline import FlatKernel
+from dualimpl.numba_sim.instrument.pointers import ANYWHERE, Targets
+from dualimpl.numba_sim.instrument.variables import Span, Variables, spans
+from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
+from dualimpl.numba_sim.ir.instruction import Instruction
+from dualimpl.numba_sim.ir.module import symbols_in
+from dualimpl.numba_sim.ir.syntax import address_space
+from dualimpl.numba_sim.source_types import VOID, SourceType
+
+LARGEST_GRANULE = 16
+
+_SITE_OPS = ("signed", "divide", "subscript")
+_SITE_CALLS = {"@__sim_barrier": "barrier", "@printf": "print"}
+
+
+@dataclass(slots=True)
+class Region:
+    """For a parameter, `type` is what it points to, and only a launch knows the size."""
+
+    name: str  # empty for what the compiler or a builtin made
+    space: int
+    type: SourceType
+    size: int = 0
+    parameter: int | None = None
+    symbol: str = ""
+    maybe_undefined: bool = False
+    read: bool = False
+    written: bool = False
+    granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
+
+
+@dataclass(slots=True)
+class Site:
+    """`kind`, `nbytes`, `align` and `slots` describe an access. `nbytes` is 0 if it varies."""
+
+    instruction: Instruction
+    kind: int = 0
+    nbytes: int = 0
+    align: int = 1
+    slots: tuple[int, ...] = ()
+    slot: int = -1  # if the source alone tells which region it means
+
+
+@dataclass
+class Analysis:
+    kernel: FlatKernel
+    variables: Variables
+    regions: list[Region] = field(default_factory=lambda: [Region("", abi.GENERIC, VOID)])
+    slots: dict[str, int] = field(default_factory=dict)
+    sites: list[Site] = field(default_factory=list)
+    site_numbers: dict[int, int] = field(default_factory=dict)  # by the id of the instruction
+    body: list[Instruction] = field(default_factory=list)
+
+    def has(self, op: str) -> bool:
+        return any(site.instruction.op == op for site in self.sites)
+
+    def add_region(self, region: Region) -> None:
+        self.slots[region.symbol] = len(self.regions)
+        self.regions.append(region)
+
+    def add_site(self, site: Site) -> None:
+        self.site_numbers[id(site.instruction)] = len(self.sites)
+        self.sites.append(site)
+        self.body.append(site.instruction)
+
+
+def analyse(
+    kernel: FlatKernel,
+    parameters: list[Declaration],
+    debug: DebugInfo,
+    limits: Limits,
+    *,
+    every_variable: bool,
+) -> Analysis:
+    """With `every_variable`, no named variable is left to LLVM, so that a trace sees each assignment."""
+    for one in kernel.body:
+        if one.op == "alloca":
+            _check_private_size(kernel.types[one.type].size, limits)
+    analysis = Analysis(kernel, Variables(kernel, debug))
+    for place, (parameter, declared) in enumerate(zip(kernel.parameters, parameters, strict=True)):
+        if declared.type.element and declared.type.kind == "pointer":
+            space = address_space(parameter.type)
+            analysis.add_region(Region(declared.name, space, declared.type.element, 0, place, parameter.name))
+    _add_module_variables(analysis, debug)
+    _add_private_variables(analysis, limits, every_variable)
+    if len(analysis.regions) > abi.MAX_SLOTS:
+        raise BuildError(f"the kernel has more than {abi.MAX_SLOTS:,} arrays and buffers once inlined")
+    _SiteMarker(analysis).mark()
+    return analysis
+
+
+def _check_private_size(nbytes: int, limits: Limits) -> None:
+    if nbytes > limits.private_bytes:
+        raise BuildError(
+            f"a work-item needs {nbytes:,} bytes of private memory, "
+            f"more than {limits.private_bytes:,} (Limits.private_bytes)"
+        )
+
+
+def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
+    kernel = analysis.kernel
+    pending = [symbol for one in kernel.body for value in one.operands for symbol in symbols_in(value)]
+    while pending:
+        symbol = pending.pop()
+        if symbol in analysis.slots:
+            continue
+        variable = kernel.variables.get(symbol)
+        if not variable:
+            raise BuildError("the simulator does not support blocks and function pointers")
+        declared = (
+            debug.declaration(variable.debug_entry) if variable.debug_entry else Declaration("", VOID, False)
+        )
+        if not variable.initializer:
+            raise BuildError(
+                f"an extern variable{f' ({declared.name})' * bool(declared.name)} is never defined"
+            )
+        size = kernel.types[variable.type].size
+        analysis.add_region(Region(declared.name, variable.space, declared.type, size, None, symbol))
+        pending += symbols_in(variable.initializer)
+
+
+def _add_private_variables(analysis: Analysis, limits: Limits, every_variable: bool) -> None:
+    variables = analysis.variables
+    _check_private_size(sum(size for size in variables.sizes.values() if size > abi.LARGEST_VALUE), limits)
+    undefined = variables.maybe_undefined()
+    for root, size in variables.sizes.items():
+        declared = variables.declarations.get(root, Declaration("", VOID, False))
+        # Large variables stay off the host's stack.
+        risky = root in variables.escaped or root in undefined or size > 4 * abi.LARGEST_VALUE
+        if (risky or (every_variable and declared.name)) and not root.startswith("%argument"):
+            analysis.add_region(
+                Region(declared.name, abi.PRIVATE, declared.type, size, None, root, root in undefined)
+            )
+
+
+class _SiteMarker:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._types = analysis, analysis.kernel.types
+        places = analysis.variables.places
+        self._plain = {name: place for name, place in places.items() if place[0] not in analysis.slots}
+        self._targets = Targets(analysis.kernel.body, analysis.slots, self._plain)
+
+    def mark(self) -> None:
+        analysis, loops = self._analysis, self._loop_heads()
+        for one in analysis.kernel.body:
+            if one.op == "declare":
+                slot = analysis.slots.get(analysis.variables.forgets(one) or "", 0)
+                if analysis.regions[slot].maybe_undefined:
+                    analysis.body.append(Instruction("forget", detail=str(slot)))
+            elif one.op in _SITE_OPS or one.detail in _SITE_CALLS:
+                analysis.add_site(Site(replace(one, op=_SITE_CALLS.get(one.detail, one.op))))
+            elif checked := [
+                s for s in spans(one, self._types) if one.operands[s.operand] not in self._plain
+            ]:
+                self._mark_access(one, checked)
+            else:
+                analysis.body.append(one)
+                if one.op == "label" and one.result in loops:
+                    analysis.add_site(Site(Instruction("tick", where=loops[one.result].where or one.where)))
+
+    def _loop_heads(self) -> dict[str, Instruction]:
+        seen, heads = set(), {}
+        for one in self._analysis.kernel.body:
+            if one.op == "label":
+                seen.add(one.result)
+            elif one.op in ("br", "switch"):
+                heads |= {target: one for target in one.targets if target in seen}
+        return heads
+
+    def _mark_access(self, one: Instruction, checked: list[Span]) -> None:
+        nbytes = checked[0].nbytes
+        if one.op == "copy" and nbytes and 0 < nbytes <= abi.LARGEST_VALUE:
+            self._mark_small_copy(one, nbytes)
+            return
+        access = replace(one, types=list(one.types), operands=list(one.operands))
+        for span in checked:
+            host = f"%host{len(self._analysis.sites)}"
+            # The other operands are the value to store, or the source and length of a block.
+            rest = slice(0) if span.reads and one.op not in ("copy", "fill") else slice(1, None)
+            types = [one.types[span.operand], *access.types[rest]]
+            operands = [one.operands[span.operand], *access.operands[rest]]
+            translate = Instruction("translate", host, one.type, types, operands, one.op, (), one.where)
+            self._analysis.add_site(self._access_site(translate, span))
+            access.types[span.operand], access.operands[span.operand] = "ptr", host
+        access.detail = "checked" if one.op in ("copy", "fill") else one.detail
+        self._analysis.body.append(access)
+
+    def _mark_small_copy(self, copy: Instruction, nbytes: int) -> None:
+        """As a load and a store, it gets the inline checks."""
+        type_, value = f"<{nbytes} x i8>", f"%copied{len(self._analysis.sites)}"
+        load = Instruction(
+            "load", value, type_, copy.types[1:2], copy.operands[1:2], "", copy.aligns[1:], copy.where
+        )
+        store = Instruction(
+            "store", "", type_, [copy.types[0], type_], [copy.operands[0], value], "", copy.aligns
+        )
+        for half in load, replace(store, where=copy.where):
+            if half.operands[0] in self._plain:
+                self._analysis.body.append(half)
+            else:
+                self._mark_access(half, list(spans(half, self._types)))
+
+    def _access_site(self, translate: Instruction, span: Span) -> Site:
+        regions, targets = self._analysis.regions, self._targets[translate.operands[0]]
+        space = address_space(translate.types[0])
+        slots = sorted(targets)
+        if ANYWHERE in targets:
+            slots = [slot for slot in range(1, len(regions)) if space in (abi.GENERIC, regions[slot].space)]
+        for slot in slots:
+            region = regions[slot]
+            region.read |= span.reads
+            region.written |= span.writes
+            region.granule = math.gcd(region.granule, span.align, 1 if span.nbytes is None else span.nbytes)
+        kind = abi.ATOMIC if span.reads and span.writes else abi.LOAD if span.reads else abi.STORE
+        known = slots[0] if len(targets) == 1 and ANYWHERE not in targets else -1
+        return Site(translate, kind, span.nbytes or 0, span.align, tuple(slots), known)

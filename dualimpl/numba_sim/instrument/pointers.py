@@ -1,0 +1,95 @@
+"""Follows values through a flattened kernel: where a pointer may point, and what an address is made of."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from dualimpl.numba_sim.instrument.variables import Place
+from dualimpl.numba_sim.ir.instruction import Instruction
+from dualimpl.numba_sim.ir.module import symbols_in
+from dualimpl.numba_sim.ir.syntax import integer
+
+ANYWHERE = -1
+
+_Key = TypeVar("_Key")
+_FORWARDING = ("getelementptr", "addrspacecast", "select", "freeze", "bitcast")
+
+
+class Targets:
+    """The slots that each pointer may point into, whatever path is taken.
+
+    Pointers are followed through plain variables. One that comes from other memory, or from an integer, may
+    point ANYWHERE.
+    """
+
+    def __init__(self, body: list[Instruction], slots: Mapping[str, int], plain: Mapping[str, Place]) -> None:
+        self._slots, self._plain = slots, plain
+        self._values = {name: frozenset([slot]) for name, slot in slots.items()}
+        self._held: dict[str, dict[int, frozenset[int]]] = defaultdict(dict)
+        self._clobbered: set[str] = set()
+        steps = [one for one in body if one.result not in plain and self._moves_pointers(one)]
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            for one in steps:
+                self._step(one)
+
+    def __getitem__(self, pointer: str) -> frozenset[int]:
+        return self._of(pointer) or frozenset([ANYWHERE])
+
+    @staticmethod
+    def _moves_pointers(one: Instruction) -> bool:
+        if one.op in _FORWARDING:
+            return one.types[-1 if one.op == "select" else 0].startswith("ptr")
+        return one.op in ("copy", "inttoptr") or (one.op in ("load", "store") and one.type.startswith("ptr"))
+
+    def _of(self, value: str) -> frozenset[int]:
+        if value in self._values:
+            return self._values[value]
+        if value.startswith("inttoptr"):
+            return frozenset([ANYWHERE])
+        return frozenset(self._slots[symbol] for symbol in symbols_in(value))
+
+    def _grow(self, table: dict[_Key, frozenset[int]], key: _Key, slots: Iterable[int]) -> None:
+        old = table.get(key, frozenset())
+        if not old.issuperset(slots):
+            table[key], self._changed = old.union(slots), True
+
+    def _step(self, one: Instruction) -> None:
+        root, offset = self._plain.get(one.operands[0], ("", 0))
+        if one.op in _FORWARDING:
+            for value in one.operands[1:] if one.op == "select" else one.operands[:1]:
+                self._grow(self._values, one.result, self._of(value))
+        elif one.op == "inttoptr" or (one.op == "load" and (not root or root in self._clobbered)):
+            self._grow(self._values, one.result, [ANYWHERE])
+        elif one.op == "load":
+            self._grow(self._values, one.result, self._held[root].get(offset, ()))
+        elif root and one.op == "store":
+            self._grow(self._held[root], offset, self._of(one.operands[1]))
+        elif root:
+            source, start = self._plain.get(one.operands[1], ("", 0))
+            if (not source or source in self._clobbered) and root not in self._clobbered:
+                self._clobbered.add(root)
+                self._changed = True
+            for at, slots in list(self._held[source].items()):
+                if 0 <= at - start < (integer(one.operands[2]) or 0):
+                    self._grow(self._held[root], offset + at - start, slots)
+
+
+def unsigned_arithmetic_behind(
+    body: list[Instruction], values: Iterable[str], places: Mapping[str, Place]
+) -> list[Instruction]:
+    """The unsigned operations that `values` are computed from."""
+    definitions = {one.result: place for place, one in enumerate(body) if one.result}
+    stored = defaultdict(list)
+    for one in body:
+        if one.op == "store" and one.operands[0] in places:
+            stored[places[one.operands[0]]].append(one.operands[1])
+    pending, seen = list(values), set()
+    while pending:
+        place = definitions.get(pending.pop())
+        if place is not None and place not in seen:
+            seen.add(place)
+            one = body[place]
+            pending += stored[places.get(one.operands[0], ("", 0))] if one.op == "load" else one.operands
+    return [body[place] for place in sorted(seen) if body[place].op == "unsigned"]

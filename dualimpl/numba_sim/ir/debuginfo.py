@@ -1,0 +1,88 @@
+"""Source positions, variable names and types, read on demand from clang's debug metadata."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dualimpl.findings import Position
+from dualimpl.numba_sim.ir.instruction import Where
+from dualimpl.numba_sim.ir.module import unescape
+from dualimpl.numba_sim.ir.syntax import split_list
+from dualimpl.numba_sim.source_types import VOID, SourceType
+
+_NODE = re.compile(r"^(!\d+) = (?:distinct )?(.*)", re.MULTILINE)
+_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
+_NUMPY_KINDS = {"DW_ATE_float": "f", "DW_ATE_signed": "i", "DW_ATE_signed_char": "i", "DW_ATE_boolean": "b"}
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    name: str
+    type: SourceType
+    is_parameter: bool
+
+
+class DebugInfo:
+    def __init__(self, ir: str, source_line: Callable[[str, int], str]) -> None:
+        self._nodes = dict(_NODE.findall(ir, max(ir.find("\n!0 = "), 0)))
+        self._source_line = source_line
+        self._types: dict[str, SourceType] = {}
+
+    def items(self, name: str) -> list[str]:
+        """The entries of a list node, with strings decoded."""
+        entries = split_list(self._nodes[name][2:-1])
+        return [unescape(entry[1:]) if entry.startswith('!"') else entry for entry in entries]
+
+    def position(self, where: Where) -> Position:
+        node = self._fields(where[0])
+        line, scope = int(node.get("line", 0)), node
+        while "file" not in scope:
+            scope = self._fields(scope["scope"])
+        file = unescape(self._fields(scope["file"])["filename"])
+        caller = self.position(where[1]) if where[1] else None
+        return Position(file, line, int(node.get("column", 0)), self._source_line(file, line), caller)
+
+    def declaration(self, name: str) -> Declaration:
+        node = self._fields(name)
+        node = self._fields(node["var"]) if "var" in node else node
+        return Declaration(unescape(node.get("name", "")), self._type(node["type"]), "arg" in node)
+
+    def parameter_types(self, subprogram: str) -> list[SourceType]:
+        function_type = self._fields(self._fields(subprogram)["type"])
+        return [self._type(name) for name in self.items(function_type["types"])[1:]]
+
+    def _fields(self, name: str) -> dict[str, str]:
+        return dict(_FIELD.findall(self._nodes[name]))
+
+    def _type(self, name: str) -> SourceType:
+        if name not in self._types:
+            self._types[name] = VOID  # what a struct's pointer to itself sees
+            if name != "null":
+                self._types[name] = self._read_type(self._fields(name))
+        return self._types[name]
+
+    def _read_type(self, node: dict[str, str]) -> SourceType:
+        size, tag = int(node.get("size", 0)) // 8, node.get("tag", "")
+        if "encoding" in node:
+            code = _NUMPY_KINDS.get(node["encoding"], "u") + str(size)
+            return SourceType("scalar", size, code if size <= 8 else f"V{size}")
+        base = self._type(node.get("baseType", "null"))
+        if tag == "DW_TAG_pointer_type":
+            return SourceType("pointer", 8, "u8", base)
+        if tag in ("DW_TAG_structure_type", "DW_TAG_union_type") and "elements" in node:
+            members = [self._fields(member) for member in self.items(node["elements"])]
+            fields = [
+                (unescape(m.get("name", "")), int(m.get("offset", 0)) // 8, self._type(m["baseType"]))
+                for m in members
+                if m.get("tag") == "DW_TAG_member"
+            ]
+            return SourceType("struct", size, fields=tuple(fields))
+        if tag == "DW_TAG_array_type":
+            counts = [
+                max(int(self._fields(axis).get("count", 0)), 0) for axis in self.items(node["elements"])
+            ]
+            if "DIFlagVector" in node.get("flags", ""):
+                return SourceType("vector", size, element=base, count=counts[0])
+            for count in reversed(counts):
+                base = SourceType("array", count * base.size, element=base, count=count)
+        return base

@@ -1,0 +1,117 @@
+"""An IR module as functions, variables and struct types.
+
+Everything that lets an optimiser assume a kernel is right (`inbounds`, `noundef`, `undef`) is dropped
+on reading, since the kernel may well be wrong. Functions are read only when asked for.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dualimpl.numba_sim.ir.instruction import Instruction, parse_instruction, split_parameter
+from dualimpl.numba_sim.ir.syntax import split_list, split_type
+
+_NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_SYMBOL = re.compile(rf'c"[^"]*"|@{_NAME}|%"?(?:struct|union)\.[-\w.$\\]*"?')
+_FUNCTION = re.compile(rf"^define [^@]*(@{_NAME})\(.*?^}}", re.MULTILINE | re.DOTALL)
+_VARIABLE = re.compile(
+    rf"^(@{_NAME}) = ([\w ]*?)(?:addrspace\((\d)\) )?(?:global|constant) (.*)", re.MULTILINE
+)
+_STRUCT = re.compile(rf"^(%{_NAME}) = type (.*)", re.MULTILINE)
+_ATTRIBUTE = re.compile(
+    r" (?:noundef|signext|zeroext|noalias|nonnull|dead_on_unwind|dead_on_return|writable|readonly|readnone"
+    r"|writeonly|returned|immarg|nofree|spir_func|spir_kernel|fastcc|tail|notail|musttail|inbounds|nusw|nuw|nneg"
+    r"|disjoint|exact|samesign|volatile|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
+    r"|(?:captures|range|nofpclass|dereferenceable\w*|sret|initializes)\((?:[^()]|\([^()]*\))*\))(?= )"
+)
+_UNDEFINED = re.compile(r"(?<= )(?:undef|poison)\b")
+_DECLARE = re.compile(r"#dbg_declare\(ptr (%[\w.]+), (!\d+), .*, (!\d+)\)")
+
+
+class FunctionParameter(NamedTuple):
+    type: str
+    name: str
+    copied: str  # the struct type, if it is passed by value behind this pointer
+    align: int
+
+
+@dataclass(slots=True)
+class Function:
+    """`body` is one flat list, with "label" and "declare" as instructions of their own."""
+
+    parameters: list[FunctionParameter]
+    body: list[Instruction]
+    location: str
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A variable that lives outside any function's frame: `__constant`, `__local` or `__global`."""
+
+    space: int
+    type: str
+    initializer: str  # empty if it is only declared
+    debug_entry: str
+
+
+class Module:
+    """Whatever a module defines is renamed to start with `prefix`, so that modules can be merged."""
+
+    def __init__(self, text: str, prefix: str) -> None:
+        self.functions = {match[1]: match[0] for match in _FUNCTION.finditer(text)}
+        variables, structs = _VARIABLE.findall(text), _STRUCT.findall(text)
+        defined = [*self.functions, *(variable[0] for variable in variables), *(name for name, _ in structs)]
+        self.names = {name: f"{name[0]}{prefix}.{number}" for number, name in enumerate(defined)}
+        self._sources = {self.names[name]: source for name, source in self.functions.items()}
+        self.structs = {self.names[name]: self._renamed(body) for name, body in structs}
+        self.variables: dict[str, Variable] = {}
+        for name, linkage, space, rest in variables:
+            definition, *attachments = split_list(self._renamed(rest))
+            type_, initializer = split_type(definition)
+            entry = next((part[5:] for part in attachments if part.startswith("!dbg ")), "")
+            initializer = "" if "external" in linkage else initializer
+            self.variables[self.names[name]] = Variable(int(space or 0), type_, initializer, entry)
+
+    def defines(self, name: str) -> bool:
+        return name in self._sources
+
+    def function(self, name: str) -> Function:
+        """A fresh copy of a function, by its new name."""
+        text = _UNDEFINED.sub("zeroinitializer", _ATTRIBUTE.sub("", self._renamed(self._sources[name])))
+        header, *lines = re.sub(r"\n +(?=i\d+ \S+, label|\])", " ", text).split("\n")[:-1]
+        listed, trailer = split_type(header[header.index(name) + len(name) :])
+        parameters = []
+        for parameter in split_list(listed[1:-1]):
+            type_, value, align = split_parameter(parameter)
+            copied = re.search(r"byval\((.*?)\)", parameter)
+            parameters.append(FunctionParameter(type_, value, copied[1] if copied else "", align))
+        location = subprogram[1] if (subprogram := re.search(r"!dbg (!\d+)", trailer)) else ""
+        unnamed = sum(parameter.name[1:].isdigit() for parameter in parameters)
+        body = [Instruction("label", f"%{unnamed}")] if lines[0][0] == " " else []
+        for line in filter(None, lines):
+            if line[0] != " ":
+                body.append(Instruction("label", "%" + line.partition(":")[0]))
+            elif declare := _DECLARE.search(line):
+                address, entry, at = declare.groups()
+                body.append(Instruction("declare", "", "", ["ptr"], [address], entry, (), (at, None)))
+            elif "#dbg_" not in line:
+                body.append(parse_instruction(line.lstrip(), location))
+        return Function(parameters, body, location)
+
+    def _renamed(self, text: str) -> str:
+        return _SYMBOL.sub(lambda symbol: self.names.get(symbol[0], symbol[0]), text)
+
+
+def symbols_in(text: str) -> list[str]:
+    """The functions and variables that an operand or an initializer names."""
+    return [symbol for symbol in _SYMBOL.findall(text) if symbol[0] == "@"] if "@" in text else []
+
+
+def replace_symbols(text: str, replacements: dict[str, str]) -> str:
+    return _SYMBOL.sub(lambda symbol: replacements.get(symbol[0], symbol[0]), text)
+
+
+def unescape(text: str) -> str:
+    """The text of a quoted IR string or name."""
+    raw = re.sub(rb"\\(\\|..)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode())
+    return raw.decode(errors="surrogateescape").removeprefix('"').removesuffix('"')

@@ -1,0 +1,146 @@
+"""Compiles IR for the host and loads it, beside the numba runtime."""
+
+import ctypes
+import itertools
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from dualimpl.cache import cached
+from dualimpl.errors import BuildError
+from dualimpl.numba_sim import builtins
+
+_RUNTIME_EXPORTS = ("check_access", "report_fault", "log_event", "refuel", "run_groups", "census")
+_SUPPORT_EXPORTS = re.findall(r"^define \S+ @(\w+)", builtins.SUPPORT_IR, re.MULTILINE)
+
+_lock = RLock()
+_library_numbers = itertools.count()
+
+
+def word_function(address: int, arguments: int) -> Any:
+    """A native function on 64-bit words. Calling it releases the GIL."""
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arguments)(address)
+
+
+class Library:
+    """Loaded machine code. It is unloaded once nothing refers to it."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: dict[str, int]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code)
+        for name in exports:
+            builder.export_symbol(name)
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        self._loaded = builder.link(_engine(), f"library{next(_library_numbers)}")
+
+    def __getitem__(self, name: str) -> int:
+        return int(self._loaded[name])
+
+
+class Runtime:
+    def __init__(self) -> None:
+        here = Path(__file__).parent
+        sources = [path.read_text("utf-8") for path in [here / "abi.py", *sorted(here.glob("runtime/*.py"))]]
+        key = repr((sources, builtins.SUPPORT_IR, llvmlite.__version__, _host()))
+        exports = [*_RUNTIME_EXPORTS, *_SUPPORT_EXPORTS]
+        self._library = Library(
+            cached("runtime", key, _compile_runtime), exports, {**builtins.host_functions()}
+        )
+        self.symbols = {**builtins.host_functions(), **{name: self._library[name] for name in exports}}
+        self.run_groups = word_function(self._library["run_groups"], 1)
+        self.census = word_function(self._library["census"], 4)
+
+
+@cache
+def _runtime() -> Runtime:
+    return Runtime()
+
+
+def runtime() -> Runtime:
+    with _lock:
+        return _runtime()
+
+
+def load_kernel(ir: str, exports: Iterable[str], *, optimised: bool) -> Library:
+    with _lock:
+        symbols = _runtime().symbols
+        try:
+            with llvm.create_context() as context, _parse(ir, context) as module:
+                _lower(module, optimised)
+                code = _machine(2 if optimised else 0).emit_object(module)
+            return Library(code, exports, {name: symbols[name] for name in symbols if name.encode() in code})
+        except RuntimeError as error:
+            raise BuildError(f"the simulator cannot compile this kernel: {error}") from error
+
+
+def _lower(module: llvm.ModuleRef, optimised: bool) -> None:
+    with llvm.create_new_module_pass_manager() as first, _passes(0) as builder:
+        first.add_sroa_pass()
+        first.add_lower_atomic_pass()  # a kernel with atomics on shared memory runs on one thread
+        first.run(module, builder)
+    # Level 0 splits coroutines. Optimising sooner would merge loads across barriers, and swell each frame.
+    for level in (0, 2) if optimised else (0,):
+        _optimise(module, level)
+
+
+def _optimise(module: llvm.ModuleRef, level: int) -> None:
+    with _passes(level) as builder, builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+
+
+def _passes(level: int) -> Any:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    # Every access has a branch to the runtime, so these cost build time and gain nothing.
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    return llvm.create_pass_builder(_machine(level), tuning)
+
+
+def _parse(ir: str, context: Any = None) -> llvm.ModuleRef:
+    machine = _machine(0)
+    module = llvm.parse_assembly(f'target datalayout = "{machine.target_data}"\n{ir}', context)
+    module.triple = machine.triple
+    module.verify()
+    return module
+
+
+def _compile_runtime() -> bytes:
+    from dualimpl.numba_sim.runtime.exports import compile_exports
+
+    module = _parse(re.sub(r"target triple.*", "", builtins.SUPPORT_IR))
+    for name, (ir, symbol) in compile_exports(_RUNTIME_EXPORTS).items():
+        part = llvm.parse_assembly(ir)
+        for value in [*part.functions, *part.global_variables]:
+            if value.name == symbol:
+                value.name = name
+            elif not value.is_declaration:
+                value.linkage = "internal"
+        module.link_in(part)
+    _optimise(module, 2)
+    return bytes(_machine(2).emit_object(module))
+
+
+@cache
+def _host() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+@cache
+def _machine(level: int) -> llvm.TargetMachine:
+    cpu, features = _host()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu, features, level, jit=True
+    )
+
+
+@cache
+def _engine() -> Any:
+    _host()
+    return llvm.create_lljit_compiler(suppress_errors=True)
