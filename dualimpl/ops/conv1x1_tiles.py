@@ -10,20 +10,22 @@ from dualimpl.ops.plan import Hardware, ceil_div
 class MmaTile:
     """The sizes that conv1x1_mma.cl describes."""
 
-    rows: int
-    columns: int
+    pixels: int
+    filters: int
     depth: int
-    warp_rows: int
-    warp_columns: int
+    team_pixels: int
     stages: int
     slices: int = 1
 
     @property
     def group_size(self) -> int:
-        return 32 * (self.rows // self.warp_rows) * (self.columns // self.warp_columns) * self.slices
+        return 128 * self.pixels // self.team_pixels * self.slices
+
+    def extents(self, nchw: bool) -> tuple[int, int]:
+        return (self.filters, self.pixels) if nchw else (self.pixels, self.filters)
 
     def local_bytes(self, itemsize: int) -> int:
-        return self.stages * (self.rows + self.columns) * self.depth * itemsize
+        return self.stages * (self.pixels + self.filters * itemsize // 2) * self.depth * itemsize
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +41,15 @@ class PlainTile:
     def group_size(self) -> int:
         return (self.rows // self.item_rows) * (self.columns // self.item_columns)
 
+    def extents(self, nchw: bool) -> tuple[int, int]:
+        return self.rows, self.columns
+
     def local_bytes(self, itemsize: int) -> int:
         return (self.rows + self.columns + 8) * 16 * 4
 
 
 def mma_tiles(product: Product) -> list[MmaTile]:
-    return [MmaTile(64, 64, 64 // product.x.dtype.itemsize, 32, 32, 3)]
+    return [MmaTile(128, 64, 64 // product.x.dtype.itemsize, 64, 3)]
 
 
 PLAIN_TILES = [PlainTile(64, 64, 8, 4)]
@@ -57,4 +62,4 @@ def fastest(tiles, product: Product, hardware: Hardware):
         for tile in tiles
         if tile.group_size <= hardware.work_group_size and tile.local_bytes(itemsize) <= hardware.local_bytes
     ]
-    return min(fitting, key=lambda tile: ceil_div(product.rows, tile.rows), default=None)
+    return min(fitting, key=lambda tile: ceil_div(product.rows, tile.extents(product.nchw)[0]), default=None)

@@ -60,9 +60,10 @@ def choose(product: Product, hardware: Hardware) -> Choice:
     if hardware.target == "nvidia" and (dtype == np.float16 or splits):
         if mma := tiles.fastest(tiles.mma_tiles(product), product, hardware):
             widths = {"X_BYTES": product.x_bytes, "WEIGHTS_BYTES": product.weights_bytes}
-            return _tile_choice("conv1x1_mma", mma, widths)
+            widths = {name: width if width == 16 else dtype.itemsize for name, width in widths.items()}
+            return _tile_choice("conv1x1_mma", mma, product.nchw, widths)
     if hardware.target != "cpu" and (plain := tiles.fastest(tiles.PLAIN_TILES, product, hardware)):
-        return _tile_choice("conv1x1_tiled", plain, {})
+        return _tile_choice("conv1x1_tiled", plain, product.nchw, {})
     return _panel_choice(product, hardware)
 
 
@@ -76,9 +77,9 @@ def launch(planner: Planner, product: Product, choice: Choice, pointers: tuple[P
     )
 
 
-def _tile_choice(kernel: str, tile: tiles.MmaTile | tiles.PlainTile, widths: Mapping[str, int]) -> Choice:
+def _tile_choice(kernel: str, tile: tiles.MmaTile | tiles.PlainTile, nchw: bool, widths: Mapping[str, int]) -> Choice:
     sizes = {name.upper(): size for name, size in asdict(tile).items()}
-    return Choice(kernel, {**sizes, **widths}, tile.group_size, tile.rows, tile.columns)
+    return Choice(kernel, {**sizes, **widths}, tile.group_size, *tile.extents(nchw))
 
 
 def _panel_choice(product: Product, hardware: Hardware) -> Choice:

@@ -17,14 +17,14 @@ INLINE numbers add_saturating(numbers a, numbers b) {
     return SUM_MAX == INT_MAX ? add_sat(a, b) : clamp(a + b, -SUM_MAX - 1, SUM_MAX);
 }
 
-INLINE numbers accumulate(numbers sums, int row, numbers columns, int position, bool may_saturate) {
+INLINE numbers accumulate(numbers sums, int row, numbers columns, int position, bool clamps) {
     numbers terms = (row * columns + (1 << (position - 1))) >> position;
-    return may_saturate ? add_saturating(sums, terms) : sums + terms;
+    return clamps ? add_saturating(sums, terms) : sums + terms;
 }
 #else
 typedef WIDE(float) numbers;
 
-INLINE numbers accumulate(numbers sums, float row, numbers columns, int position, bool may_saturate) {
+INLINE numbers accumulate(numbers sums, float row, numbers columns, int position, bool clamps) {
     return sums + row * columns;  // contracted where the device has a fused multiply-add
 }
 #endif

@@ -1,21 +1,12 @@
-// How conv1x1_mma.cl brings one step's rows and columns into local memory.
+// How conv1x1_mma.cl brings one step's pixels and weights into local memory. What lies past the end reads as zero.
 //
-// Work-items take neighbouring units of a line, and go down the lines in passes. Units of 4 bytes or more are
-// copied asynchronously. Lone halves are fetched into registers, and land once the current step is multiplied.
+// Work-items take neighbouring units of a line in global memory, and go down the lines in passes. Wide units are
+// copied asynchronously, several steps ahead. Narrow ones are fetched into registers one step ahead, and land later.
 
-#define ROW_UNIT (COLUMNS_ARE_PIXELS ? WEIGHTS_BYTES : X_BYTES)
-#define COLUMN_UNIT (COLUMNS_ARE_PIXELS ? X_BYTES : WEIGHTS_BYTES)
 #define PASSES(extent, unit) (((extent) * DEPTH_BYTES / (unit) + GROUP_SIZE - 1) / GROUP_SIZE)
+#define MOST_PASSES LARGER(PASSES(PIXELS, X_BYTES), PASSES(FILTERS, WEIGHTS_BYTES))
 // A literal bound lets a compiler unroll the loop before it has inlined the function.
-#define EACH_PASS(share)                                                                                       \
-    UNROLL for (int pass = 0; pass < LARGER(PASSES(ROWS, ROW_UNIT), PASSES(COLUMNS, COLUMN_UNIT)); pass++)     \
-        if (pass < share.passes)
-
-typedef struct {
-    Operand rows, columns;
-    int row_offsets[PASSES(ROWS, ROW_UNIT)], column_offsets[PASSES(COLUMNS, COLUMN_UNIT)];
-    ushort held_rows[PASSES(ROWS, ROW_UNIT)], held_columns[PASSES(COLUMNS, COLUMN_UNIT)];
-} Copier;
+#define EACH_PASS(share) UNROLL for (int pass = 0; pass < MOST_PASSES; pass++) if (pass < share.passes)
 
 // The part of a tile that one work-item copies: `unit` bytes at `byte` of every `spacing`-th line from `line` on.
 typedef struct {
@@ -23,15 +14,28 @@ typedef struct {
     bool pixel_lines;
 } Share;
 
+// A work-item's hold on one input.
+typedef struct {
+    __global const element *first;
+    long channel_stride;
+    int remaining;  // pixels or filters, from its first on
+    int offsets[MOST_PASSES];
+    uint held[MOST_PASSES];
+} Source;
+
+typedef struct {
+    Source x, weights;
+} Copier;
+
 INLINE Share share_of(int extent, int unit, bool pixel_lines) {
     uint line_bytes = pixel_lines ? extent * ELEMENT_BYTES : DEPTH_BYTES, across = line_bytes / unit;
     uint id = get_local_id(0);
-    return (Share){pixel_lines ? DEPTH : extent, line_bytes,        unit,       PASSES(extent, unit),
-                   GROUP_SIZE / across,          id / across, id % across * unit, pixel_lines};
+    return (Share){pixel_lines ? DEPTH : extent, line_bytes, unit, PASSES(extent, unit),
+                   GROUP_SIZE / across, id / across, id % across * unit, pixel_lines};
 }
 
-INLINE Share row_share(void) { return share_of(ROWS, ROW_UNIT, false); }
-INLINE Share column_share(void) { return share_of(COLUMNS, COLUMN_UNIT, COLUMNS_ARE_PIXELS); }
+INLINE Share x_share(void) { return share_of(PIXELS, X_BYTES, COLUMNS_ARE_PIXELS); }
+INLINE Share weights_share(void) { return share_of(FILTERS, WEIGHTS_BYTES, false); }
 
 INLINE bool takes_part(Share share, int pass) {
     return (pass + 1) * share.spacing <= share.lines || share.line + pass * share.spacing < share.lines;
@@ -42,71 +46,112 @@ INLINE int share_offset(Share share, int pass) {
 }
 
 INLINE void start_copier(Copier *copier, __global const element *x, __global const element *weights, Shape shape,
-                         int2 origin) {
-    Share rows = row_share(), columns = column_share();
-    copier->rows = row_operand(x, weights, shape);
-    copier->columns = column_operand(x, weights, shape);
-    EACH_PASS(rows)
-        copier->row_offsets[pass] = row_offset(shape, origin.x + rows.line + pass * rows.spacing);
-    if (COLUMNS_ARE_PIXELS) {
-        int pixel = min(origin.y + columns.byte / ELEMENT_BYTES, shape.pixels - X_BYTES / ELEMENT_BYTES);
-        copier->columns.first += pixel_offset(shape, pixel);
-    } else {
-        EACH_PASS(columns)
-            copier->column_offsets[pass] = filter_offset(shape, origin.y + columns.line + pass * columns.spacing);
-    }
+                         int pixel, int filter) {
+    Share of_x = x_share(), of_weights = weights_share();
+    pixel += COLUMNS_ARE_PIXELS ? of_x.byte / ELEMENT_BYTES : of_x.line;
+    copier->x.first = x + shape.x_start + (COLUMNS_ARE_PIXELS ? pixel_offset(shape, pixel) : 0);
+    copier->x.channel_stride = shape.x_channel;
+    copier->x.remaining = shape.pixels - pixel;
+    if (!COLUMNS_ARE_PIXELS) EACH_PASS(of_x) copier->x.offsets[pass] = pixel_offset(shape, pixel + pass * of_x.spacing);
+
+    filter += of_weights.line;
+    copier->weights.first = weights + shape.weights_start;
+    copier->weights.channel_stride = shape.weights_channel;
+    copier->weights.remaining = shape.filters - filter;
+    EACH_PASS(of_weights) copier->weights.offsets[pass] = filter_offset(shape, filter + pass * of_weights.spacing);
 }
 
-// Channels past the end read as zero.
-INLINE void fetch_channel_lines(Share share, __local uchar *tile, Operand operand, const int *offsets, ushort *held,
-                                int channel, int channels) {
+INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels, bool reused) {
     channel += share.byte / ELEMENT_BYTES;
-    __global const element *from = operand.first + channel * (share.unit > ELEMENT_BYTES ? 1 : operand.channel_stride);
+    __global const element *first = source->first + channel * (share.unit > ELEMENT_BYTES ? 1 : source->channel_stride);
     EACH_PASS(share) {
-        if (share.unit == 2) held[pass] = channel < channels ? *advanced(from, offsets[pass]) : 0;
+        __global const element *from = advanced(first, source->offsets[pass]);
+        if (!IS_ASYNC(share.unit)) source->held[pass] = load_inside(from, channel < channels);
         else if (takes_part(share, pass))
-            copy_async(tile + share_offset(share, pass), advanced(from, offsets[pass]), share.unit, channel < channels);
+            copy_async(tile + share_offset(share, pass), from, share.unit,
+                       channel < channels && pass * share.spacing < source->remaining, reused);
     }
 }
 
-INLINE void fetch_pixel_lines(Share share, __local uchar *tile, Operand operand, ushort *held, int channel, int channels) {
-    // A work-item that gathers takes neighbouring channels, to land them as one piece of a column's line.
-    int spacing = GATHERS ? 1 : share.spacing;
-    channel += GATHERS ? share.line * share.passes : share.line;
-    __global const element *from = operand.first + channel * operand.channel_stride;
+#ifndef X_REUSED
+#define X_REUSED false
+#endif
+
+INLINE void read_pixel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels) {
+    // A work-item that fetches takes neighbouring channels, to land them as pieces of one pixel's line.
+    int spacing = PIXEL_LINES ? share.spacing : 1;
+    channel += PIXEL_LINES ? share.line : share.line * share.passes;
+    int remaining = source->remaining > 0 ? channels - channel : 0;
+    __global const element *from = source->first + channel * source->channel_stride;
+#ifdef PREFETCH
+    int later = PREFETCH * DEPTH + own_lane() % share.passes;
+    if (!PIXEL_LINES && later < remaining) prefetch_line(from + later * source->channel_stride);
+#endif
     EACH_PASS(share) {
-        bool inside = pass * spacing < channels - channel;
-        if (GATHERS) held[pass] = inside ? *from : 0;
-        else if (takes_part(share, pass)) copy_async(tile + share_offset(share, pass), from, share.unit, inside);
-        from += spacing * operand.channel_stride;
+        if (!PIXEL_LINES) source->held[pass] = load_inside(from, pass < remaining);
+        else copy_async(tile + share_offset(share, pass), from, share.unit, pass * spacing < remaining, X_REUSED);
+        from += spacing * source->channel_stride;
     }
 }
 
-INLINE void fetch_step(Copier *copier, __local uchar *stage, Shape shape, int channel) {
-    __local uchar *column_tile = stage + ROWS * DEPTH_BYTES;
-    if (COLUMNS_ARE_PIXELS)
-        fetch_pixel_lines(column_share(), column_tile, copier->columns, copier->held_columns, channel, shape.channels);
-    else
-        fetch_channel_lines(column_share(), column_tile, copier->columns, copier->column_offsets, copier->held_columns,
-                            channel, shape.channels);
-    fetch_channel_lines(row_share(), stage, copier->rows, copier->row_offsets, copier->held_rows, channel, shape.channels);
+// Starts to read the inputs that are, or are not, copied asynchronously.
+INLINE void read_step(Copier *copier, __local uchar *stage, Shape shape, int channel, bool async) {
+    if (IS_ASYNC(X_BYTES) == async) {
+        __local uchar *tile = stage + WEIGHT_TILES_BYTES;
+        if (COLUMNS_ARE_PIXELS) read_pixel_lines(&copier->x, x_share(), tile, channel, shape.channels);
+        else read_channel_lines(&copier->x, x_share(), tile, channel, shape.channels, X_REUSED);
+    }
+    if (IS_ASYNC(WEIGHTS_BYTES) == async)
+        read_channel_lines(&copier->weights, weights_share(), stage, channel, shape.channels, true);
 }
 
-INLINE void land_channel_lines(Share share, __local uchar *tile, const ushort *held) {
-    EACH_PASS(share) *(__local ushort *)(tile + share_offset(share, pass)) = held[pass];
+INLINE void copy_step(Copier *copier, __local uchar *stage, Shape shape, int channel) {
+    if (channel < shape.channels) read_step(copier, stage, shape, channel, true);
+    commit_copies();
 }
 
-INLINE void land_gathered(Share share, __local uchar *tile, const ushort *held) {
-    UNROLL for (int pass = 0; pass + 8 <= PASSES(COLUMNS, COLUMN_UNIT); pass += 8) {
-#define PAIR(n) upsample(held[pass + n + 1], held[pass + n])
-        int offset = tile_offset(DEPTH_BYTES, false, share.byte / 2, 0, (share.line * share.passes + pass) * 2);
-        *(__local uint4 *)(tile + offset) = (uint4)(PAIR(0), PAIR(2), PAIR(4), PAIR(6));
+INLINE void fetch_step(Copier *copier, Shape shape, int channel) { read_step(copier, 0, shape, channel, false); }
+
+INLINE void land_element(__local uchar *at, uint bits) {
+    if (ELEMENT_BYTES == 2) *(__local ushort *)at = bits;
+    else *(__local uint *)at = bits;
+}
+
+INLINE void land_x(const uint *held, Share share, __local uchar *tile) {
+    EACH_PASS(share) {
+        if (!COLUMNS_ARE_PIXELS) {
+            land_element(tile + share_offset(share, pass), held[pass]);
+        } else if (pass * ELEMENT_BYTES % 16 == 0) {
+            int byte = (share.line * share.passes + pass) * ELEMENT_BYTES;
+#define PIECE(n) (ELEMENT_BYTES == 2 ? join_halves(held[pass + 2 * n], held[pass + 2 * n + 1]) : held[pass + n])
+            *(__local uint4 *)(tile + tile_offset(DEPTH_BYTES, false, share.byte / ELEMENT_BYTES, 0, byte)) =
+                (uint4)(PIECE(0), PIECE(1), PIECE(2), PIECE(3));
+        }
     }
 }
 
+// In float32 a work-item splits the weights that it copied itself, which takes no barrier.
+INLINE void land_weights(const uint *held, Share share, __local uchar *tile) {
+    EACH_PASS(share) if (takes_part(share, pass)) {
+        __local uchar *at = tile + share_offset(share, pass);
+#ifdef F16
+        if (!IS_ASYNC(share.unit)) land_element(at, held[pass]);
+#elif WEIGHTS_BYTES == 16
+        Split parts = split(*(__local uint4 *)at);
+        *(__local uint4 *)at = parts.high;
+        *(__local uint4 *)(at + WEIGHT_TILE_BYTES) = parts.low;
+#else
+        Split parts = split((uint4)(IS_ASYNC(share.unit) ? *(__local uint *)at : held[pass]));
+        land_element(at, parts.high.x);
+        land_element(at + WEIGHT_TILE_BYTES, parts.low.x);
+#endif
+    }
+}
+
+// Completes this work-item's part of a stage.
 INLINE void land_step(const Copier *copier, __local uchar *stage) {
-    __local uchar *column_tile = stage + ROWS * DEPTH_BYTES;
-    if (GATHERS) land_gathered(column_share(), column_tile, copier->held_columns);
-    else if (COLUMN_UNIT == 2) land_channel_lines(column_share(), column_tile, copier->held_columns);
-    if (ROW_UNIT == 2) land_channel_lines(row_share(), stage, copier->held_rows);
+    await_copies();
+    land_weights(copier->weights.held, weights_share(), stage);
+    if (!IS_ASYNC(X_BYTES)) land_x(copier->x.held, x_share(), stage + WEIGHT_TILES_BYTES);
+    publish_weights();
 }

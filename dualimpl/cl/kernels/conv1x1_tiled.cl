@@ -10,6 +10,7 @@
 #include "conv1x1_arithmetic.h"
 
 #define DEPTH 16
+#define RUN 8  // channels added by one unrolled stretch of code
 #define ITEMS_DOWN (ROWS / ITEM_ROWS)
 #define ITEMS_ACROSS (COLUMNS / ITEM_COLUMNS)
 #define GROUP_SIZE (ITEMS_DOWN * ITEMS_ACROSS)
@@ -17,6 +18,7 @@
 #define COLUMN_PASSES (COLUMNS * DEPTH / GROUP_SIZE)
 #define QUADS (ITEM_COLUMNS / 4)
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("nounroll")
 #define EACH_SUM(i, j) UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < QUADS; j++)
 
 typedef numbers Sums[ITEM_ROWS][QUADS];
@@ -33,47 +35,51 @@ INLINE int2 copied(int pass, bool along_lines, uint lines) {
                        : (int2)(id / DEPTH + pass * (GROUP_SIZE / DEPTH), id % DEPTH);
 }
 
-INLINE void add_channel(Sums sums, __local const Tiles *tiles, int2 item, int channel, int position, bool may_saturate) {
+INLINE void add_channel(Sums sums, __local const Tiles *tiles, int2 item, int channel, int position, bool clamps) {
     numbers columns[QUADS];
     UNROLL for (int j = 0; j < QUADS; j++) columns[j] = tiles->columns[channel][item.y + j * ITEMS_ACROSS];
     UNROLL for (int i = 0; i < ITEM_ROWS; i += 4) {
         numbers quad = tiles->rows[channel][item.x + i / 4 * ITEMS_DOWN];
         number rows[4] = {quad.x, quad.y, quad.z, quad.w};
         UNROLL for (int n = 0; n < 4; n++) UNROLL for (int j = 0; j < QUADS; j++)
-            sums[i + n][j] = accumulate(sums[i + n][j], rows[n], columns[j], position, may_saturate);
+            sums[i + n][j] = accumulate(sums[i + n][j], rows[n], columns[j], position, clamps);
     }
 }
 
-INLINE void add_step(Sums sums, __local const Tiles *tiles, int2 item, int position) {
+// Clamping costs more than the product, and is needless while every sum is far from its limits.
+INLINE bool may_saturate(Sums sums, int position) {
 #ifdef FIXED_POINT
-    // Clamping costs more than the product, and is needless while every sum is far from its limits.
-    _Pragma("nounroll") for (int first = 0; first < DEPTH; first += 8) {
-        int4 least = 0, most = 0;
-        EACH_SUM(i, j) least = min(least, sums[i][j]), most = max(most, sums[i][j]);
-        long room = SUM_MAX - 8L * largest_term(position);
-        if (max(max(most.x, most.y), max(most.z, most.w)) <= room && min(min(least.x, least.y), min(least.z, least.w)) >= -room)
-            UNROLL for (int n = 0; n < 8; n++) add_channel(sums, tiles, item, first + n, position, false);
-        else
-            _Pragma("nounroll") for (int n = 0; n < 8; n++) add_channel(sums, tiles, item, first + n, position, true);
-    }
+    int4 least = 0, most = 0;
+    EACH_SUM(i, j) least = min(least, sums[i][j]), most = max(most, sums[i][j]);
+    long room = SUM_MAX - (long)RUN * largest_term(position);
+    return max(max(most.x, most.y), max(most.z, most.w)) > room || min(min(least.x, least.y), min(least.z, least.w)) < -room;
 #else
-    UNROLL for (int channel = 0; channel < DEPTH; channel++) add_channel(sums, tiles, item, channel, position, false);
+    return false;
 #endif
+}
+
+INLINE void add_step(Sums sums, __local const Tiles *tiles, int2 item, int depth, int position) {
+    ROLLED for (int first = 0; first < depth; first += RUN) {
+        if (first + RUN <= depth && !may_saturate(sums, position))
+            UNROLL for (int n = 0; n < RUN; n++) add_channel(sums, tiles, item, first + n, position, false);
+        else
+            ROLLED for (int channel = first; channel < min(first + RUN, depth); channel++)
+                add_channel(sums, tiles, item, channel, position, true);
+    }
 }
 
 INLINE void store_sums(__global const element *bias, __global element *out, Shape shape, Sums sums, int2 first) {
     UNROLL for (int j = 0; j < QUADS; j++) {
         int column = first.y + j * ITEMS_ACROSS * 4, remaining = column_count(shape) - column;
-        if (remaining <= 0) return;
         int offsets[4];
         number biases[4];
         UNROLL for (int n = 0; n < 4; n++) {
-            offsets[n] = out_column_offset(shape, column + min(n, remaining - 1));
+            offsets[n] = out_column_offset(shape, min(column + n, column_count(shape) - 1));
             biases[n] = load_bias(bias, shape, column + n);
         }
         UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
             int row = first.x + i / 4 * ITEMS_DOWN * 4 + i % 4;
-            if (row >= row_count(shape)) continue;
+            if (row >= row_count(shape) || remaining <= 0) continue;
             elements result = finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)load_bias(bias, shape, row)
                                                                     : (numbers)(biases[0], biases[1], biases[2], biases[3]));
             __global element *to = out + shape.out_start + row * out_row_stride(shape);
@@ -103,20 +109,18 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_ti
 
     Sums sums;
     EACH_SUM(i, j) sums[i][j] = 0;
-    for (int channel = 0; channel < shape.channels + DEPTH; channel += DEPTH) {
-        // Channels past the end read as zero, which leaves every sum as it is.
+    for (int channel = 0;; channel += DEPTH) {
+        // Channels past the end stand for the last one, and are not summed.
         element held_rows[ROW_PASSES], held_columns[COLUMN_PASSES];
-        UNROLL for (int pass = 0; pass < ROW_PASSES; pass++) {
-            int at = channel + copied(pass, false, ROWS).y;
-            held_rows[pass] = at < shape.channels ? (rows.first + at * rows.channel_stride)[row_offsets[pass]] : 0;
+#define READ(operand, at, offset) (operand.first + min(channel + at.y, shape.channels - 1) * operand.channel_stride)[offset]
+        if (channel < shape.channels) {
+            UNROLL for (int pass = 0; pass < ROW_PASSES; pass++)
+                held_rows[pass] = READ(rows, copied(pass, false, ROWS), row_offsets[pass]);
+            UNROLL for (int pass = 0; pass < COLUMN_PASSES; pass++)
+                held_columns[pass] = READ(columns, copied(pass, COLUMNS_ARE_PIXELS, COLUMNS), column_offsets[pass]);
         }
-        __global const element *from = columns.first + (channel + copied(0, COLUMNS_ARE_PIXELS, COLUMNS).y) * columns.channel_stride;
-        UNROLL for (int pass = 0; pass < COLUMN_PASSES; pass++) {
-            int at = channel + copied(pass, COLUMNS_ARE_PIXELS, COLUMNS).y;
-            held_columns[pass] = at < shape.channels ? from[column_offsets[pass]] : 0;
-            if (COLUMNS_ARE_PIXELS) from += GROUP_SIZE / COLUMNS * columns.channel_stride;
-        }
-        if (channel) add_step(sums, &tiles, item, shape.position);
+        if (channel) add_step(sums, &tiles, item, min(DEPTH, shape.channels + DEPTH - channel), shape.position);
+        if (channel >= shape.channels) break;
         barrier(CLK_LOCAL_MEM_FENCE);
         UNROLL for (int pass = 0; pass < ROW_PASSES; pass++) {
             int2 at = copied(pass, false, ROWS);
