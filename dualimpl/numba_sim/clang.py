@@ -19,7 +19,6 @@ _COMMAND = (
     *("-fdeclare-opencl-builtins", "-fgnu89-inline", "-fgnu-keywords", "-include", str(PRELUDE)),
     *("-emit-llvm", "-discard-value-names", "-disable-free", "-ferror-limit", "10", "-o", "-"),
 )
-_BUILD_BYTES = 1 << 31
 _MESSAGE_LINES = 100
 _MESSAGE_COLUMNS = 500
 
@@ -43,7 +42,7 @@ def emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str
         finally:
             process.kill()
     if process.returncode:
-        raise BuildError(_failure(subject, process.returncode, log.decode(errors="replace")))
+        raise BuildError(_failure(subject, process.returncode, log.decode(errors="replace"), limits))
     # No host has SPIR-V's event type, and an event is only ever passed along.
     return ir.decode(errors="replace").replace('target("spirv.Event")', "ptr")
 
@@ -55,16 +54,16 @@ def _confine(pid: int, limits: Limits) -> None:
 
         with suppress(ProcessLookupError, PermissionError, ValueError):  # finished, or already tighter
             resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
-            resource.prlimit(pid, resource.RLIMIT_DATA, (_BUILD_BYTES, _BUILD_BYTES))
+            resource.prlimit(pid, resource.RLIMIT_DATA, (limits.build_bytes, limits.build_bytes))
 
 
-def _failure(subject: str, status: int, log: str) -> str:
+def _failure(subject: str, status: int, log: str, limits: Limits) -> str:
     lines = [line[:_MESSAGE_COLUMNS] for line in log.splitlines()[:_MESSAGE_LINES]]
     if status == 1 and lines:
         return "\n".join(lines)
     if "out of memory" in log or "bad_alloc" in log:
         return (
-            f"{subject}: the build needs more than {_BUILD_BYTES >> 20:,} MiB (Limits.build_bytes); "
+            f"{subject}: the build needs more than {limits.build_bytes >> 20:,} MiB (Limits.build_bytes); "
             "look for macros or includes that multiply"
         )
     return "\n".join([f"{subject}: the compiler crashed (exit status {status})", *lines[:10]])

@@ -145,7 +145,8 @@ def _build(program: Program, limits: Limits, extensions: frozenset[str] | None) 
         arguments += ["-dependency-file", str(rule), "-MT", "-", operand]
         started = time.time_ns()
         ir = _emit_ir(arguments, stdin, limits, name)
-        headers = sorted(_prerequisites(rule.read_bytes()) - {Path(name), clang.PRELUDE})
+        read = _prerequisites(rule.read_bytes(), [Path(name), home, *folders])
+    headers = sorted(read - {Path(name), clang.PRELUDE})
     if len(ir) > limits.instructions * _IR_BYTES_PER_INSTRUCTION:
         raise BuildError(f"{name}: more than {limits.instructions:,} instructions (Limits.instructions)")
 
@@ -178,11 +179,13 @@ def _source_key(file: str) -> str:
     return file if file == TEXT_NAME else os.path.abspath(file)  # noqa: PTH100 (it also folds "..")
 
 
-def _prerequisites(rule: bytes) -> set[Path]:
-    """The files that a make rule of clang's lists."""
-    words = re.findall(rb"(?:\\ |[^ \r\n])+", rule)[1:]
-    names = (re.sub(rb"\\([ #])|\$(\$)", rb"\1\2", word) for word in words if word != b"\\")
-    return {Path(os.fsdecode(name)).absolute() for name in names}
+def _prerequisites(rule: bytes, known: Sequence[Path]) -> set[Path]:
+    """The files in clang's make rule. It has slashes for backslashes, which the `known` paths restore."""
+    words = [word for word in re.findall(rb"(?:\\ |[^ \r\n])+", rule)[1:] if word != b"\\"]
+    names = [os.fsdecode(re.sub(rb"\\([ #])|\$(\$)", rb"\1\2", word)) for word in words]
+    for path in map(str, known):
+        names = [name.replace(path.replace("\\", "/"), path, 1) for name in names]
+    return {Path(name).absolute() for name in names}
 
 
 def _would_hide(headers: Sequence[Path], folders: Sequence[Path]) -> Iterator[str]:

@@ -37,7 +37,7 @@ def definition(overload: Overload) -> str | None:
 
 def _function(overload: Overload, result: str, *lines: str) -> str:
     parameters = ", ".join(f"{kind.ir} %p{place}" for place, kind in enumerate(overload.parameters))
-    instructions = "".join(f"  {line}\n" for line in lines)
+    instructions = "".join(f"{line}\n" if line.endswith(":") else f"  {line}\n" for line in lines)
     return f"define spir_func {result} @{overload.symbol}({parameters}) alwaysinline {{\n{instructions}}}\n"
 
 

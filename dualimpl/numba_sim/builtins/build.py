@@ -21,6 +21,8 @@ _ARGUMENTS = (
     "-fwrapv",
     "-fwrapv-pointer",
     "-fno-builtin",
+    "-relaxed-aliasing",
+    "-disable-lifetime-markers",
     "-",
 )
 

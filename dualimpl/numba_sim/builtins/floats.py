@@ -55,6 +55,7 @@ _ON_LANES: dict[str, tuple[str, ...]] = {
     "asinpi": ("LIBM(asin)(a) / M_PI",),
     "atan2pi": ("LIBM(atan2)(a, b) / M_PI",),
     "atanpi": ("LIBM(atan)(a) / M_PI",),
+    "cbrt": ("cube_root(a)",),
     "cospi": ("cosine_pi(a)",),
     "exp10": ("LIBM(pow)(10, a)",),
     "frexp": ("LIBM(ldexp)(a, -binary_exponent(a))", "binary_exponent(a)"),

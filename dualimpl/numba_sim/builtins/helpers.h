@@ -2,6 +2,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
 #define AS(x, To) __builtin_astype(x, To)
+#define EVENT_BITS(event) (*(ulong *)&(event))
 #define LIBM(name) __sim_libm_##name
 #define ABS __builtin_elementwise_abs
 #define COPYSIGN __builtin_elementwise_copysign
@@ -55,6 +56,12 @@ HELPER int low_quotient(double x, double y) {
     double count = __builtin_elementwise_rint(part / step - LIBM(remainder)(part, step) / step);
     int bits = count == count ? (int)count & 127 : 0;
     return (x < 0) != (y < 0) ? -bits : bits;
+}
+
+// The C library's own can be 4 ulps out, so it gets a step of Newton's method.
+HELPER double cube_root(double x) {
+    double root = LIBM(cbrt)(x);
+    return x != 0 && __builtin_isfinite(x) ? root - (root - x / (root * root)) / 3 : root;
 }
 
 HELPER double nth_root(double x, int n) {
