@@ -105,8 +105,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
 
     Sums sums[BLOCKS];
     EACH_SUM(i, j) sums[i][j] = 0;
-    int reading = 0, filling = (STAGES - 1) * STAGE_BYTES;
-    ROLLED for (int channel = 0; channel < shape.channels; channel += DEPTH) {
+    int channel = 0, reading = 0, filling = (STAGES - 1) * STAGE_BYTES;
+    ROLLED do {
         land_step(&copier, stages + reading);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (channel + DEPTH < shape.channels) fetch_step(&copier, shape, channel + DEPTH);
@@ -114,6 +114,6 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
         add_step(sums, stages + reading, warp);
         filling = reading;
         reading = next_stage(reading);
-    }
+    } while ((channel += DEPTH) < shape.channels);
     store_tile(x, weights, bias, out, shape, sums, own_bias, stages, warp, origin);
 }

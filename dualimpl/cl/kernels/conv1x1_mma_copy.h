@@ -5,8 +5,9 @@
 
 #define PASSES(extent, unit) (((extent) * DEPTH_BYTES / (unit) + GROUP_SIZE - 1) / GROUP_SIZE)
 #define MOST_PASSES LARGER(PASSES(PIXELS, X_BYTES), PASSES(FILTERS, WEIGHTS_BYTES))
-// A literal bound lets a compiler unroll the loop before it has inlined the function.
-#define EACH_PASS(share) UNROLL for (int pass = 0; pass < MOST_PASSES; pass++) if (pass < share.passes)
+// A literal bound lets a compiler unroll the loop before it has inlined the function. It is unrolled for the
+// twins too: PoCL 3 mixes up work-items' copies of a Copier that stays in memory.
+#define EACH_PASS(share) _Pragma("unroll") for (int pass = 0; pass < MOST_PASSES; pass++) if (pass < share.passes)
 
 // The part of a tile that one work-item copies: `unit` bytes at `byte` of every `spacing`-th line from `line` on.
 typedef struct {
