@@ -46,6 +46,11 @@ class Position:
         return [code, caret] if code and self.column else []
 
 
+def short_name(parameter: str) -> str:
+    """What reports call a pointer: the Compute Library's `src_ptr` is `src`."""
+    return parameter.removesuffix("_ptr") or parameter
+
+
 def element_name(argument: str, index: tuple[int, ...] | None) -> str:
     """An element as NumPy would subscript it: `dst[2, 3]`."""
     return f"{argument}[{', '.join(map(str, index))}]" if index else argument

@@ -1,4 +1,4 @@
-"""The simulator: it compiles a kernel's real source and replays it work-item by work-item, checking each access.
+"""The simulator: it replays a kernel's real source work-item by work-item, and checks each access.
 
 frontend, builtins   OpenCL C to LLVM IR, by clang
 ir, instrument       that IR, with a check at every access

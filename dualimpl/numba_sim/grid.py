@@ -40,7 +40,8 @@ class Grid:
         self.group_size, self.group_count = width * height * depth, math.prod(self.num_groups)
         if self.group_size > limits.work_group_size:
             raise ValueError(
-                f"local size {local_size} is more than {limits.work_group_size:,} work-items (Limits.work_group_size)"
+                f"local size {local_size} is more than {limits.work_group_size:,} work-items "
+                "(Limits.work_group_size)"
             )
         if x * y * z >= 1 << 48:
             raise ValueError(f"global size {launch.global_size} is 2**48 work-items or more")

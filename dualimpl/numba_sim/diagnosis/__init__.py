@@ -45,9 +45,8 @@ def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> list[
     faults = [Fault(replay, site, kind, record) for site, kind, record in outcome.faults]
     faults = [fault for fault in faults if wanted(_describe(fault))]
     gaps = [gap for gap in gaps if wanted(gap.finding)]
-    if any(fault.kind == abi.DATA_RACE for fault in faults):
-        races.find_other_parties(replay, [fault for fault in faults if fault.kind == abi.DATA_RACE])
-    harmless = undefined.harmless(
+    harmless = races.find_other_parties(replay, [fault for fault in faults if fault.kind == abi.DATA_RACE])
+    harmless += undefined.harmless(
         replay, outcome, [fault for fault in faults if fault.kind == abi.UNDEFINED_READ]
     )
     faults = [fault for fault in faults if fault not in harmless and wanted(_describe(fault))]

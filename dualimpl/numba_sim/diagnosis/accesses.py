@@ -9,7 +9,8 @@ _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
 
 
 def _access(fault: Fault, target: str = "") -> str:
-    return f"{fault.who} {_VERBS[fault.site.kind]} {counted(fault.record.a % (1 << 64), 'byte')} {target or f'at {fault.element}'}"
+    size = counted(fault.record.a % (1 << 64), "byte")
+    return f"{fault.who} {_VERBS[fault.site.kind]} {size} {target or f'at {fault.element}'}"
 
 
 def _extent(fault: Fault) -> str:

@@ -12,8 +12,13 @@ from dualimpl.numba_sim.workspace import Workspace
 _PRESENT = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
 
 
-def find_other_parties(replay: Replay, races: list[Fault]) -> None:
-    """Run again, watching the bytes raced for, and fill in each record's `other_` fields."""
+def find_other_parties(replay: Replay, races: list[Fault]) -> list[Fault]:
+    """Run again, watching the bytes raced for, and fill in each record's `other_` fields.
+
+    Return the echoes: once a cell has seen a race, even its owner's next access seems to be in one.
+    """
+    if not races:
+        return []
     suspects = (abi.Fault * len(races))()
 
     def observe(workspace: Workspace) -> None:
@@ -29,6 +34,7 @@ def find_other_parties(replay: Replay, races: list[Fault]) -> None:
         replay.run(observe)
     for race, found in zip(races, suspects, strict=True):
         ctypes.pointer(race.record)[0] = found
+    return [race for race in races if race.record.other_site < 0]
 
 
 def data_race(fault: Fault) -> Finding:

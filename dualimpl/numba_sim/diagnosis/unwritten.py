@@ -30,7 +30,7 @@ def find(replay: Replay, outcome: Outcome) -> list[Gap]:
         buffer = replay.memory.buffers[slot]
         if pointer.role == "output" and buffer.written and outcome.census(buffer)[1] < buffer.cells:
             written = (outcome.written_bytes(buffer) | padding_bytes(replay, slot)).view(np.uint8)
-            missing = ~pointer.view.bytes_over(written).all(axis=-1)
+            missing = np.asarray(~pointer.view.bytes_over(written).all(axis=-1))
             if missing.any():
                 gaps.append(Gap(slot, _finding(replay, slot, missing)))
     return gaps
@@ -43,6 +43,9 @@ def _finding(replay: Replay, slot: int, missing: NDArray[np.bool_]) -> Finding:
         number for number, site in enumerate(build.sites) if site.kind > abi.LOAD and slot in site.slots
     )
     position = next(map(build.site_position, stores), None) or build.position(None)
-    message = f"no work-item writes {element_name(name, index)}\n{count:,} of the {view.size:,} elements of {name} are unwritten"
+    message = (
+        f"no work-item writes {element_name(name, index)}\n"
+        f"{count:,} of the {view.size:,} elements of {name} are unwritten"
+    )
     offset = view.offset + sum(i * stride for i, stride in zip(index, view.strides, strict=True))
     return Finding("unwritten_output", message, position, None, name, index, offset, count)

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from dualimpl.errors import BuildError
+from dualimpl.findings import short_name
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.inline import FlatKernel
@@ -93,7 +94,9 @@ def analyse(
     for place, (parameter, declared) in enumerate(zip(kernel.parameters, parameters, strict=True)):
         if declared.type.element and declared.type.kind == "pointer":
             space = address_space(parameter.type)
-            analysis.add_region(Region(declared.name, space, declared.type.element, 0, place, parameter.name))
+            analysis.add_region(
+                Region(short_name(declared.name), space, declared.type.element, 0, place, parameter.name)
+            )
     _add_module_variables(analysis, debug)
     _add_private_variables(analysis, limits, every_variable)
     if len(analysis.regions) > abi.MAX_SLOTS:
@@ -172,7 +175,7 @@ class _SiteMarker:
                     analysis.add_site(Site(Instruction("tick", where=loops[one.result].where or one.where)))
 
     def _loop_heads(self) -> dict[str, Instruction]:
-        seen, heads = set(), {}
+        seen, heads = set(), dict[str, Instruction]()
         for one in self._analysis.kernel.body:
             if one.op == "label":
                 seen.add(one.result)

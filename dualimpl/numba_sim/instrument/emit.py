@@ -65,8 +65,8 @@ class _Emitter:
         (self._as_coroutine if self._is_coroutine else self._as_row)()
         state = f"ptr align 8 dereferenceable({argument_offsets(self._analysis)[-1]}) %state"
         return [
-            f"define i64 @run({state}, i64 %first.item, i64 %first.x, i64 %local.id1, i64 %local.id2, ptr %frame)",
-            f"nounwind {'presplitcoroutine' * self._is_coroutine} {{",
+            f"define i64 @run({state}, i64 %first.item, i64 %first.x, i64 %local.id1, i64 %local.id2,",
+            f"ptr %frame) nounwind {'presplitcoroutine' * self._is_coroutine} {{",
             *out.allocas,
             *out.lines,
             "exit:\nret i64 0\n}",

@@ -106,7 +106,7 @@ class Inliner:
             is_feature = not unknown.feature.startswith("function ")
             message = "the simulator does not support " * is_feature + unknown.feature
             self._refuse(message, self._builtin_calls[symbols[unknown.symbol]])
-        variables = {}
+        variables: dict[str, Variable] = {}
         for number, text in enumerate(texts):
             library = Module(text, f"builtin{number}")
             self._structs |= library.structs

@@ -9,10 +9,11 @@ Where = tuple[str, "Where | None"]
 """A debug location's metadata name, and where the function that holds it was called."""
 
 CASTS = frozenset(
-    "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint inttoptr bitcast addrspacecast".split()  # noqa: SIM905
+    """trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp
+    ptrtoint inttoptr bitcast addrspacecast""".split()
 )
 _SAME_TYPED = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem icmp fcmp".split()  # noqa: SIM905
+    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem icmp fcmp".split()
 )
 _ORDERING = re.compile(
     r' (?:syncscope\("[^"]*"\)|unordered|monotonic|acquire|release|acq_rel|seq_cst)(?=[ ,])'
