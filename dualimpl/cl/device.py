@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.host import Host
-from dualimpl.cl.source import self_contained
+from dualimpl.cl.source import self_contained, with_true_positions
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.launch import HostMemory, Launch, Program
 
@@ -83,7 +83,7 @@ class Device:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 return cl.Program(self.context, text).build([*options, *quiet], [self.handle])
         except cl.Error as error:
-            raise BuildError(_compiler_message(str(error), self.name)) from None
+            raise BuildError(_compiler_message(with_true_positions(str(error), text), self.name)) from None
 
 
 def _compiler_message(message: str, device_name: str) -> str:

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,8 @@ Bytes = NDArray[np.uint8]
 
 POCL = "Portable Computing Language"
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
-STAGE_BYTES = 4 << 20
+STAGE_BYTES = 256 << 20
+PIECE_BYTES = 4 << 20
 STAGE_THREADS = min(8, os.cpu_count() or 1)
 RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
 
@@ -137,35 +137,35 @@ class Host:
             if block.size:
                 cl.enqueue_copy(self.queue, buffer, block)
             return buffer
-        starts = deque(range(0, block.size, STAGE_BYTES))
-
-        def feed(stages: Bytes) -> None:
-            copies: deque[cl.Event] = deque()
-            for stage in cycle(stages):
-                try:
-                    start = starts.popleft()
-                except IndexError:
-                    break
-                if len(copies) == len(stages):
-                    copies.popleft().wait()
-                piece = block[start : start + STAGE_BYTES]
-                stage[: piece.size] = piece
-                copies.append(
-                    cl.enqueue_copy(
-                        self.queue, buffer, stage[: piece.size], dst_offset=start, is_blocking=False
+        with self._staging:
+            stage, threads = self._stage
+            for lap in range(0, block.size, stage.size):
+                part = block[lap : lap + stage.size]
+                starts = range(0, part.size, PIECE_BYTES)
+                fills = [
+                    threads.submit(
+                        np.copyto, stage[: part.size][at : at + PIECE_BYTES], part[at : at + PIECE_BYTES]
                     )
-                )
-                self.queue.flush()
-            for copy in copies:
-                copy.wait()
-
-        with self._staging, ThreadPoolExecutor(STAGE_THREADS) as threads:
-            list(threads.map(feed, self._stages))
+                    for at in starts
+                ]
+                sent, copies = 0, []  # Dropping a copy's event would wait for it.
+                for number, fill in enumerate(fills):
+                    fill.result()
+                    if number + 1 == len(fills) or not fills[number + 1].done():
+                        ready = stage[sent : min(starts[number] + PIECE_BYTES, part.size)]
+                        copies.append(
+                            cl.enqueue_copy(
+                                self.queue, buffer, ready, dst_offset=lap + sent, is_blocking=False
+                            )
+                        )
+                        self.queue.flush()
+                        sent += ready.size
+                cl.wait_for_events(copies)
         return buffer
 
     @cached_property
-    def _stages(self) -> Bytes:
-        return self._new_block(STAGE_THREADS * 2 * STAGE_BYTES).reshape(STAGE_THREADS, 2, STAGE_BYTES)
+    def _stage(self) -> tuple[Bytes, ThreadPoolExecutor]:
+        return self._new_block(STAGE_BYTES), ThreadPoolExecutor(STAGE_THREADS)
 
     def _take(self, nbytes: int) -> Bytes | None:
         """An idle block that is not much too large, or a new one if the budget allows."""

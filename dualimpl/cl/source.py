@@ -45,6 +45,20 @@ def self_contained(program: Program) -> tuple[str, tuple[str, ...]]:
     return "".join(macros + expander.pieces), tuple(options)
 
 
+def with_true_positions(log: str, text: str) -> str:
+    """A build log with files and lines for the places in `text`. NVIDIA's compiler ignores `#line`."""
+    lines = text.split("\n")
+
+    def position(place: re.Match[str]) -> str:
+        for distance, line in enumerate(reversed(lines[: int(place[1]) - 1])):
+            if marker := re.fullmatch(r'#line (\d+) "(.*)"', line):
+                name = re.sub(r"\\(.)", r"\1", marker[2])
+                return f"{name}:{int(marker[1]) + distance}"
+        return place[0]
+
+    return re.sub(r"<kernel>:(\d+)", position, log)
+
+
 def _sort_options(words: Sequence[str]) -> tuple[list[str], list[Path], list[str]]:
     macros, folders, others = [], [], []
     remaining = iter(words)

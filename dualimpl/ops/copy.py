@@ -10,16 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from dualimpl.launch import Local, Pointer
-from dualimpl.ops.mapping import FEW_AXES, MOST_AXES, Axis, Encoder, Mapping
+from dualimpl.ops.mapping import Axis, Encoder, Mapping
 from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, is_dense, round_up
 from dualimpl.tensor import View
 
 CHUNK = 16
-GROUP = 256
+GROUP = 128
 CHUNKS_PER_ITEM = 2
 TILE_LOADS = 4  # for each work-item of a transposing group
 TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
-LONGEST_PERIOD = 32
+LONGEST_PERIOD = 48
 CPU_TASK_BYTES = 1 << 16
 CPU_BLOCK = 32
 TUNE = {}
@@ -29,7 +29,7 @@ _KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_cpu", "copy_scat
 
 FAMILIES = (
     *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
-    *(Family(kernel, (f"AXES={axes}",)) for kernel in _KERNELS for axes in (FEW_AXES, MOST_AXES)),
+    *(Family("copy_rows", (f"PIECES={pieces}",)) for pieces in (2, 4)),
     *(Family("copy_gather", (f"UNIT={unit}",)) for unit in _TYPES),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
     *(
@@ -145,6 +145,7 @@ def _rows(
     chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
     macros = encode.macros | {"PATTERN": _pattern(row, unit), "UNIT": unit, "STEP": row.stride}
     macros |= {"BLOCK": row.block, "GRAIN": grain, "CHUNKS": chunks, "LOAD": TUNE.get("load", 4)}
+    macros |= {"PIECES": 2 if row.extent * unit >= CHUNK - 1 else 4, "UNROLL": TUNE.get("unroll", 0)}
     nbytes = rows.size * row.extent * unit
     args = [
         source,
@@ -178,7 +179,7 @@ def _transpose(
 ) -> None:
     matrices, rows = Mapping(mapping.offset, mapping.axes[:axis]), Mapping(0, mapping.axes[axis + 1 :])
     columns, lanes = mapping.axes[axis].extent, CHUNK // unit
-    _, (group,) = _range(planner, 1)
+    group = min(TUNE.get("tgroup", 256), planner.hardware.work_group_size)
     # A chunk of the result that starts in a tile may end in the next, unless all are aligned.
     overhang = lanes - 1 if rows.size % lanes else 0
     loads = max(TUNE.get("loads", TILE_LOADS), ceil_div(2 * lanes, group))

@@ -7,9 +7,6 @@ import numpy as np
 
 from dualimpl.tensor import View
 
-FEW_AXES = 4  # Kernels are built for this many axes or for MOST_AXES, so that one build serves many shapes.
-MOST_AXES = 9  # The largest rank, and the bytes of an unaligned element.
-
 
 class Axis(NamedTuple):
     """One axis of the result, with strides in bytes.
@@ -79,8 +76,9 @@ class Encoder:
 
     def __init__(self, wide: bool, *mappings: Mapping) -> None:
         self.bits = 64 if wide else 32
-        self.axes = FEW_AXES if all(len(mapping.axes) <= FEW_AXES for mapping in mappings) else MOST_AXES
-        self.macros = {"INDEX_BITS": self.bits, "AXES": self.axes}
+        self.axes = max(1, *(len(mapping.axes) for mapping in mappings))
+        blocked = {k for mapping in mappings for k, axis in enumerate(mapping.axes[::-1]) if axis.block > 1}
+        self.macros = {"INDEX_BITS": self.bits, "AXES": self.axes, "BLOCKED": sum(1 << k for k in blocked)}
 
     def struct(self, *members: int) -> np.void:
         """Negative numbers wrap around, as the kernels' sums do."""
@@ -93,7 +91,7 @@ class Encoder:
         return self.struct(*self._reciprocal(value))
 
     def mapping(self, mapping: Mapping) -> np.void:
-        members = [len(mapping.axes), mapping.offset + sum(axis.skip * axis.within for axis in mapping.axes)]
+        members = [mapping.offset + sum(axis.skip * axis.within for axis in mapping.axes)]
         unused = [Axis(1, 0)] * (self.axes - len(mapping.axes))
         for extent, stride, block, within, skip in [*reversed(mapping.axes), *unused]:
             step, jump = (stride, 0) if block == 1 else (within, stride - block * within)
@@ -103,4 +101,5 @@ class Encoder:
     def _reciprocal(self, value: int) -> tuple[int, int, int]:
         """Granlund and Montgomery's multiplier and shift, exact for dividends whose top bit is clear."""
         shift = (value - 1).bit_length()
-        return value, (((1 << shift) - value) << self.bits) // value + 1, shift
+        multiplier = -(-(1 << self.bits - 1 + shift) // value)
+        return value, multiplier, shift if self.bits == 64 else 31 + shift

@@ -7,6 +7,7 @@
 //
 // UNIT    bytes that move together. Unit u of a row is at u / BLOCK * STEP + u % BLOCK * within.
 // GRAIN   1, 2 or 4: divides UNIT and every address.
+// PIECES  the most rows that a chunk draws on.
 // CHUNKS  for each work-item.
 
 #include "mapping.h"
@@ -82,7 +83,7 @@ static inline uint4 assemble(Piece *piece, index_t within)
 // The first `count` bytes of `head`, and the rest of `tail`.
 static inline uint4 blend(uint4 head, uint4 tail, uint count)
 {
-    const int4 bits = clamp((int4)(32, 64, 96, 128) - 8 * (int)count, 0, 32);
+    const int4 bits = max((int4)(32, 64, 96, 128) - 8 * (int)count, 0);
     const uint4 kept = (uint4)(funnel(~0u, 0, bits.x), funnel(~0u, 0, bits.y), funnel(~0u, 0, bits.z), funnel(~0u, 0, bits.w));
     return (head & kept) | (tail & ~kept);
 }
@@ -93,7 +94,11 @@ __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping r
     // The last group goes first: its slow path would otherwise hold up the end of the launch.
     const index_t group = (get_group_id(0) ? get_group_id(0) : get_num_groups(0)) - 1;
     dst += dst_offset;
+#if UNROLL
+#pragma unroll
+#else
 #pragma unroll 1
+#endif
     for (uint n = 0; n < CHUNKS; ++n) {
         const index_t start = ((group * CHUNKS + n) * (index_t)get_local_size(0) + (index_t)get_local_id(0)) * CHUNK;
         if (start >= total_bytes)
@@ -104,20 +109,22 @@ __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping r
 
         Piece first;
         bool whole = start + CHUNK <= total_bytes && fetch(&first, src, span, locate(&rows, row), within, column + skipped_bytes);
-        uint4 later = 0;
-#pragma unroll 1
-        for (index_t filled = in_first_row; whole && filled < CHUNK; filled += row_bytes.value) {
-            Piece next;
-            whole = fetch(&next, src, span, locate(&rows, ++row), within, skipped_bytes - filled);
-            if (whole) {
-                const uint4 bytes = assemble(&next, within);
-                later = filled == in_first_row ? bytes : blend(later, bytes, filled);
-            }
+        // All loads start before any is waited for.
+        Piece later[PIECES - 1];
+#pragma unroll
+        for (uint p = 0; p < PIECES - 1; ++p) {
+            const index_t filled = in_first_row + p * row_bytes.value;
+            if (filled < CHUNK)
+                whole &= fetch(&later[p], src, span, locate(&rows, row + p + 1), within, skipped_bytes - filled);
         }
         if (whole) {
             uint4 chunk = assemble(&first, within);
-            if (in_first_row < CHUNK)
-                chunk = blend(chunk, later, in_first_row);
+#pragma unroll
+            for (uint p = 0; p < PIECES - 1; ++p) {
+                const index_t filled = in_first_row + p * row_bytes.value;
+                if (filled < CHUNK)
+                    chunk = blend(chunk, assemble(&later[p], within), filled);
+            }
             *(__global uint4 *)(dst + start) = chunk;
             continue;
         }

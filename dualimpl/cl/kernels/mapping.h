@@ -2,7 +2,8 @@
 // Byte offsets are unsigned and wrap around, so a negative stride is just a large one.
 //
 // INDEX_BITS  32 or 64. Every count and offset stays below half the range.
-// AXES        how many axes a Mapping has room for.
+// AXES        how many axes a Mapping has.
+// BLOCKED     bit k is set if axis k may be cut into blocks.
 
 #if INDEX_BITS == 64
 typedef ulong index_t;
@@ -33,13 +34,17 @@ typedef struct {
 } Axis;
 
 typedef struct {
-    index_t rank, offset;
+    index_t offset;
     Axis axes[AXES]; // innermost first
 } Mapping;
 
 static inline index_t divide(index_t n, Divisor divisor)
 {
-    return (mul_hi(n, divisor.multiplier) + n) >> divisor.shift;
+#if INDEX_BITS == 64
+    return mul_hi(2 * n, divisor.multiplier) >> divisor.shift;
+#else
+    return (ulong)n * divisor.multiplier >> divisor.shift;
+#endif
 }
 
 // The byte offset of the n-th element in C order.
@@ -48,14 +53,12 @@ static inline index_t locate(const Mapping *mapping, index_t n)
     index_t at = mapping->offset;
 #pragma unroll
     for (uint k = 0; k < AXES; ++k) {
-        const Axis axis = mapping->axes[k];
-        const index_t outer = divide(n, axis.extent);
-        const index_t i = n - outer * axis.extent.value;
-        at += i * axis.step;
-        if (axis.jump)
-            at += divide(i + axis.skip, axis.block) * axis.jump;
-        if (k + 1 >= mapping->rank)
-            break;
+        const Axis *axis = &mapping->axes[k];
+        const index_t outer = k + 1 < AXES ? divide(n, axis->extent) : 0;
+        const index_t i = n - outer * axis->extent.value;
+        at += i * axis->step;
+        if (BLOCKED >> k & 1)
+            at += divide(i + axis->skip, axis->block) * axis->jump;
         n = outer;
     }
     return at;

@@ -17,8 +17,8 @@ typedef struct {
 
 static inline bool can_load(Span span, index_t at, uint words)
 {
-    const index_t start = at & -(index_t)LOAD;
-    return start >= span.first && start < span.end && start + 4 * words <= span.end;
+    const index_t starts = sub_sat(span.end - span.first + 1, (index_t)(4 * words));
+    return (at & -(index_t)LOAD) - span.first < starts;
 }
 
 static inline void load_window(uint *window, uint words, __global const uchar *src, index_t at)
@@ -54,7 +54,7 @@ static inline uint pick_bytes(uint low, uint high, uint selector)
     return picked;
 }
 
-// The word that starts `bits` bits, up to 32, into `low`.
+// The word that starts `bits` bits into `low`, or `high` if that is 32 or more.
 static inline uint funnel(uint low, uint high, uint bits)
 {
 #ifdef DUALIMPL_PTX
@@ -62,7 +62,7 @@ static inline uint funnel(uint low, uint high, uint bits)
     asm("shf.r.clamp.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(bits));
     return word;
 #else
-    return (uint)(((ulong)high << 32 | low) >> bits);
+    return (uint)(((ulong)high << 32 | low) >> min(bits, 32u));
 #endif
 }
 
@@ -70,8 +70,8 @@ static inline uint funnel(uint low, uint high, uint bits)
 static inline void drop_bytes(uint *window, uint words, uint count, uint grain, uint limit)
 {
 #pragma unroll
-    for (uint level = 0; level < 3; ++level) {
-        const uint by = 4 >> level;
+    for (uint level = 0; level < 4; ++level) {
+        const uint by = 8 >> level;
         if (4 * by < limit && 4 * by >= grain) {
 #pragma unroll
             for (uint w = 0; w < words; ++w)
