@@ -5,6 +5,7 @@ A build depends on the files that it read, and on the absence of those that woul
 
 import os
 import re
+import stat
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,11 +68,14 @@ class _ReadFile:
         self.path = path
         self._stamp: tuple[int, ...] | None = None
         try:
-            with Path(path).open("rb") as file:
-                self.content = file.read(min(os.fstat(file.fileno()).st_size, limits.source_bytes) + 1)
+            status = Path(path).stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise BuildError(f"{path}: not a regular file")
+            _check_size(path, status.st_size, limits)
+            self.content = Path(path).read_bytes()
+            self.changed_at = Path(path).stat().st_ctime_ns
         except OSError as error:
             raise BuildError(f"{path}: cannot be read: {error.strerror}") from None
-        _check_size(path, len(self.content), limits)
 
     def unchanged(self) -> bool:
         try:
@@ -94,12 +98,13 @@ class _Build:
     compiled: Compiled
     files: list[_ReadFile]
     absent: list[str]
+    raced: bool  # a header was saved while clang ran, so there is no telling which version it read
 
     def is_current(self) -> bool:
         for file in self.files:
             if not file.unchanged():
                 return False
-        return not any(os.access(path, os.F_OK) for path in self.absent)
+        return not self.raced and not any(os.access(path, os.F_OK) for path in self.absent)
 
 
 _builds: OrderedDict[object, _Build] = OrderedDict()
@@ -151,10 +156,9 @@ def _build(program: Program, limits: Limits, extensions: frozenset[str] | None) 
         raise BuildError(f"{name}: more than {limits.instructions:,} instructions (Limits.instructions)")
 
     files += [_ReadFile(str(header), limits) for header in headers]
-    if any(started < Path(file.path).stat().st_ctime_ns <= time.time_ns() for file in files):
-        raise BuildError(f"{name}: it or one of its headers was edited during the build; try again")
+    raced = any(started < file.changed_at <= time.time_ns() for file in files)
     sources = {_source_key(name): text} | {_source_key(file.path): file.content for file in files}
-    return _Build(Compiled(ir, sources), files, sorted(set(_would_hide(headers, [home, *folders]))))
+    return _Build(Compiled(ir, sources), files, sorted(set(_would_hide(headers, [home, *folders]))), raced)
 
 
 def _emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, name: str) -> str:

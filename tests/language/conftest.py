@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.numba_sim.build import Build
 
 C_NAMES = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
@@ -71,3 +72,9 @@ def edge_values():
 @pytest.fixture
 def c_name():
     return _c_name
+
+
+@pytest.fixture(params=["unoptimised", "optimised"])
+def each_tier(request, monkeypatch):
+    """Runs a test on both kinds of machine code. Left alone, only a long launch gets the optimised one."""
+    monkeypatch.setattr(Build, "seconds_to_optimise", -1 if request.param == "optimised" else 1000)

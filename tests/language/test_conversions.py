@@ -1,12 +1,15 @@
 """convert_T and the half forms of vload and vstore, against exact arithmetic."""
 
+import ctypes
 import math
 from fractions import Fraction
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.numba_sim.builtins import SUPPORT_IR
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 MODES = ["", "_rte", "_rtz", "_rtp", "_rtn"]
@@ -95,3 +98,29 @@ def test_vload_half_widens_every_half():
     a, out = np.arange(1 << 16).astype("u2").view("f2"), np.zeros(1 << 16, "f4")
     di.Kernel(text, "k").simulate((len(a) // 8,), None, a, out)
     assert_same(out, a.astype("f4"), "vload_half8")
+
+
+def test_the_software_conversions_for_processors_without_half():
+    wrappers = """
+    define float @widen(i16 %bits) {
+      %x = bitcast i16 %bits to half
+      %wide = call float @__extendhfsf2(half %x)
+      ret float %wide
+    }
+    define i16 @narrow(float %wide) {
+      %x = call half @__truncsfhf2(float %wide)
+      %bits = bitcast half %x to i16
+      ret i16 %bits
+    }"""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine()
+    with llvm.create_mcjit_compiler(llvm.parse_assembly(SUPPORT_IR + wrappers), machine) as engine:
+        widen = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_uint16)(engine.get_function_address("widen"))
+        narrow = ctypes.CFUNCTYPE(ctypes.c_uint16, ctypes.c_float)(engine.get_function_address("narrow"))
+        halves = np.arange(1 << 16).astype("u2").view("f2").astype("f4")
+        assert_same(np.array([widen(bits) for bits in range(1 << 16)], "f4"), halves, "widen")
+        finite = np.unique(halves[np.isfinite(halves)])
+        ties = (finite[1:] + finite[:-1]) / 2
+        floats = np.hstack([ties, np.nextafter(ties, 0), [65520, 1e30, -np.inf, np.nan]]).astype("f4")
+        assert_same(np.array([narrow(x) for x in floats.tolist()], "u2").view("f2"), floats, "narrow")

@@ -55,6 +55,8 @@ CASES = {
     "r = counted(one).sf + twice(one) + kind(one) + kind((float2)0);": 11,
     "half h = 2048; h += (half)one; r = (long)h * 2 + sizeof h;": 4098,
     "double d = 0x1p52 + one; r = (long)d - (long)(float)d;": 1,
+    "long long x = one * 0x1p100; r = -x / ((x >> 10) + one) + x % 7 + (float)x / 0x1p99f;": -1019,
+    "unsigned long long x = -one; r = x / (x >> 3) + x % 10 + (double)x / 0x1p127;": 15,
     "bool b = 256 * one; r = b + BLUE;": 7,
     "r = 0; switch (one + 4) { case RED: r++; case GREEN: r += 2; case 6: r += 4; break; default: r++; }": 6,
     "r = 0; again: if (++r < 5 * one) goto again;": 5,
@@ -69,7 +71,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("standard", ["CL1.2", "CL2.0", "CL3.0"])
-def test_statements(standard):
+def test_statements(each_tier, standard):
     blocks = "\n".join(f"{{ long r; {case} *out++ = r; }}" for case in CASES)
     kernel = di.Kernel(
         f"{DECLARATIONS} kernel void k(global long *out, int one) {{\n{blocks}\n}}",

@@ -1,5 +1,6 @@
 """Build options, headers, odd files, and sources that are too much for the compiler."""
 
+import os
 import sys
 
 import numpy as np
@@ -58,6 +59,15 @@ def test_an_error_has_its_file_line_and_column(tmp_path):
         compile_program(Program("\n  oops;"))
     with pytest.raises(di.BuildError, match=r"gone\.cl: cannot be read"):
         compile_program(Program(tmp_path / "gone.cl"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+def test_a_file_that_never_ends_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe.h")
+    with pytest.raises(di.BuildError, match="not a regular file"):
+        compile_program(Program(tmp_path / "pipe.h"))
+    with pytest.raises(di.BuildError, match=r"Limits\.build_seconds"):
+        compile_program(Program("#include <pipe.h>", (f"-I{tmp_path}",)), Limits(build_seconds=0.2))
 
 
 def test_a_device_without_an_extension_refuses_its_types():

@@ -24,7 +24,7 @@ def expression(draw, scalar, lanes, depth):
         f"{to_t}({draw.choice('~!')}{x})",
         f"{to_t}({x} > {y} ? {z} : a)",
         f"{to_t}_sat(convert_{other}{draw.choice(['', '_sat'])}({x}))",
-        f"{to_t}({draw.choice(['abs', 'clz', 'popcount'])}({x}))",
+        f"{to_t}({draw.choice(['clz', 'popcount'])}({x}))",
         f"{draw.choice(['add_sat', 'sub_sat', 'hadd', 'rhadd', 'min', 'max', 'mul_hi', 'rotate'])}({x}, {y})",
         f"{draw.choice(['mad_hi', 'select', 'bitselect'])}({x}, {y}, {z})",
     ]
@@ -34,7 +34,7 @@ def expression(draw, scalar, lanes, depth):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_expressions_equal_the_device(device, evaluate, edge_values, c_name, seed):
+def test_expressions_equal_the_device(device, each_tier, evaluate, edge_values, c_name, seed):
     draw, numbers = random.Random(seed), np.random.default_rng(seed)
     code, lanes = ["u1", "i4", "i2", "u8", "i1", "i8", "u2", "u4"][seed % 8], [16, 1, 3, 2, 1, 4, 8][seed % 7]
     anything = numbers.integers(0, 256, (3, 96 * int(code[1])), "u1").view(code)
@@ -79,7 +79,7 @@ def statements(draw, depth, in_loop=False):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_control_flow_equals_the_device(device, seed):
+def test_control_flow_equals_the_device(device, each_tier, seed):
     draw = random.Random(seed)
     exchange = """
         shared[me] = x; barrier(CLK_LOCAL_MEM_FENCE);

@@ -9,7 +9,7 @@ from pathlib import Path
 from dualimpl.cache import cached
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import clang
-from dualimpl.numba_sim.builtins.host import LIBM, LIBM_PREFIX
+from dualimpl.numba_sim.builtins import host
 from dualimpl.numba_sim.builtins.overloads import Overload
 from dualimpl.numba_sim.builtins.template import instantiate
 from dualimpl.numba_sim.options import translate
@@ -60,18 +60,15 @@ def _fingerprint() -> str:
 
 def _compile(bodies: Mapping[Overload, str]) -> dict[str, str]:
     overloads = list(bodies)
-    parts = [
-        f"double {LIBM_PREFIX}{name}({', '.join(kinds)}) __attribute__((const));"
-        for name, kinds in LIBM.items()
-    ]
-    parts += [_HELPERS.read_text(encoding="utf-8")]
+    parts = [*host.declarations(), _HELPERS.read_text(encoding="utf-8")]
     parts += [instantiate(each, bodies[each], f"builtin_{place}") for place, each in enumerate(overloads)]
     module = clang.emit_ir(_ARGUMENTS, "\n".join(parts).encode(), Limits(), "the builtin functions")
     module = _UNWANTED.sub("", module.replace("\r\n", "\n"))
     module = re.sub(r"\bundef\b", "zeroinitializer", module)  # the fourth lane of a stored 3-vector
 
     declarations = {
-        match[1]: match[0] + (" nounwind willreturn memory(none)" if match[1].startswith(LIBM_PREFIX) else "")
+        match[1]: match[0]
+        + (" nounwind willreturn memory(none)" if match[1].startswith(host.LIBM_PREFIX) else "")
         for match in _DECLARATION.finditer(module)
     }
     functions = {}

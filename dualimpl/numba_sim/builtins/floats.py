@@ -4,7 +4,9 @@ What a processor does directly is written on whole vectors. The rest is computed
 precision and rounded once, so one formula serves half, float and double.
 """
 
-from dualimpl.numba_sim.builtins.host import LIBM
+import re
+
+from dualimpl.numba_sim.builtins.host import LIBM, QUICKER_IN_FLOAT
 from dualimpl.numba_sim.builtins.overloads import Overload
 from dualimpl.numba_sim.builtins.template import ARGUMENTS, lanes_of, width
 
@@ -77,7 +79,10 @@ def body(overload: Overload) -> str | None:
     if not overload.parameters or not (overload.parameters[0].is_float or name == "nan"):
         return None
     if name in _ON_LANES:
-        return _lane_by_lane(overload, *_ON_LANES[name])
+        formulas = _ON_LANES[name]
+        if overload.parameters[0].bits < 64 and name in (*QUICKER_IN_FLOAT, "exp10", "sincos"):
+            formulas = tuple(re.sub(r"LIBM\((\w+)", r"LIBM(\1f", formula) for formula in formulas)
+        return _lane_by_lane(overload, *formulas)
     return _ON_VECTORS.get(name) or _geometric(name, width(overload))
 
 
