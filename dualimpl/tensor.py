@@ -68,7 +68,7 @@ class View:
         index: list[Any] = [rest * 0] * len(self.shape)
         # An axis of extent 1 may have any stride, so it counts only where it nests as in a C-ordered array.
         axes = [axis for axis in range(len(index)) if self.strides[axis] and whole._nests(axis)]
-        for axis in sorted(axes, key=lambda axis: (-abs(self.strides[axis]), whole.shape[axis] == 1)):
+        for axis in sorted(axes, key=lambda axis: (-abs(self.strides[axis]), whole.shape[axis] == 1, -axis)):
             steps, rest = divmod(rest, abs(self.strides[axis]))
             index[axis] = steps if self.strides[axis] > 0 else whole.shape[axis] - 1 - steps
         before = [margin[0] for margin in self.padding] or [0] * len(index)

@@ -54,7 +54,10 @@ BARRIER, PRINT, WRAP = 8, 16, 32
 # Why a run stopped early.
 RUNNING, CANCELLED, ENDLESS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(6)
 
-FINISHED = -1  # in place of the barrier that a work-item waits at
+# Where a work-item stopped: one of these, or FIRST_BARRIER plus a site, below the barrier's arguments.
+NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
+FENCE_SHIFT, KEY_SHIFT = 32, 34
+
 FUEL = 1024  # loop iterations between two calls to the runtime
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
@@ -81,10 +84,10 @@ class State(ctypes.Structure):
         *_words("num_groups0 num_groups1 num_groups2 global_offset0 global_offset1 global_offset2"),
         *_words("group_size group_count group_list chunk step_limit shared"),
         # The code
-        *_words("entry resume sites slot_count frames frame_size stops"),
+        *_words("entry sites slot_count frames stops"),
         # Where the scheduler is
         *_words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
-        *_words("waiting_at fence barrier_key phase steps stepping_item"),
+        *_words("phase steps stepping_item"),
         # Race detection
         *_words("wide_cells stamps_per_group group_stamp global_epoch local_epoch checksum"),
         *_words("local_shadow local_shadow_size"),

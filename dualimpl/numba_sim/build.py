@@ -1,6 +1,5 @@
 """A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
 
-import ctypes
 from functools import cached_property, lru_cache
 
 from dualimpl.findings import Position
@@ -12,7 +11,6 @@ from dualimpl.numba_sim.instrument.analysis import analyse
 from dualimpl.numba_sim.instrument.emit import Variant, argument_offsets, emit
 from dualimpl.numba_sim.instrument.inline import Inliner
 from dualimpl.numba_sim.ir.instruction import Where
-from dualimpl.numba_sim.ir.syntax import round_up
 
 _KEPT_VARIANTS = 8
 
@@ -26,17 +24,12 @@ class Code:
         initialised = [
             s for s, r in enumerate(analysis.regions) if r.symbol in variables and r.space != abi.LOCAL
         ]
-        exports = ["run", "resume", *(f"initial.{slot}" for slot in initialised)]
+        exports = ["run", *(f"initial.{slot}" for slot in initialised)]
         self._library = jit.load_kernel(
             emit(analysis, variant), exports, optimised=variant.tracking is not None
         )
-        self.entry, self.resume = self._library["run"], self._library["resume"]
+        self.entry = self._library["run"]
         self.initial = {slot: self._library[f"initial.{slot}"] for slot in initialised}
-        self.frame_size = 0
-        if build.has_barriers:
-            blank = ctypes.create_string_buffer(build.argument_offsets[-1])
-            size = jit.word_function(self.entry, 6)(ctypes.addressof(blank), 0, 0, 0, 0, 0)
-            self.frame_size = round_up(size, abi.LARGEST_VALUE)
 
 
 class Build:
@@ -50,7 +43,8 @@ class Build:
         )
         self.regions, self.sites = analysis.regions, analysis.sites
         self.argument_offsets = argument_offsets(analysis)
-        self.has_barriers, self.prints = analysis.has("barrier"), analysis.has("print")
+        self.has_barriers = analysis.frame is not None
+        self.prints = any(site.instruction.op == "print" for site in self.sites)
         self.has_unknown_pointers = any(site.kind and site.slot < 0 for site in self.sites)
         atomic_slots = {slot for site in self.sites if site.kind == abi.ATOMIC for slot in site.slots}
         # The order of its groups would show in its results.

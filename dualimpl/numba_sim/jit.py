@@ -84,9 +84,8 @@ def _lower(module: llvm.ModuleRef, optimised: bool) -> None:
         first.add_sroa_pass()
         first.add_lower_atomic_pass()  # a kernel with atomics on shared memory runs on one thread
         first.run(module, builder)
-    # Level 0 splits coroutines. Optimising sooner would merge loads across barriers, and swell each frame.
-    for level in (0, 2) if optimised else (0,):
-        _optimise(module, level)
+    if optimised:
+        _optimise(module, 2)
 
 
 def _optimise(module: llvm.ModuleRef, level: int) -> None:

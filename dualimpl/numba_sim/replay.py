@@ -120,7 +120,7 @@ class Replay:
 
         def recruit() -> Workspace:
             twin = main.twin()
-            twin.allocate(build, code, memory)
+            twin.allocate(build, memory)
             return twin
 
         threads = self._threads and variant.tracking is not None and not observer
@@ -154,13 +154,13 @@ class Replay:
         state.group_list = 0 if self._groups is None else address_of(self._groups)
         state.chunk = self._group_count // (THREADS * _CHUNKS_PER_THREAD) + 1
         state.step_limit, state.shared = min(self.limits.steps, 1 << 62), ctypes.addressof(shared)
-        state.entry, state.resume, state.frame_size = code.entry, code.resume, code.frame_size
+        state.entry = code.entry
         state.sites, state.slot_count = ctypes.addressof(build.site_table), len(build.regions)
         state.wide_cells, state.stamps_per_group = self._wide_cells, self._stamps_per_group(self._wide_cells)
         workspace.describe_regions(
             build, code, self.memory, {one: address_of(shadows[one]) for one in shadows}
         )
-        workspace.allocate(build, code, self.memory)
+        workspace.allocate(build, self.memory)
         for slot, tracking in enumerate(self.memory.tracking):
             if tracking.starts_undefined:
                 workspace.regions[slot].poison = poisons.get(slot, FIRST_POISON)

@@ -95,7 +95,7 @@ class Workspace:
                     0 if one is None else address_of(one) for one in self._geometries[-2:]
                 )
 
-    def allocate(self, build: Build, code: Code, memory: Memory) -> None:
+    def allocate(self, build: Build, memory: Memory) -> None:
         state, cell_size = self.state, 8 if self.state.wide_cells else 4
         items = state.group_size if build.has_barriers else 1
         parts: list[tuple[Any, str, int]] = []  # the structure and field that gets each address, and its size
@@ -109,8 +109,8 @@ class Workspace:
                 if tracking.granule:
                     shadow = row, "shadow", size // tracking.granule * cell_size
                     (local_shadows if tracking.space == abi.LOCAL else parts).append(shadow)
-        if build.has_barriers:
-            parts += [(state, "frames", items * code.frame_size), (state, "stops", items * 16)]
+        if frame := build.analysis.frame:
+            parts += [(state, "frames", items * frame.size), (state, "stops", items * 8)]
         self._fault_count = len(build.sites) * abi.FAULT_KINDS
         parts += [
             (state, "faults", self._fault_count * _FAULT.itemsize),

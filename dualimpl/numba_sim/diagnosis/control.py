@@ -1,7 +1,6 @@
 """Arithmetic that has no result, and work-items that never end or never meet."""
 
 from dualimpl.findings import Finding
-from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.diagnosis.fault import Fault, work_item_name
 from dualimpl.numba_sim.ir.syntax import vector
 
@@ -41,7 +40,7 @@ def step_limit(fault: Fault) -> Finding:
 def barrier_divergence(fault: Fault) -> Finding:
     replay, other_site = fault.replay, fault.record.b
     other_id = replay.grid.global_id(fault.item - fault.record.item + fault.record.a)
-    other_position = None if other_site == abi.FINISHED else replay.build.site_position(other_site)
+    other_position = None if other_site < 0 else replay.build.site_position(other_site)
     if other_position is None:
         fate = "has left the kernel without reaching it"
     elif other_site == fault.site_number:

@@ -12,9 +12,10 @@ from dualimpl.errors import BuildError
 from dualimpl.findings import short_name
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.instrument.frames import Frame, plan_frame, without_long_lived_values
 from dualimpl.numba_sim.instrument.inline import FlatKernel
 from dualimpl.numba_sim.instrument.pointers import ANYWHERE, Targets
-from dualimpl.numba_sim.instrument.variables import Span, Variables, spans
+from dualimpl.numba_sim.instrument.variables import BARRIER, Span, Variables, spans
 from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
 from dualimpl.numba_sim.ir.instruction import Instruction
 from dualimpl.numba_sim.ir.module import symbols_in
@@ -24,7 +25,7 @@ from dualimpl.numba_sim.source_types import VOID, SourceType
 LARGEST_GRANULE = 16
 
 _SITE_OPS = ("signed", "divide", "subscript")
-_SITE_CALLS = {"@__sim_barrier": "barrier", "@printf": "print"}
+_SITE_CALLS = {BARRIER: "barrier", "@printf": "print"}
 
 
 @dataclass(slots=True)
@@ -64,9 +65,7 @@ class Analysis:
     sites: list[Site] = field(default_factory=list)
     site_numbers: dict[int, int] = field(default_factory=dict)  # by the id of the instruction
     body: list[Instruction] = field(default_factory=list)
-
-    def has(self, op: str) -> bool:
-        return any(site.instruction.op == op for site in self.sites)
+    frame: Frame | None = None  # if there are barriers
 
     def add_region(self, region: Region) -> None:
         self.slots[region.symbol] = len(self.regions)
@@ -90,6 +89,9 @@ def analyse(
     for one in kernel.body:
         if one.op == "alloca":
             _check_private_size(kernel.types[one.type].size, limits)
+    has_barriers = any(one.detail == BARRIER for one in kernel.body)
+    if has_barriers:
+        kernel.body = without_long_lived_values(kernel.body)
     analysis = Analysis(kernel, Variables(kernel, debug))
     for place, (parameter, declared) in enumerate(zip(kernel.parameters, parameters, strict=True)):
         if declared.type.element and declared.type.kind == "pointer":
@@ -101,6 +103,9 @@ def analyse(
     _add_private_variables(analysis, limits, every_variable)
     if len(analysis.regions) > abi.MAX_SLOTS:
         raise BuildError(f"the kernel has more than {abi.MAX_SLOTS:,} arrays and buffers once inlined")
+    if has_barriers:
+        plain = [one.result for one in kernel.body if one.op == "alloca" and one.result not in analysis.slots]
+        analysis.frame = plan_frame(analysis.variables, plain)
     _SiteMarker(analysis).mark()
     return analysis
 
@@ -164,7 +169,8 @@ class _SiteMarker:
                 if analysis.regions[slot].maybe_undefined:
                     analysis.body.append(Instruction("forget", detail=str(slot)))
             elif one.op in _SITE_OPS or one.detail in _SITE_CALLS:
-                analysis.add_site(Site(replace(one, op=_SITE_CALLS.get(one.detail, one.op))))
+                one.op = _SITE_CALLS.get(one.detail, one.op)
+                analysis.add_site(Site(one))
             elif checked := [
                 s for s in spans(one, self._types) if one.operands[s.operand] not in self._plain
             ]:

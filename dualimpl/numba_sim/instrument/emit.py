@@ -1,8 +1,7 @@
 """Writes an analysed kernel as a module for the host.
 
-`run(state, item, x, y, z, frame)` runs one row of a work-group. If the kernel has barriers it starts one
-work-item instead, as a coroutine in `frame` that `resume(frame)` takes on from each barrier; with no frame
-it returns the size that a frame needs.
+`run(state)` loops over the work-items of a group. If the kernel has barriers, it takes each from where
+`state.stops` says it waits to its next barrier, and notes that there.
 """
 
 import ctypes
@@ -38,7 +37,7 @@ def argument_offsets(analysis: Analysis) -> list[int]:
 
 
 def emit(analysis: Analysis, variant: Variant) -> str:
-    """The module exports `run`, `resume`, and `initial.N` for each slot N that has an initializer."""
+    """The module exports `run`, and `initial.N` for each slot N that has an initializer."""
     kernel = analysis.kernel
     addresses, initializers = {}, {}
     for slot, region in enumerate(analysis.regions):
@@ -57,55 +56,57 @@ class _Emitter:
         self._out = Writer(optimised=variant.tracking is not None)
         self._cell_bits = 64 if variant.wide_cells else 32
         self._fast = variant.tracking and FastPath(self._out, analysis, variant.tracking, self._cell_bits)
-        self._is_coroutine = analysis.has("barrier")
+        self._resumptions: list[str] = []
 
     def function(self) -> list[str]:
         out = self._out
-        out.allocas += ["%fuel = alloca i32", "%epoch.global = alloca i64", "%epoch.local = alloca i64"]
-        (self._as_coroutine if self._is_coroutine else self._as_row)()
+        self._begin()
+        prologue, out.lines = out.lines, []
+        self._work_item()
+        work_item, out.lines = out.lines, prologue
+        # The innermost loop is over x, so what depends on y and z alone leaves it.
+        for axis, outer in (2, "%begin"), (1, "%loop2"), (0, "%loop1"):
+            out.do(f"br label %loop{axis}\nloop{axis}:")
+            out.do(f"%local.id{axis} = phi i64 [0, {outer}], [%next.id{axis}, %end{axis}]")
+            first = "0" if axis == 2 else f"%item{axis + 1}"
+            out.do(f"%item{axis or ''} = phi i64 [{first}, {outer}], [%next.item, %end{axis}]")
+        self._enter_work_item()
+        out.lines += work_item
+        for axis, after in (0, "%end1"), (1, "%end2"), (2, "%exit"):
+            out.do(f"end{axis}:" + "\n%next.item = add nuw nsw i64 %item, 1" * (axis == 0))
+            out.do(f"%next.id{axis} = add nuw nsw i64 %local.id{axis}, 1")
+            more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
+            out.do(f"br i1 {more}, label %loop{axis}, label {after}")
+        out.block("%exit")
+        earlier = out.let(f"load i64, ptr {out.state_field('checksum')}")
+        out.set_state("checksum", out.let(f"add i64 {earlier}, {out.let('load i64, ptr %checksum')}"))
         state = f"ptr align 8 dereferenceable({argument_offsets(self._analysis)[-1]}) %state"
-        return [
-            f"define i64 @run({state}, i64 %first.item, i64 %first.x, i64 %local.id1, i64 %local.id2,",
-            f"ptr %frame) nounwind {'presplitcoroutine' * self._is_coroutine} {{",
-            *out.allocas,
-            *out.lines,
-            "exit:\nret i64 0\n}",
-            "define i64 @resume(ptr %frame) nounwind {",
-            "call void @llvm.coro.resume(ptr %frame)" * self._is_coroutine,
-            "ret i64 0\n}",
-            *out.declarations.values(),
-        ]
+        header = f"define i64 @run({state}) nounwind {{\nbegin:"
+        return [header, *out.allocas, *out.lines, "ret i64 0\n}", *out.declarations.values()]
 
-    def _as_row(self) -> None:
-        out = self._out
-        self._begin()
-        out.do("br label %row\nrow:\nbr label %next.item\nnext.item:")
-        out.do("%local.id0 = phi i64 [0, %row], [%following, %finished]")
-        out.do("%item = add i64 %first.item, %local.id0")
-        self._work_item()
-        out.do("%following = add nuw nsw i64 %local.id0, 1")
-        more = out.let(f"icmp ult i64 %following, {out.state('local_size0')}")
-        out.do(f"br i1 {more}, label %next.item, label %exit\ngive.up:\nbr label %exit")
-
-    def _as_coroutine(self) -> None:
-        out = self._out
-        out.do("%coroutine = call token @llvm.coro.id(i32 0, ptr null, ptr null, ptr null)")
-        out.do(f"br i1 {out.let('icmp eq ptr %frame, null')}, label %measure, label %start\nmeasure:")
-        out.do(f"ret i64 {out.let('call i64 @llvm.coro.size.i64()')}\nstart:")
-        out.do("%handle = call ptr @llvm.coro.begin(token %coroutine, ptr %frame)")
-        out.do("%local.id0 = add i64 %first.x, 0\n%item = add i64 %first.item, 0")
-        self._begin()
-        self._work_item()
-        out.do("br label %give.up\ngive.up:")
-        out.set_state("waiting_at", abi.FINISHED)
-        out.do("br label %suspend\nsuspend:")
-        out.do("call void @llvm.coro.end(ptr %handle, i1 false, token none)\nbr label %exit")
+    def _enter_work_item(self) -> None:
+        out, frame = self._out, self._analysis.frame
+        out.do(f"%own.stamp = shl i64 %item, {abi.STAMP_SHIFT}")
+        for space in "global", "local":
+            out.do(f"%{space}.mine = add i64 %{space}.epoch, %own.stamp")
+        if frame:
+            frames, stops = (out.constant(out.state_field(field), "ptr") for field in ("frames", "stops"))
+            out.do(f"%frame = getelementptr [{frame.size} x i8], ptr {frames}, i64 %item")
+            out.do(f"%stop = getelementptr i64, ptr {stops}, i64 %item")
+            barrier = out.let("load i32, ptr %stop")
+            out.do(
+                f"switch i32 {barrier}, label %end0 [i32 {abi.NOT_STARTED}, label %start {' '.join(self._resumptions)}]"
+            )
+            out.block("%start")
 
     def _begin(self) -> None:
         out, analysis, tracking = self._out, self._analysis, self._variant.tracking
-        out.do(f"store i32 {abi.FUEL}, ptr %fuel")
-        out.do(f"%all.items = shl i64 {out.state('group_size')}, {abi.STAMP_SHIFT}")
-        self._load_epochs()
+        out.do(f"%fuel = alloca i32\nstore i32 {abi.FUEL}, ptr %fuel")
+        out.do("%checksum = alloca i64\nstore i64 0, ptr %checksum")
+        all_items = out.let(f"shl i64 {out.state('group_size')}, {abi.STAMP_SHIFT}")
+        for space in "global", "local":
+            out.do(f"%{space}.epoch = load i64, ptr {out.state_field(f'{space}_epoch')}")
+            out.do(f"%{space}.several = add i64 %{space}.epoch, {all_items}")
         for parameter, offset in zip(analysis.kernel.parameters, argument_offsets(analysis), strict=False):
             slot = analysis.slots.get(parameter.name)
             if parameter.copied:
@@ -117,12 +118,12 @@ class _Emitter:
                 out.do(
                     f"{parameter.name} = load {parameter.type}, ptr {address}, align 1, !invariant.load !0"
                 )
-
-    def _load_epochs(self) -> None:
-        out = self._out
-        for space in "global", "local":
-            epoch = out.let(f"load i64, ptr {out.state_field(f'{space}_epoch')}")
-            out.do(f"store i64 {epoch}, ptr %epoch.{space}")
+        # Addresses within variables are the same on both sides of a barrier.
+        for one in analysis.body:
+            if slot := analysis.slots.get(one.result):
+                out.do(f"{one.result} = inttoptr i64 {abi.origin(slot)} to ptr")
+            elif one.result in analysis.variables.places:
+                out.do(str(one))
 
     def _work_item(self) -> None:
         out, site_numbers = self._out, self._analysis.site_numbers
@@ -142,6 +143,8 @@ class _Emitter:
             "unsigned": self._unsigned,
         }
         for one in self._analysis.body:
+            if one.op != "alloca" and one.result in self._analysis.variables.places:
+                continue
             if one.op in others:
                 others[one.op](one)
             elif one.op in at_sites:
@@ -155,13 +158,13 @@ class _Emitter:
             else:
                 out.do("br label %finished" if one.op == "unreachable" else str(one))
         out.do("br label %finished\nfinished:")
+        if self._analysis.frame:
+            out.do(f"store i64 {abi.FINISHED}, ptr %stop")
+        out.do("br label %end0")
 
     def _alloca(self, one: Instruction) -> None:
-        if slot := self._analysis.slots.get(one.result):
-            self._out.do(f"{one.result} = inttoptr i64 {abi.origin(slot)} to ptr")
-            return
-        self._out.allocas.append(str(one))
-        if one.type[0] in "%[{":  # padding and nameless temporaries are not proven to be written
+        # Padding and nameless temporaries are not proven to be written.
+        if one.type[0] in "%[{" and one.result not in self._analysis.slots:
             size = self._types[one.type].size
             self._out.do(f"call void @llvm.memset.p0.i64(ptr {one.result}, i8 0, i64 {size}, i1 false)")
 
@@ -220,7 +223,7 @@ class _Emitter:
         region = self._analysis.regions[slot]
         nbytes = round_up(region.size, LARGEST_GRANULE) // region.granule * self._cell_bits // 8
         cells = out.region(slot, "shadow", "ptr")
-        if self._is_coroutine:
+        if self._analysis.frame:
             cells = out.at(cells, out.let(f"mul i64 %item, {nbytes}"))
         out.do(f"call void @llvm.memset.p0.i64(ptr {cells}, i8 0, i64 {nbytes}, i1 false)")
 
@@ -230,18 +233,29 @@ class _Emitter:
         out.do(f"store i32 {fuel}, ptr %fuel")
         with out.rarely(out.let(f"icmp eq i32 {fuel}, 0")):
             out.do(f"store i32 {abi.FUEL}, ptr %fuel")
-            out.branch_unless(out.let(f"icmp eq i64 {out.runtime('refuel', site)}, 0"), "%give.up")
+            out.branch_unless(out.let(f"icmp eq i64 {out.runtime('refuel', site)}, 0"), "%exit")
 
     def _barrier(self, one: Instruction, site: int) -> None:
-        out, onward = self._out, self._out.name()
-        fence = out.word(one.types[0], one.operands[0], signed=False)
-        out.set_state("waiting_at", site)
-        out.set_state("fence", fence)
-        out.set_state("barrier_key", out.let(f"add i64 {one.operands[1]}, {fence}"))
-        outcome = out.let("call i8 @llvm.coro.suspend(token none, i1 false)")
-        out.do(f"switch i8 {outcome}, label %suspend [i8 0, label {onward}]")
+        out, frame, onward = self._out, self._analysis.frame, self._out.name()
+        assert frame
+        for root in frame.saved[id(one)]:
+            self._copy_variable(root, out.at("%frame", frame.offsets[root]), root)
+        key = out.let(f"shl i64 {one.operands[1]}, {abi.KEY_SHIFT}")
+        fence = out.let(f"and i32 {one.operands[0]}, {abi.LOCAL_FENCE | abi.GLOBAL_FENCE}")
+        arguments = out.let(
+            f"or i64 {key}, {out.let(f'shl i64 {out.word(one.types[0], fence)}, {abi.FENCE_SHIFT}')}"
+        )
+        out.do(
+            f"store i64 {out.let(f'or i64 {arguments}, {site + abi.FIRST_BARRIER}')}, ptr %stop\nbr label %end0"
+        )
+        self._resumptions.append(f"i32 {site + abi.FIRST_BARRIER}, label {onward}")
         out.block(onward)
-        self._load_epochs()
+        for root in frame.restored[id(one)]:
+            self._copy_variable(root, root, out.at("%frame", frame.offsets[root]))
+
+    def _copy_variable(self, root: str, target: str, source: str) -> None:
+        size = self._analysis.variables.sizes[root]
+        self._out.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 false)")
 
     def _print(self, one: Instruction, site: int) -> None:
         out, packed, offset = self._out, self._out.name(), 0

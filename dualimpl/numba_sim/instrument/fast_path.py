@@ -4,6 +4,7 @@ They take the conflict-free cases of `runtime.races.advance`, and leave to the r
 unsure of. So they change the speed of a run, never its findings.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from dualimpl.numba_sim import abi
@@ -11,6 +12,9 @@ from dualimpl.numba_sim.instrument.analysis import Analysis, Site
 from dualimpl.numba_sim.instrument.writer import Writer, with_lanes
 
 _MOST_CELLS = 32
+
+_Case = Callable[[], tuple[str, str]]
+"""Writes a condition on cells, and what they become if it holds."""
 
 
 class Tracking(NamedTuple):
@@ -31,7 +35,7 @@ class FastPath:
         self, out: Writer, analysis: Analysis, tracking: tuple[Tracking, ...], cell_bits: int
     ) -> None:
         self._out, self._regions, self._tracking = out, analysis.regions, tracking
-        self._has_barriers = analysis.has("barrier")
+        self._has_barriers = analysis.frame is not None
         self._cell, self._top_stamp = f"i{cell_bits}", ((1 << min(cell_bits, 62)) - 1) & ~abi.FLAGS
 
     def applies(self, site: Site) -> bool:
@@ -110,46 +114,65 @@ class FastPath:
 
     def _touch(self, kind: int, tracking: Tracking, cells: str, slow: str) -> None:
         out, is_local, flags = self._out, tracking.space == abi.LOCAL, kind * abi.NOW_AND_EVER
-        old = out.let(f"load {self._type}, ptr {cells}, align 4")
-        start = out.let(f"load i64, ptr %epoch.{'local' if is_local else 'global'}")
-        last = out.let(f"add i64 {start}, %all.items")
-        epoch, several = self._stamp(start), self._stamp(last)
-        mine = self._stamp(out.let(f"add i64 {start}, {out.let(f'shl i64 %item, {abi.STAMP_SHIFT}')}"))
-        done, changing = out.name(), out.name()
+        old, done = out.let(f"load {self._type}, ptr {cells}, align 4"), out.name()
+        space = "local" if is_local else "global"
+        epoch, mine, several = (self._stamp(f"%{space}.{name}") for name in ("epoch", "mine", "several"))
         if kind != abi.STORE and (is_local or not tracking.starts_undefined):
             # What a tile or a histogram bin looks like once many work-items have been there.
             filled = flags | abi.STORE << abi.EVER_SHIFT
             steady = self._apply("or", several, filled) if is_local else self._top_stamp | flags
+            changing = out.name()
             out.do(f"br i1 {self._all(self._apply('icmp eq', old, steady))}, label {done}, label {changing}")
             out.block(changing)
-
-        passes = is_mine = self._apply("icmp ult", self._apply("xor", old, mine), abi.FLAGS + 1)
-        new = self._apply("or", old, mine)
-        if kind != abi.STORE:
-            now = self._apply(
-                "icmp ule",
-                self._apply("sub", self._apply("and", old, ~abi.FLAGS), epoch),
-                self._stamp("%all.items"),
-            )
-            alike = self._apply("icmp eq", self._apply("and", old, abi.NOW), kind)
-            shared = self._logic("and", now, alike)
-            passes = self._logic("or", passes, shared)
-            joined = self._apply("or", self._apply("and", old, abi.FLAGS), several)
-            new = self._select(is_mine, old, joined)
-        ordered = self._ordered(old, epoch, is_local)
-        passes = self._logic("or", passes, ordered)
-        if kind != abi.STORE or self._has_barriers:
-            new = self._select(ordered, self._apply("or", self._apply("and", old, abi.EVER), mine), new)
         if kind != abi.STORE and tracking.starts_undefined:
-            passes = self._logic("and", passes, self._written(old))
-        out.branch_unless(self._all(passes), slow)
+            out.branch_unless(self._all(self._written(old)), slow)
 
-        new = self._apply("or", new, flags)
+        def ordered() -> tuple[str, str]:
+            return self._ordered(old, epoch, is_local), self._apply(
+                "or", self._apply("and", old, abi.EVER), mine
+            )
+
+        def own() -> tuple[str, str]:
+            return self._apply("icmp ult", self._apply("xor", old, mine), abi.FLAGS + 1), old
+
+        def shared() -> tuple[str, str]:
+            age = self._apply("sub", self._apply("and", old, ~abi.FLAGS), epoch)
+            current = self._apply("icmp ule", age, self._apply("sub", several, epoch))
+            alike = self._apply("icmp eq", self._apply("and", old, abi.NOW), kind)
+            return self._logic("and", current, alike), self._apply(
+                "or", self._apply("and", old, abi.FLAGS), several
+            )
+
+        cases = [ordered, own] if kind == abi.STORE else [ordered, own, shared]
+        new = self._apply(
+            "or", (self._by_lanes if self._type != self._cell else self._by_branches)(cases, slow), flags
+        )
         out.do(f"store {self._type} {new}, ptr {cells}, align 4")
         if not is_local:
             self._add_to_checksum(self._apply("sub", new, old))
         out.do(f"br label {done}")
         out.block(done)
+
+    def _by_branches(self, cases: list[_Case], slow: str) -> str:
+        out, joined, incoming = self._out, self._out.name(), []
+        for case in cases:
+            (holds, value), taken, otherwise = case(), out.name(), out.name()
+            out.do(f"br i1 {holds}, label {taken}, label {otherwise}")
+            out.block(taken)
+            out.do(f"br label {joined}")
+            out.block(otherwise)
+            incoming.append(f"[{value}, {taken}]")
+        out.do(f"br label {slow}")
+        out.block(joined)
+        return out.let(f"phi {self._type} {', '.join(incoming)}")
+
+    def _by_lanes(self, cases: list[_Case], slow: str) -> str:
+        passes, new = cases[-1]()
+        for case in reversed(cases[:-1]):
+            holds, value = case()
+            passes, new = self._logic("or", passes, holds), self._select(holds, value, new)
+        self._out.branch_unless(self._all(passes), slow)
+        return new
 
     def _ordered(self, old: str, epoch: str, is_local: bool) -> str:
         """Whether cells are untouched, or were last touched by this group before a barrier."""
@@ -166,6 +189,6 @@ class FastPath:
         out, words = self._out, with_lanes(self._type, "i64")
         if words != self._type:
             growth = out.let(f"zext {self._type} {growth} to {words}")
-        checksum = out.state_field("checksum")
+        checksum = "%checksum"
         total = out.let(f"add i64 {out.let(f'load i64, ptr {checksum}')}, {out.reduce('add', words, growth)}")
         out.do(f"store i64 {total}, ptr {checksum}")

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from dualimpl.numba_sim.instrument.lanes import narrow_lane_accesses
-from dualimpl.numba_sim.ir.instruction import Instruction, Where
+from dualimpl.numba_sim.ir.instruction import Instruction, Where, load, store
 from dualimpl.numba_sim.ir.module import Function, Module
 from dualimpl.numba_sim.ir.syntax import Types, array_length, integer, vector
 
@@ -50,23 +50,15 @@ def _slot(name: str, type_: str) -> Instruction:
     return Instruction("alloca", name, type_, aligns=(16,))
 
 
-def _store(slot: str, type_: str, value: str) -> Instruction:
-    return Instruction("store", "", type_, ["ptr", type_], [slot, value], aligns=(1,))
-
-
-def _load(result: str, type_: str, slot: str) -> Instruction:
-    return Instruction("load", result, type_, ["ptr"], [slot], aligns=(1,))
-
-
 def _demote_phis(blocks: _Blocks) -> list[Instruction]:
     slots = []
     phis = [(block, place) for block in blocks.values() for place, one in enumerate(block) if one.op == "phi"]
     for block, place in phis:
         phi, slot = block[place], f"{block[place].result}.phi"
         slots.append(_slot(slot, phi.type))
-        block[place] = _load(phi.result, phi.type, slot)
+        block[place] = load(phi.result, phi.type, slot)
         for value, source in zip(phi.operands[::2], phi.operands[1::2], strict=True):
-            blocks[source].insert(-1, _store(slot, phi.type, value))
+            blocks[source].insert(-1, store(slot, phi.type, value))
     return slots
 
 
@@ -92,13 +84,13 @@ def _with_single_return(body: list[Instruction]) -> list[Instruction]:
     merged = [body[0], _slot("%result.slot", type_)] if type_ else body[:1]
     for instruction in body[1:]:
         if instruction.op == "ret":
-            merged += [_store("%result.slot", type_, value) for value in instruction.operands]
+            merged += [store("%result.slot", type_, value) for value in instruction.operands]
             instruction = Instruction("br", types=["label"], operands=["%return.block"])
         merged.append(instruction)
     merged.append(Instruction("label", "%return.block"))
     if not type_:
         return [*merged, Instruction("ret")]
-    result = _load("%result.value", type_, "%result.slot")
+    result = load("%result.value", type_, "%result.slot")
     return [*merged, result, Instruction("ret", types=[type_], operands=[result.result])]
 
 

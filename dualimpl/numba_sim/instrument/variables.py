@@ -16,6 +16,8 @@ from dualimpl.numba_sim.source_types import SourceType
 Place = tuple[str, int]
 """A variable's alloca, and a byte offset from it."""
 
+BARRIER = "@__sim_barrier"
+
 _Effect = tuple[str, str, int]  # "read", "write" or "forget"; the variable; one bit for each byte
 
 
@@ -48,7 +50,8 @@ class Variables:
         self.places: dict[str, Place] = {name: (name, 0) for name in self.sizes}
         self.declarations: dict[str, Declaration] = {}
         self.escaped: set[str] = set()
-        self._effects: list[tuple[Instruction, _Effect | None]] = []
+        # What happens to variables, and with no effect the labels, branches and barriers in between.
+        self.effects: list[tuple[Instruction, _Effect | None]] = []
         for one in kernel.body:
             self._visit(one)
 
@@ -59,7 +62,7 @@ class Variables:
         for root, mask in masks.items():
             shifts[root] = everything.bit_length()
             everything |= mask << shifts[root]
-        effects = [pair for pair in self._effects if not pair[1] or pair[1][1] in masks]
+        effects = [pair for pair in self.effects if not pair[1] or pair[1][1] in masks]
         entering: dict[str, int] = {}
         found: set[str] = set()
         while True:
@@ -97,10 +100,11 @@ class Variables:
         places = self.places
         if one.op == "alloca":
             places[one.result], self.sizes[one.result] = (one.result, 0), self._types[one.type].size
-        elif one.op in ("label", "br", "switch"):
-            self._effects.append((one, None))
+            self.effects.append((one, ("forget", one.result, -1)))
+        elif one.op in ("label", "br", "switch") or one.detail == BARRIER:
+            self.effects.append((one, None))
         elif not places.keys().isdisjoint(one.operands):
-            self._effects += ((one, effect) for effect in self._uses(one))
+            self.effects += ((one, effect) for effect in self._uses(one))
 
     def _uses(self, one: Instruction) -> Iterator[_Effect]:
         root, offset = self.places.get(one.operands[0], ("", 0))

@@ -78,6 +78,14 @@ class Instruction:
         return [value for type_, value in zip(self.types, self.operands, strict=True) if type_ == "label"]
 
 
+def load(result: str, type_: str, variable: str) -> Instruction:
+    return Instruction("load", result, type_, ["ptr"], [variable], aligns=(1,))
+
+
+def store(variable: str, type_: str, value: str) -> Instruction:
+    return Instruction("store", "", type_, ["ptr", type_], [variable, value], aligns=(1,))
+
+
 def parse_instruction(line: str, location: str) -> Instruction:
     """Read a line that has lost its attributes. `location` serves if it has no debug location."""
     line, _, attachments = line.partition(", !")

@@ -1,7 +1,6 @@
 """Runs work-groups, one work-item after another, and checks that they end and meet at their barriers.
 
-A kernel without barriers is a function that runs one row of a group. One with barriers is a coroutine for
-each work-item, and a group runs in phases: every work-item goes on to its next barrier, in order.
+A group runs in phases. In each, the kernel's code takes every work-item in turn to its next barrier.
 """
 
 from dualimpl.numba_sim import abi
@@ -31,15 +30,20 @@ def must_stop(state: Record, work: int) -> bool:
 
 
 @native
-def refuel(state_address: int, site: int) -> int:
-    """Called every FUEL loop iterations. Return 1 if the work-item must give up."""
-    state = state_at(state_address)
-    if not state.frames and state.stepping_item != state.item:
-        state.stepping_item, state.steps = state.item, 0
-    state.steps += abi.FUEL
+def count_steps(state: Record, site: int, steps: int) -> None:
+    state.steps += steps
     if state.steps > state.step_limit:
         stop(state, abi.FOUND_FAULT if shared_at(state.shared).threaded else abi.ENDLESS)
         report(state, abi.STEP_LIMIT, site, 0, 0, 0, 0)
+
+
+@native
+def refuel(state_address: int, site: int) -> int:
+    """Called every FUEL loop iterations. Return 1 if the group must give up."""
+    state = state_at(state_address)
+    if not state.stops and state.stepping_item != state.item:
+        state.stepping_item, state.steps = state.item, 0
+    count_steps(state, site, abi.FUEL)
     return 1 if must_stop(state, abi.FUEL) else 0
 
 
@@ -58,95 +62,69 @@ def enter_group(state: Record, ordinal: int) -> None:
 
 
 @native
-def run_rows(state: Record) -> None:
-    item = 0
-    for z in range(state.local_size2):
-        for y in range(state.local_size1):
-            call(state.entry, (address_of(state), item, 0, y, z, 0))
-            item += state.local_size0
-            if must_stop(state, state.local_size0):
-                return
-
-
-@native
-def note_stop(state: Record, item: int) -> None:
-    """Keep where a work-item stopped, and with what: all of a group must agree."""
-    words_at(state.stops)[item] = state.waiting_at
-    words_at(state.stops)[state.group_size + item] = state.barrier_key
-
-
-@native
-def start_work_items(state: Record) -> None:
-    item = 0
-    for z in range(state.local_size2):
-        for y in range(state.local_size1):
-            for x in range(state.local_size0):
-                state.item = item
-                call(state.entry, (address_of(state), item, x, y, z, state.frames + item * state.frame_size))
-                note_stop(state, item)
-                item += 1
-                if shared_at(state.shared).stop != abi.RUNNING:
-                    return
-
-
-@native
-def resume_work_items(state: Record) -> None:
-    stops, shared, resume = words_at(state.stops), shared_at(state.shared), state.resume
-    for item in range(state.group_size):
-        if stops[item] != abi.FINISHED:
-            state.item = item
-            call(resume, (state.frames + item * state.frame_size,))
-            note_stop(state, item)
-            if shared.stop != abi.RUNNING:
-                return
+def barrier_site(stop: int) -> int:
+    """The site that a work-item waits at, or a negative number if it has finished."""
+    return (stop & (1 << abi.FENCE_SHIFT) - 1) - abi.FIRST_BARRIER
 
 
 @native
 def check_convergence(state: Record, waiter: int) -> bool:
     """Whether every work-item waits where `waiter` does, with the same arguments."""
-    stops, keys = words_at(state.stops), words_at(state.stops + 8 * state.group_size)
-    difference = 0
+    stops, difference = words_at(state.stops), 0
     for item in range(state.group_size):
-        difference |= stops[item] ^ stops[waiter] | keys[item] ^ keys[waiter]
+        difference |= stops[item] ^ stops[waiter]
     if difference:
         other = 0
-        while stops[other] == stops[waiter] and keys[other] == keys[waiter]:
+        while stops[other] == stops[waiter]:
             other += 1
-        state.item = waiter
-        report(state, abi.BARRIER_DIVERGENCE, stops[waiter], 0, 0, other, stops[other])
+        report(
+            state,
+            abi.BARRIER_DIVERGENCE,
+            barrier_site(stops[waiter]),
+            0,
+            0,
+            other,
+            barrier_site(stops[other]),
+        )
     return difference == 0
 
 
 @native
-def pass_barrier(state: Record) -> None:
+def pass_barrier(state: Record, fence: int) -> None:
     """Start a new epoch in each address space that the barrier fences."""
     epoch = (state.group_size + 1) << abi.STAMP_SHIFT
     state.phase += 1
-    state.global_epoch += epoch if state.fence & abi.GLOBAL_FENCE else 0
-    state.local_epoch += epoch if state.fence & abi.LOCAL_FENCE else 0
+    state.global_epoch += epoch if fence & abi.GLOBAL_FENCE else 0
+    state.local_epoch += epoch if fence & abi.LOCAL_FENCE else 0
     global_left = state.group_stamp + (state.stamps_per_group << abi.STAMP_SHIFT) - state.global_epoch
     if global_left < epoch or (not state.wide_cells and state.local_epoch + epoch >= 1 << 32):
         stop(state, abi.OUT_OF_STAMPS)
 
 
 @native
-def run_phases(state: Record) -> None:
+def run_group(state: Record) -> None:
     stops, converged = words_at(state.stops), True
-    start_work_items(state)
-    while not must_stop(state, state.group_size):
-        waiter = 0
-        while waiter < state.group_size and stops[waiter] == abi.FINISHED:
-            waiter += 1
-        if waiter == state.group_size:
+    for item in range(state.group_size if state.stops else 0):
+        stops[item] = abi.NOT_STARTED
+    while shared_at(state.shared).stop == abi.RUNNING:
+        call(state.entry, (address_of(state),))
+        if must_stop(state, state.group_size) or not state.stops:
             return
-        # A group that has diverged runs on, so that its outputs get written, but one report is enough.
-        converged = converged and check_convergence(state, waiter)
+        waiter = 0
+        while stops[waiter] == abi.FINISHED:
+            waiter += 1
+            if waiter == state.group_size:
+                return
+        fence = stops[waiter] >> abi.FENCE_SHIFT & (abi.LOCAL_FENCE | abi.GLOBAL_FENCE)
         for item in range(state.group_size if state.log_barriers else 0):
             if stops[item] != abi.FINISHED:
                 state.item = item
-                log(state, abi.BARRIER, stops[item], 0, state.fence, 0, 0)
-        pass_barrier(state)
-        resume_work_items(state)
+                log(state, abi.BARRIER, barrier_site(stops[item]), 0, fence, 0, 0)
+        state.item = waiter
+        # A group that has diverged runs on, so that its outputs get written, but one report is enough.
+        converged = converged and check_convergence(state, waiter)
+        count_steps(state, barrier_site(stops[waiter]), state.group_size)
+        pass_barrier(state, fence)
 
 
 @native
@@ -161,7 +139,4 @@ def run_groups(state_address: int) -> None:
             if shared_at(state.shared).stop != abi.RUNNING:
                 return
             enter_group(state, ordinal)
-            if state.frames:
-                run_phases(state)
-            else:
-                run_rows(state)
+            run_group(state)
