@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from dualimpl import numba_sim
-from dualimpl.binding import Binding, Options, Size, bind, ndrange, program_of, work_item
+from dualimpl.binding import Binding, Options, Size, bind, kinds, ndrange, program_of, work_item
 from dualimpl.errors import KernelFault
 from dualimpl.launch import Launch, Limits, Signature
 
 if TYPE_CHECKING:
+    from dualimpl.conformance import Report
     from dualimpl.numba_sim.results import Run, Trace
 
 
@@ -26,7 +27,7 @@ class Kernel:
         name: str,
         options: Options = (),
         *,
-        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        limits: Limits = Limits(),
     ) -> None:
         self.program = program_of(source, options)
         self.name = name
@@ -54,13 +55,55 @@ class Kernel:
         Raises KernelFault if a finding is an error. `ignore` names kinds of finding to switch off.
         """
         launch, binding = self._bind(global_size, local_size, global_offset, arguments)
-        run = numba_sim.simulate(launch, binding.memory, groups=groups, ignore=ignore, limits=self.limits)
+        run = numba_sim.simulate(
+            launch, binding.memory, groups=groups, ignore=kinds(ignore), limits=self.limits
+        )
         binding.copy_back()
         if run.output:
             sys.stdout.write(run.output)
         if not run.ok:
             raise KernelFault(run.findings)
         return run
+
+    def run(
+        self, global_size: Size, local_size: Size | None, *arguments: Any, global_offset: Size | None = None
+    ) -> None:
+        """Run the launch on the device, unchecked, writing the arrays in place.
+
+        With pyopencl arrays it is enqueued on their queue, after their events, and nothing waits for it.
+        """
+        from dualimpl import cl
+
+        launch, binding = self._bind(global_size, local_size, global_offset, arguments, on_device=True)
+        if not (arrays := binding.device_arrays):
+            cl.default_device().run([launch], binding.memory)
+            binding.copy_back()
+            return
+        queue = next((array.queue for array in arrays if array.queue is not None), None)
+        if queue is None:
+            raise ValueError("none of the device arrays has a queue: use .with_queue(queue)")
+        earlier = [event for array in arrays for event in array.events]
+        event = cl.device_of(queue).bind([launch]).enqueue(queue, binding.memory, earlier)
+        for array in arrays:
+            array.add_event(event)
+
+    def check(
+        self,
+        global_size: Size,
+        local_size: Size | None,
+        *arguments: Any,
+        global_offset: Size | None = None,
+        ignore: Collection[str] = (),
+        device: bool | None = None,
+    ) -> "Report":
+        """Compare the simulator, the device and what each Out expects. The arrays are left as they were.
+
+        `device`: True requires one, False does without, and None uses one if there is one.
+        """
+        from dualimpl.conformance import check_launch
+
+        launch, binding = self._bind(global_size, local_size, global_offset, arguments)
+        return check_launch(launch, binding, self.limits, ignore, device)
 
     def trace(
         self,
@@ -75,9 +118,14 @@ class Kernel:
         return numba_sim.trace(launch, binding.memory, work_item(launch, global_id), limits=self.limits)
 
     def _bind(
-        self, global_size: Size, local_size: Size | None, global_offset: Size | None, arguments: Sequence[Any]
+        self,
+        global_size: Size,
+        local_size: Size | None,
+        global_offset: Size | None,
+        arguments: Sequence[Any],
+        on_device: bool = False,
     ) -> tuple[Launch, Binding]:
         signature = self.signature
         extents, group, offset = ndrange(signature, global_size, local_size, global_offset)
-        binding = bind(self.name, signature, arguments)
+        binding = bind(self.name, signature, arguments, on_device=on_device)
         return Launch(self.program, self.name, extents, group, binding.args, offset), binding

@@ -1,7 +1,17 @@
 """From a user's arguments and a kernel's signature to a Launch and its memory."""
 
-from dualimpl.binding.arguments import Binding, bind
+from dualimpl.binding.arguments import Binding, InOut, bind
 from dualimpl.binding.ndrange import Size, ndrange, work_item
-from dualimpl.binding.options import Options, program_of
+from dualimpl.binding.options import Options, kinds, program_of
 
-__all__ = ["Binding", "Options", "Size", "bind", "ndrange", "program_of", "work_item"]
+__all__ = [
+    "Binding",
+    "InOut",
+    "Options",
+    "Size",
+    "bind",
+    "kinds",
+    "ndrange",
+    "program_of",
+    "work_item",
+]

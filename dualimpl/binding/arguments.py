@@ -9,10 +9,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.binding.buffers import place
+from dualimpl.binding.buffers import place, place_on_device
 from dualimpl.binding.values import check_elements, describe, value_of
 from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature, tensor_arguments
 from dualimpl.tensor import Out, Tensor, View
+
+
+class InOut(Out):
+    """An Out that starts with its array's contents, for a kernel that works in place or writes only part."""
 
 
 @dataclass(slots=True)
@@ -23,6 +27,7 @@ class Binding:
     memory: list[Any]
     outs: dict[int, Out]
     padded: list[tuple[NDArray[Any], NDArray[Any]]]  # a caller's array, and its elements in a padded copy
+    device_arrays: list[Any]  # if there are any, `memory` holds their pyopencl buffers
 
     def copy_back(self) -> None:
         """Bring what the kernel wrote to padded copies back to the caller's arrays."""
@@ -44,8 +49,11 @@ class _Array:
     padding: tuple[tuple[int, int], ...] = ()
 
 
-def bind(kernel: str, signature: Signature, arguments: Sequence[Any]) -> Binding:
-    """Check every argument against its parameter. Only a Tensor with padding is read or copied."""
+def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_device: bool = False) -> Binding:
+    """Check every argument against its parameter. Only a Tensor with padding is read or copied.
+
+    With `on_device`, the arrays may be pyopencl's instead of NumPy's.
+    """
     parameters = signature.parameters
     args: list[Argument] = [None] * len(parameters)
     arrays, outs = [], {}
@@ -56,12 +64,18 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any]) -> Binding
         elif parameter.space == "local":
             args[slot] = _local(parameter, argument)
         elif argument is not None:
-            arrays.append(_array(slot, parameter, rank, argument))
+            arrays.append(_array(slot, parameter, rank, argument, on_device))
             if isinstance(argument, Out):
                 outs[slot] = argument
 
-    copies = _padded_copies(arrays)
-    memory, placements = place([copies.get(array.slot, array.data) for array in arrays])
+    device_arrays = _device_arrays(arrays) if on_device else []
+    if device_arrays:
+        memory, placements = place_on_device(
+            [(describe(array.parameter), array.data, array.rank is not None) for array in arrays]
+        )
+    else:
+        copies = _padded_copies(arrays)
+        memory, placements = place([copies.get(array.slot, array.data) for array in arrays])
     padded = []
     for array, placement in zip(arrays, placements, strict=True):
         view = placement.view
@@ -72,7 +86,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any]) -> Binding
         if array.rank is not None:
             expanded = _expanded(array, pointer, array.rank, parameters)
             args[array.slot : array.slot + len(expanded)] = expanded
-    return Binding(tuple(args), memory, outs, padded)
+    return Binding(tuple(args), memory, outs, padded, device_arrays)
 
 
 def _slots(
@@ -132,18 +146,23 @@ def _local(parameter: Parameter, argument: Any) -> Local:
     return Local(int(argument.nbytes))
 
 
-def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any) -> _Array:
+def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool) -> _Array:
     inside = _inside(argument)
-    data = inside.array if isinstance(inside, Tensor) else inside
-    if not isinstance(data, np.ndarray) or hasattr(data, "mask"):
+    data: Any = inside.array if isinstance(inside, Tensor) else inside
+    if isinstance(data, np.ndarray) and not hasattr(data, "mask"):
+        array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
+    elif not hasattr(data, "base_data"):
         raise TypeError(f"{describe(parameter)} needs a plain NumPy array or None, not {type(data).__name__}")
+    elif on_device:
+        array = _Array(slot, parameter, data, "inout", rank)
+    else:
+        raise TypeError(f"{describe(parameter)} needs a NumPy array here: call .get() on the device array")
     check_elements(parameter, data.dtype)
-    array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
     if isinstance(argument, Out):
         if array.role == "input" or parameter.space == "constant":
             cause = "its array is read-only" if array.role == "input" else "it is __constant"
             raise ValueError(f"{describe(parameter)} cannot be an Out: {cause}")
-        array.role = "output"
+        array.role = "inout" if isinstance(argument, InOut) else "output"
     if isinstance(inside, Tensor):
         array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside)
         backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
@@ -155,6 +174,20 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any) -> 
             "use np.ascontiguousarray, or a Tensor"
         )
     return array
+
+
+def _device_arrays(arrays: Sequence[_Array]) -> list[Any]:
+    """All of the arrays if they are on a device, or none."""
+    if all(isinstance(array.data, np.ndarray) for array in arrays):
+        return []
+    for array in arrays:
+        if isinstance(array.data, np.ndarray):
+            raise TypeError(f"{describe(array.parameter)} is on the host, but other arrays are on a device")
+        if array.padding:
+            raise ValueError(
+                f"{describe(array.parameter)}: to pad a device array, pass a view of a larger one"
+            )
+    return [array.data for array in arrays]
 
 
 def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:

@@ -1,10 +1,11 @@
-"""Source and build options, as users write them, made into a Program."""
+"""Source, build options and kinds to ignore, as users write them."""
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from dualimpl.findings import SEVERITIES
 from dualimpl.launch import Program
 
 Options = str | Sequence[str]
@@ -17,6 +18,15 @@ def program_of(source: str | os.PathLike[str], options: Options = ()) -> Program
     if source.endswith(".cl") and "\n" not in source:
         raise ValueError(f"a str is source text: to read the file, pass Path({source!r})")
     return Program(source, _words(options))
+
+
+def kinds(ignore: Collection[str]) -> tuple[str, ...]:
+    """Kinds of finding, from one name or several."""
+    names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    for name in names:
+        if name not in SEVERITIES:
+            raise ValueError(f"{name!r} is not a kind of finding; those are {', '.join(SEVERITIES)}")
+    return names
 
 
 def _words(options: Options) -> tuple[str, ...]:

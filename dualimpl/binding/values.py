@@ -84,7 +84,7 @@ def _converted(dtype: np.dtype[Any], value: Any, parameter: Parameter) -> Any:
             raise TypeError(
                 f"{describe(parameter)} needs {dtype}, not {value.dtype}: convert it, or pass a Python value"
             )
-        return value[()]
+        return np.asarray(value)[()]
     if dtype.subdtype:
         return _vector(dtype, value, parameter)
     if dtype.names is not None:
@@ -130,7 +130,8 @@ def _vector(dtype: np.dtype[Any], value: Any, parameter: Parameter) -> Any:
 
 
 def _struct(dtype: np.dtype[Any], value: Any, parameter: Parameter) -> Any:
-    names, fields = dtype.names or (), dtype.fields or {}
+    names = dtype.names or ()
+    fields: Mapping[str, Any] = dtype.fields or {}
     if isinstance(value, tuple | list) and len(value) == len(names):
         value = dict(zip(names, value, strict=True))
     is_union = len(names) > 1 and not any(fields[name][1] for name in names)

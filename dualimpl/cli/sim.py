@@ -1,0 +1,66 @@
+"""`dualimpl sim`"""
+
+import io
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dualimpl import numba_sim
+from dualimpl.binding import program_of
+from dualimpl.cli.sim_arguments import KernelArguments
+from dualimpl.cli.status import CLEAN, FAULTS
+from dualimpl.cli.values import limits_of
+from dualimpl.conformance.report import plain
+from dualimpl.files import write_whole
+from dualimpl.kernel import Kernel
+from dualimpl.numba_sim.results import Step
+
+
+def main(options: Namespace) -> int:
+    kernel = _kernel(options)
+    arguments = KernelArguments(kernel.signature, options)
+    saved = {arguments.array_named("--save", name): path for name, path in options.save}
+    call = (options.global_size, options.local_size, *arguments.values())
+    trace = options.trace and kernel.trace(*call, global_id=options.trace, global_offset=options.offset)
+    report = kernel.check(*call, global_offset=options.offset, ignore=options.ignore, device=options.device)
+
+    results = report.outputs["sim"]
+    if options.json:
+        steps = {"trace": [_step_as_json(step) for step in trace.steps]} if trace else {}
+        print(json.dumps(report.as_json() | steps))
+    else:
+        print(report.printed, end="")
+        if trace:
+            print(trace, end="\n\n")
+        if report.ok and not (options.expect or saved):
+            for name, array in results.items():
+                print(f"{name} = {np.array2string(array, prefix=f'{name} = ', threshold=200)}")
+        print(report)
+    for name, path in saved.items():
+        np.save(content := io.BytesIO(), results.get(name, arguments.given[name]), allow_pickle=False)
+        write_whole(path, content.getvalue())
+    if options.html:
+        report.save(options.html)
+    return CLEAN if report.ok else FAULTS
+
+
+def _kernel(options: Namespace) -> Kernel:
+    limits = limits_of(options.limit)
+    names = (
+        [options.kernel]
+        if options.kernel
+        else numba_sim.kernel_names(program_of(options.file, options.build), limits)
+    )
+    if not names:
+        raise ValueError(f"{options.file} has no kernel; is a -D option missing?")
+    if len(names) > 1:
+        raise ValueError(f"{options.file} has several kernels; pick one with --kernel: {', '.join(names)}")
+    return Kernel(options.file, names[0], options.build, limits=limits)
+
+
+def _step_as_json(step: Step) -> dict[str, Any]:
+    fields = {name: plain(value) for name, value in asdict(step).items() if name != "position"}
+    return {"file": step.position.file, "line": step.position.line, **fields}

@@ -1,0 +1,127 @@
+"""The words after `dualimpl sim FILE.cl` as a kernel's arguments."""
+
+import math
+import re
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.binding import InOut
+from dualimpl.cli.values import literal, load
+from dualimpl.conformance.data import noise
+from dualimpl.findings import short_name
+from dualimpl.launch import Local, Parameter, Signature
+from dualimpl.tensor import Out, Tensor
+
+_GENERATED = re.compile(r"(arange|zeros|ones|random|out):(\d+(?:[x,]\d+)*)(?::(\w+))?")
+_TENSOR_FIELD = r"_(?:(?:stride|step)_[xyzw]|offset_first_element_in_bytes)"
+
+
+class KernelArguments:
+    """`given` has a value for each name. A Compute Library tensor's parameters count as one."""
+
+    def __init__(self, signature: Signature, options: Namespace) -> None:
+        parameters, self.tensors = _fold_tensors(signature.parameters)
+        words = _by_name(list(parameters), options.arguments)
+        self.given = {
+            name: _value(name, parameter, words[name], seed)
+            for seed, (name, parameter) in enumerate(parameters.items())
+        }
+        self.outs = {name for name, word in words.items() if word.startswith("out:")}
+        self.expected = {self.array_named("--expect", name): literal(text) for name, text in options.expect}
+        self.steps = {self._tensor_named("--step", name): literal(text) for name, text in options.step}
+        self.paddings = {
+            self._tensor_named("--padding", name): literal(text) for name, text in options.padding
+        }
+        self.tolerance = {"rtol": options.rtol, "atol": options.atol}
+
+    def values(self) -> list[Any]:
+        return [self._wrapped(name, value) for name, value in self.given.items()]
+
+    def array_named(self, flag: str, name: str) -> str:
+        arrays = [name for name, value in self.given.items() if isinstance(value, np.ndarray)]
+        if short_name(name) not in arrays:
+            raise ValueError(f"{flag}: '{name}' is not one of the kernel's arrays ({', '.join(arrays)})")
+        return short_name(name)
+
+    def _tensor_named(self, flag: str, name: str) -> str:
+        if short_name(name) not in self.tensors:
+            raise ValueError(f"{flag}: '{name}' is not a Compute Library tensor")
+        return short_name(name)
+
+    def _wrapped(self, name: str, value: Any) -> Any:
+        if name in self.tensors:
+            if not isinstance(value, np.ndarray):
+                raise ValueError(f"'{name}' is a tensor, and needs an array")
+            value = Tensor(value, self.steps.get(name, ()), self.paddings.get(name, 0))
+        if name in self.outs or name in self.expected:
+            return (Out if name in self.outs else InOut)(value, self.expected.get(name), **self.tolerance)
+        return value
+
+
+def _fold_tensors(parameters: Sequence[Parameter]) -> tuple[dict[str, Parameter], set[str]]:
+    """The parameters that a user fills, by name, and the names of those that are tensors."""
+    names = {parameter.name for parameter in parameters}
+    folded: dict[str, Parameter] = {}
+    tensors = set()
+    inside = ""
+    for parameter in parameters:
+        if inside and re.fullmatch(re.escape(inside) + _TENSOR_FIELD, parameter.name):
+            inside = "" if parameter.name.endswith("bytes") else inside
+            continue
+        name = parameter.name if parameter.space == "value" else short_name(parameter.name)
+        if name in folded:
+            raise ValueError(f"two parameters go by the name '{name}': rename one")
+        folded[name] = parameter
+        if parameter.space != "value" and f"{name}_offset_first_element_in_bytes" in names:
+            tensors.add(inside := name)
+    return folded, tensors
+
+
+def _by_name(names: list[str], words: Sequence[str]) -> dict[str, str]:
+    named, in_order = {}, []
+    for word in words:
+        name, equals, value = word.partition("=")
+        name = name if name in names else short_name(name)
+        if not equals or name not in names:
+            in_order.append(word)
+        elif name in named:
+            raise ValueError(f"'{name}' is given twice")
+        else:
+            named[name] = value
+    if len(words) != len(names):
+        raise ValueError(
+            f"the kernel takes {len(names)} arguments ({', '.join(names)}), but got {len(words)}"
+        )
+    return named | dict(zip((name for name in names if name not in named), in_order, strict=True))
+
+
+def _value(name: str, parameter: Parameter, word: str, seed: int) -> Any:
+    if parameter.space == "local":
+        if not (size := re.fullmatch(r"local:(\d+)", word)):
+            raise ValueError(f"'{name}' is __local, and takes local:BYTES, not {word!r}")
+        return Local(int(size[1]))
+    if parameter.space == "value":
+        if isinstance(value := literal(word), str):
+            raise ValueError(f"'{name}' ({parameter.type_name}) takes a number, not {word!r}")
+        return value
+    if word == "null":
+        return None
+    if word.lower().endswith(".npy"):
+        return load(word)
+    if not (recipe := _GENERATED.fullmatch(word)):
+        raise ValueError(f"'{name}' takes a .npy file, null, or an array such as arange:4x8, not {word!r}")
+    kind, extents, type_name = recipe.groups()
+    dtype = np.dtype(type_name or ("u1" if parameter.dtype is None else parameter.dtype))
+    return _generated(kind, (*map(int, re.split("[x,]", extents)), *dtype.shape), dtype.base, seed)
+
+
+def _generated(kind: str, shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> NDArray[Any]:
+    if kind == "arange":
+        return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
+    if kind == "random":
+        return noise(shape, dtype, 100 if dtype.kind in "iu" else 1, seed)
+    return np.ones(shape, dtype) if kind == "ones" else np.zeros(shape, dtype)

@@ -1,0 +1,49 @@
+"""When two arrays count as the same."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tolerance:
+    """An element may be off by `absolute + relative * |expected|`. `absolute` may differ for each element."""
+
+    relative: float = 0.0
+    absolute: float | NDArray[np.float64] = 0.0
+
+
+def differing(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None) -> NDArray[np.bool_]:
+    """Which elements differ: in any bit or, with a tolerance, by more than it (NaN then equals NaN)."""
+    if actual.dtype.names:  # field by field, because a struct's padding is undefined
+        fields = [differing(actual[name], expected[name], tolerance) for name in actual.dtype.names]
+        return np.asarray(np.any([mask.any(axis=tuple(range(actual.ndim, mask.ndim))) for mask in fields], 0))
+    if tolerance is None:
+        return np.asarray(bits(actual) != bits(expected))
+    wide = np.result_type(actual, expected, np.float64)
+    with np.errstate(all="ignore"):
+        close = np.isclose(
+            actual.astype(wide), expected.astype(wide), tolerance.relative, tolerance.absolute, equal_nan=True
+        )
+    return np.asarray(~close)
+
+
+def bits(array: NDArray[Any]) -> NDArray[Any]:
+    """A view in which equal elements are those with equal bits."""
+    size = array.dtype.itemsize
+    return array.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
+def rounding_allowance(simulated: NDArray[Any]) -> Tolerance | None:
+    """How far a device may be from the simulator, since it may fuse operations and has its own builtins."""
+    dtype = simulated.dtype
+    if dtype.names:
+        allowances = filter(None, (rounding_allowance(simulated[name]) for name in dtype.names))
+        return max(allowances, key=lambda allowance: allowance.relative, default=None)
+    if dtype.kind not in "fc":
+        return None
+    slack = float(np.finfo(dtype).eps) * (4 if dtype == np.float16 else 64)
+    largest = np.abs(simulated).max(initial=0, where=np.isfinite(simulated))
+    return Tolerance(slack, slack * float(largest))

@@ -1,0 +1,30 @@
+"""From logged byte ranges to the elements of an array."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance.job import Operand
+
+Integers = NDArray[np.int64]
+
+
+def split(operand: Operand, byte_offset: Integers, nbytes: Integers) -> tuple[Integers, Integers]:
+    """One entry for each element-sized piece of each access: the access's number, and the piece's offset."""
+    size = operand.view.dtype.itemsize
+    pieces = -(-nbytes // size)
+    access = np.repeat(np.arange(len(pieces)), pieces)
+    within = np.arange(len(access)) - (np.cumsum(pieces) - pieces)[access]
+    return access, byte_offset[access] + within * size
+
+
+def flat_index(operand: Operand, byte_offset: Integers) -> Integers:
+    """The C-order number of the element that holds each byte, or -1 in padding, in a gap or outside."""
+    view = operand.view
+    index = view.coordinate(byte_offset)
+    into_element = byte_offset - operand.offset_of(index)
+    inside = (into_element >= 0) & (into_element < view.dtype.itemsize)
+    flat = np.zeros_like(byte_offset)
+    for position, extent in zip(index, view.shape, strict=True):
+        inside &= (position >= 0) & (position < extent)
+        flat = flat * extent + position
+    return np.where(inside, flat, -1)

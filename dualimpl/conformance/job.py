@@ -1,0 +1,98 @@
+"""What a check is given: launches, the memory they start from, and what their outputs should hold."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from dualimpl import numba_sim
+from dualimpl.conformance.compare import Tolerance
+from dualimpl.findings import element_name
+from dualimpl.launch import HostMemory, Launch, Limits, Pointer
+from dualimpl.numba_sim.results import AccessLog
+from dualimpl.tensor import View
+
+Index = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Operand:
+    """An array in a buffer, under the name that reports give it. `slot` is its place in Launch.args."""
+
+    name: str
+    pointer: Pointer
+    slot: int | None = None
+    expected: NDArray[Any] | None = None
+    tolerance: Tolerance | None = None
+    scratch: bool = False  # carries values from one launch to the next
+
+    @property
+    def view(self) -> View:
+        return self.pointer.view
+
+    def over(self, memory: HostMemory) -> NDArray[Any]:
+        return self.view.over(memory[self.pointer.buffer])
+
+    def element(self, index: Index) -> str:
+        return element_name(self.name, index)
+
+    def index_at(self, byte_offset: int) -> Index:
+        return tuple(map(int, self.view.coordinate(byte_offset)))
+
+    def offset_of(self, index: Sequence[Any]) -> Any:
+        return self.view.offset + sum(i * stride for i, stride in zip(index, self.view.strides, strict=True))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Job:
+    """Launches that run in order. `memory` is never written: each back end works on a copy."""
+
+    title: str
+    launches: Sequence[Launch]
+    memory: HostMemory
+    operands: Sequence[Operand]
+    limits: Limits = Limits()
+    extensions: frozenset[str] | None = None
+    ignore: Collection[str] = ()
+
+    def working_copy(self) -> HostMemory:
+        return [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.memory]
+
+    def operand_at(self, launch: Launch, slot: int) -> Operand | None:
+        """The operand that an argument points into."""
+        pointer = launch.args[slot]
+        if not isinstance(pointer, Pointer):
+            return None
+        sharing = [operand for operand in self.operands if operand.pointer.buffer == pointer.buffer]
+        return next((operand for operand in sharing if operand.slot in (slot, None)), None)
+
+    def stages(self) -> Iterator["Stage"]:
+        """Each launch with the memory that it starts from, which lasts until the next is asked for."""
+        memory = self.working_copy() if len(self.launches) > 1 else self.memory
+        for number, launch in enumerate(self.launches, 1):
+            yield Stage(self, launch, memory)
+            if number < len(self.launches):
+                numba_sim.simulate(launch, memory, limits=self.limits, extensions=self.extensions)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stage:
+    """One launch of a job, ready to be replayed with logging on."""
+
+    job: Job
+    launch: Launch
+    memory: HostMemory
+
+    def slots_of(self, operand: Operand) -> list[int]:
+        """The arguments through which the operand can be reached."""
+        buffer = operand.pointer.buffer
+        return [
+            n for n, arg in enumerate(self.launch.args) if isinstance(arg, Pointer) and arg.buffer == buffer
+        ]
+
+    def record(self, **filters: Any) -> AccessLog:
+        job = self.job
+        return numba_sim.record(
+            self.launch, self.memory, limits=job.limits, extensions=job.extensions, **filters
+        )

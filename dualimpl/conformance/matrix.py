@@ -1,0 +1,183 @@
+"""The cases of `dualimpl check`. Shapes are awkward on purpose: odd, one past a vector, one past a tile."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from dualimpl import ops
+from dualimpl.conformance.case import Case, Sample, convolution
+from dualimpl.conformance.draws import CONVOLVED_TYPES, LAYOUTS, RECIPES, Dice, draw, slicing
+from dualimpl.conformance.threeway import Bench
+
+VARIANTS = ("tuned", "classic")
+_ONE_OF_EACH_SIZE = ("uint8", "float16", "float32", "int64")
+_MOST_DRAWS = 20_000
+_LEAST_RESULT = 48  # elements; a smaller case would reach a code path without trying it
+_ = np.s_
+
+
+def quick() -> list[Case]:
+    """Each kernel, with its main branches. Every case costs a device build, so there are few."""
+    classic = [
+        _moving("upsample", (2, 2, 3, 7), "uint8"),
+        _moving("upsample", (2, 2, 3, 9), "float32"),
+        _moving("upsample", (2, 3, 2, 3), "float16", layout="NHWC"),
+        _moving("upsample", (2, 3, 2, 17), "uint8", layout="NHWC"),
+        _moving("flatten", (2, 3, 4, 5), "float16"),
+        _moving("flatten", (2, 3, 2, 4, 5), "uint8", axis=2),
+        _moving("strided_slice", (3, 4, 5, 9), "float32", **slicing(*_[::-1, 1, 1:, 1:8])),
+        _moving("strided_slice", (3, 4, 5, 9), "uint8", **slicing(*_[1:, ::2, 3, ::-2])),
+        _moving("batch_to_space", (12, 2, 3, 5), "uint8", block=(2, 3)),
+        convolution((2, 5, 3, 11), 3, "float32"),
+        convolution((1, 5, 5, 25), 3, "int8", stride=3),
+        convolution((1, 5, 4, 16), 3, "float16", stride=2, bias=False),
+        convolution((1, 5, 5, 7), 3, "float32", target="bifrost"),
+    ]
+    movement = [
+        _moving("upsample", (2, 3, 5, 37), "uint8", scale=(2, 3)),
+        _moving("upsample", (2, 5, 7, 12), "float32", layout="NHWC"),
+        _transposed((2, 19, 7, 9), "float16"),
+        _moving("strided_slice", (3, 9, 70), "float16", **slicing(*_[1:, ::-2, 3:-2])),
+        _moving("batch_to_space", (12, 2, 5, 19), "float32", block=(2, 3), crops=((1, 0), (2, 1))),
+    ]
+    convolutions = [
+        convolution((2, 37, 9, 11), 70, "float32"),
+        convolution((2, 40, 9, 11), 72, "float16", layout="NHWC", stride=2),
+    ]
+    return [
+        *(replace(case, variant="classic") for case in classic),
+        *(replace(case, target=target) for case in movement + convolutions for target in ("gpu", "cpu")),
+        replace(convolutions[1], target="nvidia"),
+        convolution((2, 21, 5, 7), 19, "int8", layout="NHWC"),
+        convolution((2, 21, 5, 7), 19, "int16", saturating=True),
+        convolution((1, 0, 2, 3), 4, "float32", bias=False),
+        _moving("strided_slice", (5, 40), "int64", **slicing(*_[None, ..., ::-1])),
+        _moving("strided_slice", (3,), "float32", **slicing(_[5:6])),
+        _moving("batch_to_space", (8, 3, 5, 3), "uint8", block=2, layout="NHWC"),
+    ]
+
+
+def full(bench: Bench) -> list[Case]:
+    """The quick cases, the whole product of the awkward ones, and a case for each code path."""
+    return [*quick(), *_tuned_movement(), *_classic_movement(), *_convolutions(), *covering(bench)]
+
+
+def covering(bench: Bench) -> list[Case]:
+    """Seeded random cases that between them reach every family of kernels that the planners declare."""
+    dice, cases = Dice(Random(0).randint), []
+    unreached = list(ops.families())
+    for attempt in range(_MOST_DRAWS):
+        if not unreached:
+            break
+        case = draw(dice, list(RECIPES), VARIANTS, ops.TARGETS)
+        plan = case.plan(bench)
+        if plan.output.view.size < _LEAST_RESULT and attempt < _MOST_DRAWS // 10:
+            continue
+        rest = [family for family in unreached if not any(map(family.matches, plan.launches))]
+        if len(rest) < len(unreached):
+            cases.append(case)
+            unreached = rest
+    return cases
+
+
+def select(
+    cases: Sequence[Case], operators: Sequence[str], variant: str | None, target: str | None
+) -> list[Case]:
+    """The cases of some operators, one variant or one target. A case that names no target takes that one."""
+    return [
+        replace(case, target=case.target or target)
+        for case in cases
+        if case.operator in operators
+        and variant in (None, case.variant)
+        and (not target or case.target in (None, target))
+    ]
+
+
+def _moving(operator: str, shape: tuple[int, ...], dtype: str, **options: Any) -> Case:
+    return Case(operator, (Sample(shape, dtype),), options)
+
+
+def _transposed(shape: tuple[int, ...], dtype: str) -> Case:
+    """An NHWC array flattened in NCHW order."""
+    return Case("flatten", (Sample(shape, dtype, order=(0, 2, 3, 1)),))
+
+
+def _tuned_movement() -> Iterator[Case]:
+    for dtype, target in product(_ONE_OF_EACH_SIZE, ops.TARGETS):
+        cases = []
+        for layout, last in product(LAYOUTS, (1, 3, 17, 64)):
+            cases += [
+                _moving("upsample", (2, 3, 5, last), dtype, scale=2, layout=layout),
+                _moving("upsample", (1, 5, 7, last), dtype, scale=(2, 3), layout=layout),
+                _moving("batch_to_space", (8, 3, 5, last), dtype, block=2, layout=layout),
+                _moving(
+                    "batch_to_space",
+                    (6, 3, 5, last),
+                    dtype,
+                    block=(2, 3),
+                    crops=((1, 2), (1, 0)),
+                    layout=layout,
+                ),
+            ]
+        cases += [
+            _transposed((2, channels, 9, side), dtype) for channels, side in ((3, 9), (67, 15), (64, 16))
+        ]
+        cases += [_moving("flatten", shape, dtype, axis=0) for shape in ((), (0, 3), (1,), (3, 4099))]
+        for index in (
+            _[1:, 1:-1, 3:-2],
+            _[:, ::2, ::2],
+            _[..., ::-1],
+            _[:, 2],
+            _[..., 5],
+            _[1, 2, 3],
+            _[::-1, :, 70::-3],
+        ):
+            cases.append(_moving("strided_slice", (3, 9, 131), dtype, **slicing(*index)))
+        cases.append(_moving("strided_slice", (3,) * 8, dtype, **slicing(*[_[::2], _[::-1]] * 4)))
+        yield from (replace(case, target=target) for case in cases)
+
+
+def _classic_movement() -> Iterator[Case]:
+    for dtype in _ONE_OF_EACH_SIZE:
+        lanes = 16 // np.dtype(dtype).itemsize
+        cases = [
+            *(_moving("upsample", (2, 2, 3, width), dtype) for width in (1, 7, 8, 17)),
+            *(_moving("upsample", (2, 2, 3, depth), dtype, layout="NHWC") for depth in (15, 17)),
+            *(_moving("flatten", (2, 3, 2, 4, 5), dtype, axis=axis) for axis in (1, 2)),
+            *(
+                _moving("batch_to_space", (12, 2, 3, 5), dtype, block=block)
+                for block in ((2, 1), (2, 3), (3, 2))
+            ),
+            *(
+                _moving("strided_slice", (3, 4, 40), dtype, **slicing(*_[::-1, 1:, 3 : 3 + width]))
+                for width in (lanes - 1, lanes, 2 * lanes + 1)
+            ),
+        ]
+        yield from (replace(case, variant="classic") for case in cases)
+
+
+def _convolutions() -> Iterator[Case]:
+    tuned = [((1, 1, 1, 1), 1), ((3, 33, 7, 7), 65), ((2, 64, 8, 16), 128), ((1, 147, 13, 11), 24)]
+    for dtype, layout, target, (shape, filters) in product(CONVOLVED_TYPES, LAYOUTS, ops.TARGETS, tuned):
+        yield convolution(shape, filters, dtype, layout=layout, target=target)
+        yield convolution(
+            shape, filters, dtype, layout=layout, target=target, stride=2, bias=False, saturating=True
+        )
+    for dtype, stride, width in product(CONVOLVED_TYPES, (1, 2, 3), (1, 22, 25)):
+        yield convolution(
+            (2, 5, 4, width),
+            3,
+            dtype,
+            stride=stride,
+            bias=width > 1,
+            variant="classic",
+            saturating=width == 22,
+        )
+    for layout, (height, width) in product(LAYOUTS, ((1, 1), (3, 4), (5, 9))):
+        yield convolution(
+            (2, 5, height, width), 3, "float32", layout=layout, variant="classic", target="bifrost"
+        )

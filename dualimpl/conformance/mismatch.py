@@ -1,0 +1,106 @@
+"""A wrong element and its story, as data and as the lines of a report."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from dualimpl.findings import Position, element_name
+from dualimpl.numba_sim.results import Step
+
+Index = tuple[int, ...]
+Element = tuple[str, Index]
+"""An argument's name and a NumPy coordinate in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where the value in a wrong element came from. `position` is the load, if its writer made it."""
+
+    element: Element
+    position: Position | None = None
+    remark: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """An assignment whose value is the wrong part of an address, and the value that would be right."""
+
+    step: Step
+    wanted: int
+
+    def __str__(self) -> str:
+        return f"{self.step.position}: {self.step}, where {self.wanted} would read the expected value"
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """One wrong element. The writer and its reads come from the simulator, also for a device's mismatch."""
+
+    backend: str
+    argument: str
+    index: Index
+    expected: Any
+    actual: Any
+    written: bool | None = None  # None: not known
+    global_id: Index | None = None
+    position: Position | None = None
+    reads: list[Element] = field(default_factory=list, repr=False)
+    source: Source | None = None
+    expected_at: Element | None = None  # the nearest place in an input that holds the expected value
+    expected_places: int = 0
+    suspects: list[Suspect] = field(default_factory=list)
+    earlier: "Mismatch | None" = None  # the story of `source`, if an earlier launch left it in scratch
+
+    @property
+    def line(self) -> int | None:
+        return self.position.line if self.position else None
+
+    def headline(self) -> str:
+        actual = "was never written" if self.written is False else f"is {self.actual!s}"
+        return f"{element_name(self.argument, self.index)} {actual}, expected {self.expected!s}"
+
+    def __str__(self) -> str:
+        lines = [self.headline()]
+        if self.position:
+            lines += [f"written by work-item {self.global_id} at {self.position}", *_code(self.position)]
+        lines += self._reading()
+        for suspect in self.suspects:
+            lines += [str(suspect), *_code(suspect.step.position)]
+        return "\n".join([*lines, str(self.earlier)] if self.earlier else lines)
+
+    def _reading(self) -> list[str]:
+        source, rows = self.source, []
+        if source and source.position:
+            remark = f" ({source.remark})" if source.remark else ""
+            elsewhere = str(source.position.stack()[-1]) != str(self.position and self.position.stack()[-1])
+            where = f" at {source.position.stack()[-1]}" if elsewhere else ""
+            rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
+        elif self.position:
+            rows.append(("it read", _summary(self.reads)))
+        if source and not source.position:
+            rows.append((f"the value {self.actual!s} is at", element_name(*source.element)))
+        if self.expected_at:
+            others = f" and {self.expected_places - 1:,} more" if self.expected_places > 1 else ""
+            rows.append((f"the value {self.expected!s} is at", element_name(*self.expected_at) + others))
+        width = max((len(label) for label, _ in rows), default=0)
+        return [f"  {label:{width}} {text}" for label, text in rows]
+
+
+def _code(position: Position) -> list[str]:
+    here, *callers = position.stack()
+    lines = [f"  | {here.text.strip()}"] if here.text.strip() else []
+    return lines + [f"  called from {call}: {call.text.strip()}" for call in callers]
+
+
+def _summary(reads: list[Element]) -> str:
+    """Each argument's reads as the slice that encloses them."""
+    parts = []
+    for name, elements in groupby(sorted(set(reads)), key=lambda element: element[0]):
+        indices = [index for _, index in elements]
+        if len(indices) <= 2:
+            parts += [element_name(name, index) for index in indices]
+            continue
+        bounds = [(min(axis), max(axis)) for axis in zip(*indices, strict=True)]
+        box = ", ".join(f"{low}:{high + 1}" if low < high else str(low) for low, high in bounds)
+        parts.append(f"{len(indices):,} elements of {name}[{box}]")
+    return ", ".join(parts) or "no argument"

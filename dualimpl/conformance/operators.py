@@ -1,0 +1,75 @@
+"""One call of an operator, checked on all three back ends."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dualimpl import ops
+from dualimpl.conformance.compare import Tolerance
+from dualimpl.conformance.job import Job, Operand
+from dualimpl.conformance.report import Report
+from dualimpl.conformance.threeway import Bench, check_job
+from dualimpl.launch import Pointer
+from dualimpl.ops.plan import Hardware, Plan
+
+
+def check(
+    operator: Callable[..., Any],
+    *args: Any,
+    device: bool | None = None,
+    hardware: Mapping[str, int] | None = None,
+    **kwargs: Any,
+) -> Report:
+    """Call an operator on the reference, the simulator and the device, and compare the results.
+
+    `device`: True requires one, False does without, and None uses one if there is one. `hardware`
+    overrides what the planner knows of the device, as in `{"local_bytes": 16384}`.
+    """
+    call = ops.prepare(operator, *args, **kwargs)
+    bench = Bench.find(device)
+    return check_call(call, hardware_for(bench, call.target, hardware or {}), bench)
+
+
+def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Hardware:
+    """Another target than the device's own is planned for a typical device, within this one's limits."""
+    hardware = replace(Hardware(target or "gpu"), **overrides)
+    if bench.device is None:
+        return hardware
+    own = ops.hardware_of(bench.device)
+    if target in (None, own.target):
+        hardware = replace(own, **overrides)
+    return replace(
+        hardware,
+        work_group_size=min(hardware.work_group_size, own.work_group_size),
+        local_bytes=min(hardware.local_bytes, own.local_bytes),
+    )
+
+
+def check_call(call: ops.Call, hardware: Hardware, bench: Bench, *, explained: bool = True) -> Report:
+    plan = call.plan(hardware)
+    report = check_job(job_of(call, plan), bench, explained=explained)
+    remarks = []
+    if hardware.target == "nvidia":
+        on_device = bench.device and bench.device.uses_ptx
+        remarks.append(
+            f"any inline PTX was replaced by its OpenCL C twin on sim{'' if on_device else ' and cl'}"
+        )
+    return replace(report, target=hardware.target, remarks=remarks)
+
+
+def job_of(call: ops.Call, plan: Plan) -> Job:
+    operands = [Operand(name, pointer) for name, pointer in zip(call.inputs, plan.inputs, strict=True)]
+    if bounded := call.tolerance():
+        expected, tolerance = bounded[0], Tolerance(absolute=bounded[1])
+    else:
+        expected, tolerance = np.asarray(call.reference()), None
+    operands.append(Operand("output", plan.output, None, expected, tolerance))
+    scratch: dict[int, Pointer] = {}
+    for launch in plan.launches:
+        for arg in launch.args:
+            if isinstance(arg, Pointer) and arg.buffer > plan.output.buffer:
+                scratch.setdefault(arg.buffer, arg)
+    operands += [Operand(f"scratch{n}", pointer, scratch=True) for n, pointer in enumerate(scratch.values())]
+    return Job(f"{call.name} ({call.variant})", plan.launches, call.memory(plan), operands)

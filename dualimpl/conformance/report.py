@@ -1,0 +1,195 @@
+"""The result of a check, and how it reads as text, as JSON and as a page."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from textwrap import indent
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance.job import Job
+from dualimpl.conformance.mismatch import Mismatch
+from dualimpl.files import write_whole
+from dualimpl.findings import Finding
+
+_ALSO_SHOWN = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """An output on which `backends` give the same wrong elements. `mismatches` has the first of them."""
+
+    argument: str
+    backends: tuple[str, ...]
+    against: str
+    count: int
+    size: int
+    mismatches: list[Mismatch]
+
+    def headline(self) -> str:
+        against = "the reference" if self.against == "reference" else "the simulator's"
+        verb = "differs" if self.count == 1 else "differ"
+        return (
+            f"{self.count:,} of {self.size:,} elements {verb} from {against} on {' and '.join(self.backends)}"
+        )
+
+    def details(self) -> str:
+        first, *others = (mismatch for mismatch in self.mismatches if mismatch.backend == self.backends[0])
+        lines = [str(first), *(f"also {mismatch.headline()}" for mismatch in others[:_ALSO_SHOWN])]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """What the back ends made of the same launches. `skipped` says why each absent one did not run."""
+
+    job: Job
+    findings: list[Finding]
+    differences: list[Difference]
+    outputs: Mapping[str, Mapping[str, NDArray[Any]]]  # by back end, then by argument
+    skipped: Mapping[str, str]
+    verdict: str = ""
+    device: str | None = None
+    device_error: str = ""
+    target: str | None = None
+    remarks: list[str] = field(default_factory=list)
+    printed: str = ""
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    @property
+    def ok(self) -> bool:
+        return not (self.errors or self.differences or self.device_error)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def assert_ok(self) -> None:
+        """Fail a test with the whole explanation."""
+        __tracebackhide__ = True
+        if not self.ok:
+            raise AssertionError(str(self))
+
+    @property
+    def backends(self) -> list[str]:
+        """Those that ran."""
+        return list(self.outputs)
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        return [mismatch for difference in self.differences for mismatch in difference.mismatches]
+
+    def headline(self) -> str:
+        if self.differences:
+            return self.differences[0].headline()
+        if errors := len(self.errors):
+            return f"the simulator found {errors} error{'s' * (errors > 1)}"
+        if self.device_error:
+            return "the device failed"
+        *others, last = self.backends
+        return (
+            f"ok, {', '.join(others)} and {last} agree" if others else "no fault found, but nothing compared"
+        )
+
+    def circumstances(self) -> list[str]:
+        """What ran where, and what did not run."""
+        launches = dict.fromkeys(
+            f"{launch.kernel}: global size {launch.global_size}, local size {launch.local_size}"
+            for launch in self.job.launches
+        )
+        return [
+            *launches,
+            *([f"target: {self.target}"] if self.target else []),
+            *([f"device: {self.device}"] if self.device else []),
+            *self.remarks,
+            *(f"{backend} was skipped: {reason}" for backend, reason in self.skipped.items()),
+        ]
+
+    def __str__(self) -> str:
+        lines = [f"{self.job.title}: {self.headline()}"]
+        for difference in self.differences:
+            if difference is not self.differences[0]:
+                lines.append(f"{difference.argument}: {difference.headline()}")
+            lines.append(indent(difference.details(), "  "))
+        lines += [*map(str, self.findings), self.device_error, self.verdict]
+        return "\n".join([*filter(None, lines), *(indent(line, "  ") for line in self.circumstances())])
+
+    __repr__ = __str__
+
+    def as_json(self) -> dict[str, Any]:
+        """The report as data that `json.dumps` takes."""
+        return {
+            "title": self.job.title,
+            "ok": self.ok,
+            "backends": self.backends,
+            "skipped": dict(self.skipped),
+            "device": self.device,
+            "target": self.target,
+            "launches": [
+                _fields(launch, "kernel", "global_size", "local_size") for launch in self.job.launches
+            ],
+            "findings": [finding_as_json(finding) for finding in self.findings],
+            "differences": [
+                _fields(difference, "argument", "backends", "against", "count", "size")
+                for difference in self.differences
+            ],
+            "mismatches": [_fields(mismatch, *_MISMATCH_FIELDS) for mismatch in self.mismatches],
+            "printed": self.printed,
+            "text": str(self),
+        }
+
+    def html(self) -> str:
+        """A page that needs no other file. Making it replays the launches."""
+        from dualimpl.conformance.page import render
+
+        return render(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `html()` to a file."""
+        write_whole(path, self.html().encode())
+
+    def _repr_html_(self) -> str:
+        from dualimpl.conformance.page import embed
+
+        return embed(self.html())
+
+
+_MISMATCH_FIELDS = (
+    "backend",
+    "argument",
+    "index",
+    "expected",
+    "actual",
+    "global_id",
+    "line",
+    "reads",
+    "expected_at",
+)
+
+
+def finding_as_json(finding: Finding) -> dict[str, Any]:
+    return _fields(
+        finding,
+        *("kind", "severity", "message", "file", "line", "column"),
+        *("global_id", "argument", "index", "byte_offset", "count"),
+    )
+
+
+def plain(value: Any) -> Any:
+    """A value in JSON's own types. JSON has no NaN or infinity, so they become text."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)
+
+
+def _fields(record: object, *names: str) -> dict[str, Any]:
+    return {name: plain(getattr(record, name)) for name in names}

@@ -1,0 +1,98 @@
+"""Runs many cases. Nearly all of the time goes into builds, so cases that share one share a worker."""
+
+import multiprocessing
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import Any
+
+from dualimpl.conformance.case import Case
+from dualimpl.conformance.threeway import Bench
+from dualimpl.errors import BuildError
+
+_MOST_WORKERS = 16
+_DEVICE_BYTES_PER_WORKER = 1 << 30  # a process's context alone takes hundreds of megabytes of a GPU
+_BATCHES_PER_WORKER = 4  # with fewer, starting the worker costs more than it saves
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A case's result. `verdicts` has "passed", "failed" or "skipped" for sim and for cl."""
+
+    case: Case
+    target: str
+    verdicts: dict[str, str]
+    failure: str = ""
+    report: dict[str, Any] | None = None  # of a failure, as JSON
+
+
+def batches(cases: Sequence[Case], bench: Bench) -> list[list[Case]]:
+    """The cases, grouped by what they build. Of those whose targets make no difference, one stays."""
+    groups: dict[object, dict[object, Case]] = defaultdict(dict)
+    for case in cases:
+        launches = case.plan(bench).launches
+        steps = tuple((launch.program, launch.global_size, launch.local_size) for launch in launches)
+        builds = frozenset(launch.program for launch in launches)
+        groups[builds].setdefault((case.operator, case.samples, repr(case.options), steps), case)
+    # Convolutions build slowest, so they must not come last.
+    return sorted(
+        (list(group.values()) for group in groups.values()), key=lambda batch: batch[0].operator != "conv1x1"
+    )
+
+
+def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> Iterator[Outcome]:
+    """Each case's outcome, as it arrives."""
+    jobs = jobs or _default_jobs(bench, len(work))
+    if jobs == 1:
+        yield from (outcome_of(case, bench) for batch in work for case in batch)
+        return
+    # A forked child would inherit the driver's state without its threads.
+    pool = ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
+    )
+    try:
+        futures = {pool.submit(_run_batch, batch, bench.device is not None): batch for batch in work}
+        for future in as_completed(futures):
+            try:
+                yield from future.result()
+            except BrokenProcessPool:
+                reason = "not finished: a worker process died, most likely in the driver; try --jobs 1"
+                yield from (_broken(case, bench, reason, "skipped") for case in futures[future])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def outcome_of(case: Case, bench: Bench) -> Outcome:
+    try:
+        report, code = case.check(bench)
+    except BuildError as error:
+        return _broken(case, bench, str(error), "failed")
+    failed = {backend for difference in report.differences for backend in difference.backends}
+    failed |= {"sim" for finding in report.findings if finding.severity != "note"}
+    failed |= {"cl"} if report.device_error else set()
+    verdicts = {
+        backend: "failed" if backend in failed else "passed" if backend in report.backends else "skipped"
+        for backend in ("sim", "cl")
+    }
+    if not failed:
+        return Outcome(case, str(report.target), verdicts)
+    return Outcome(case, str(report.target), verdicts, f"{code}\n\n{report}", report.as_json())
+
+
+def _broken(case: Case, bench: Bench, reason: str, on_sim: str) -> Outcome:
+    return Outcome(case, case.hardware_on(bench).target, {"sim": on_sim, "cl": "skipped"}, reason)
+
+
+def _run_batch(batch: list[Case], on_device: bool) -> list[Outcome]:
+    bench = Bench.find(on_device)
+    return [outcome_of(case, bench) for case in batch]
+
+
+def _default_jobs(bench: Bench, batch_count: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    room = bench.device.handle.global_mem_size // _DEVICE_BYTES_PER_WORKER if bench.device else cores
+    return max(1, min(cores, room, _MOST_WORKERS, batch_count // _BATCHES_PER_WORKER))

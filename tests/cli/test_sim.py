@@ -1,0 +1,147 @@
+"""`dualimpl sim`"""
+
+import json
+import pickle
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dualimpl.cli import main
+from dualimpl.files import write_whole
+
+SCALE = """
+#include "offset.h"
+__kernel void scale(__global const float *src, __global float *dst, float factor) {
+    const int i = get_global_id(0);
+    dst[i] = src[i + OFFSET] * factor;
+}
+"""
+OTHERS = """
+#include "helpers.h"
+__kernel void copy(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst)) {
+    Tensor3D src = CONVERT_TO_TENSOR3D_STRUCT(src), dst = CONVERT_TO_TENSOR3D_STRUCT(dst);
+    vstore2(vload2(0, (__global short *)src.ptr), 0, (__global short *)dst.ptr);
+}
+__kernel void add(__global int2 *sums, int2 term, __local int *unused, __global int *absent) {
+    sums[get_global_id(0)] += term + (absent != 0);
+}
+"""
+
+
+@pytest.fixture
+def sim(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("my headers").mkdir()
+    Path("my headers/offset.h").write_text("#ifndef OFFSET\n#define OFFSET 0\n#endif\n")
+    Path("scale.cl").write_text(SCALE)
+    Path("others.cl").write_text(OTHERS)
+    np.save("want.npy", np.arange(4, dtype="f4") * -2)
+
+    def run(words, file="scale.cl"):
+        status = main(["sim", file, "-I", "my headers", *shlex.split(words)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_clean_launch_prints_its_output(sim):
+    status, printed = sim("arange:4 --global 4 out:4 2.5")
+    assert status == 0
+    assert "dst = [0.  2.5 5.  7.5]" in printed
+
+
+def test_expected_output_trace_json_and_page(sim):
+    status, printed = sim(
+        "-g 4 -l 2 factor=-2e0 arange:4 out:4 --expect dst=want.npy --trace 3 --json --html a.html"
+    )
+    result = json.loads(printed)
+    assert (status, result["ok"], result["backends"]) == (0, True, ["reference", "sim"])
+    assert (
+        result["trace"][-1].items() >= {"action": "store", "name": "dst", "index": [3], "value": -6}.items()
+    )
+    assert "passed" in Path("a.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("-g 4 -DOFFSET=1 arange:4 out:4 1", "out_of_bounds"),
+        ("-g 3 arange:4 out:4 1", "unwritten_output"),
+        ("-g 4 arange:4 out:4 -2.1 --expect dst=want.npy --rtol 0.01", "3 of 4 elements differ"),
+    ],
+)
+def test_a_fault_is_status_1(sim, words, shown):
+    status, printed = sim(words)
+    assert status == 1
+    assert shown in printed
+
+
+def test_tensors_take_one_array(sim):
+    np.save("x.npy", np.asfortranarray(np.arange(6, dtype=">i2").reshape(2, 3)))
+    shaping = " ".join(f"--step {name}=2 --padding {name}=(0,0),(0,1)" for name in ("src", "dst"))
+    assert sim(f"-k copy -g 2,2 x.npy out:2x3:int16 {shaping} --save dst=y.npy", "others.cl")[0] == 0
+    assert np.load("y.npy").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_vectors_local_memory_and_null(sim):
+    assert sim("-k add -g 2 ones:2 10,20 local:4 null --save sums=y.npy", "others.cl")[0] == 0
+    assert np.load("y.npy").tolist() == [[11, 21], [11, 21]]
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("-g 4 arange:4 out:4", "takes 3 arguments (src, dst, factor), but got 2"),
+        ("-g 4 arange:4 out:4 two", "'factor' (float) takes a number"),
+        ("-g 4 arrange:4 out:4 2", "'src' takes a .npy file"),
+        ("-g 4 arange:4:int32 out:4 2", "convert it to float32"),
+        ("-g 4 missing.npy out:4 2", "missing.npy"),
+        ("-g 4 -l 3 arange:4 out:4 2", "does not divide"),
+        ("-g 4 arange:4 out:4 2 --expect out=want.npy", "not one of the kernel's arrays (src, dst)"),
+        ("-g 4 arange:4 out:4 2 --limit stairs=1", "steps"),
+        ("-g 4 arange:4 out:4 2 -k nothing", "nothing"),
+        ("-g 4 arange:4 out:4 2 -DOFFSET=@", "scale.cl:5"),
+        ("-g 4 arange:4 out:4 2 --html no/such/folder.html", "no/such/folder.html"),
+    ],
+)
+def test_bad_usage_is_status_2(sim, words, reason):
+    status, printed = sim(words)
+    assert status == 2
+    assert reason in printed
+
+
+def test_several_kernels_need_a_name(sim):
+    status, printed = sim("-g 1", "others.cl")
+    assert status == 2
+    assert "--kernel" in printed
+
+
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+@pytest.mark.parametrize("kind", ["objects", "pickle", "truncated", "empty"])
+def test_only_whole_plain_npy_files_load(sim, kind):
+    np.save("objects.npy", np.array([Trap()]))
+    Path("pickle.npy").write_bytes(pickle.dumps(Trap()))
+    Path("truncated.npy").write_bytes(Path("want.npy").read_bytes()[:-1])
+    Path("empty.npy").touch()
+    status, printed = sim(f"-g 4 {kind}.npy out:4 2")
+    assert status == 2
+    assert f"{kind}.npy is not a .npy file of plain data" in printed
+    assert not Path("unpickled").exists()
+
+
+def test_a_file_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "result").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match=r"No space.*result"):
+        write_whole(tmp_path / "result", b"new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old"}

@@ -1,0 +1,88 @@
+"""The cases of `dualimpl check`, proof that they reach every kernel, and proof that they can fail."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dualimpl import ops
+from dualimpl.conformance import matrix, runner, telltale
+from dualimpl.conformance.case import Case, Sample
+from dualimpl.conformance.data import digits
+from dualimpl.conformance.threeway import Bench
+from dualimpl.ops.plan import KERNELS
+
+NO_DEVICE = Bench.find(False)
+COVERING = matrix.covering(NO_DEVICE)
+
+
+def launches(cases):
+    return [launch for case in cases for launch in case.plan(NO_DEVICE).launches]
+
+
+def assert_passes(case, bench):
+    outcome = runner.outcome_of(case, bench)
+    assert not outcome.failure, outcome.failure
+    assert outcome.verdicts == {"sim": "passed", "cl": "passed" if bench.device else "skipped"}
+
+
+@pytest.mark.parametrize("case", matrix.quick(), ids=str)
+def test_quick_case(case):
+    bench = Bench.find()
+    assert_passes(case, bench)
+
+
+def test_the_quick_cases_run_on_a_device(device):
+    assert Bench.find().device is device
+
+
+@pytest.mark.parametrize("case", COVERING, ids=str)
+def test_code_path_replays_clean(case):
+    assert_passes(case, NO_DEVICE)
+
+
+def test_every_family_of_kernels_is_reached():
+    reached = launches(COVERING)
+    assert [str(family) for family in ops.families() if not any(map(family.matches, reached))] == []
+
+
+def test_every_planned_launch_belongs_to_a_family():
+    families = ops.families()
+    planned = launches(matrix.full(NO_DEVICE))
+    assert [launch for launch in planned if not any(family.matches(launch) for family in families)] == []
+
+
+def test_every_shipped_kernel_is_reached():
+    shipped = {
+        (path.name, name)
+        for path in KERNELS.glob("*.cl")
+        for name in re.findall(r"\bkernel\b[^;{}]*?\bvoid\s+(\w+)", re.sub(r"//.*", "", path.read_text()))
+    }
+    assert shipped == {(launch.program.source.name, launch.kernel) for launch in launches(COVERING)}
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64", "complex64"])
+@pytest.mark.parametrize("count", [0, 1, 256, 257, 70_000])
+def test_no_two_elements_of_telltale_data_are_alike(count, dtype):
+    passes = [telltale(count, dtype, digit) for digit in range(digits(count, dtype))]
+    codes = {b"".join(data[n].tobytes() for data in passes) for n in range(count)}
+    assert len(codes) == count
+
+
+def test_telltale_floats_hold_the_values_that_arithmetic_would_change():
+    assert {0x8000_0000, 0x7F80_0001} <= set(telltale(9, "float32").view(np.uint32).tolist())
+
+
+def test_a_case_prints_code_that_rebuilds_it(capsys):
+    sample = Sample((2, 3, 4), "uint8", steps=(1, -2, 3), skips=(1, 1, 0), order=(2, 0, 1))
+    case = replace(Case("flatten", (sample,), {"axis": 2}), strided_out=True, hardware={"wide_bytes": 0})
+    report, code = case.check(NO_DEVICE)
+    names = {}
+    exec(
+        code.replace("print(di.check(", "again = (di.check(").replace("variant=", "device=False, variant="),
+        names,
+    )
+    assert names["x"].shape == sample.shape
+    assert names["again"].job.launches == report.job.launches
+    assert np.array_equal(names["again"].outputs["sim"]["output"], report.outputs["sim"]["output"])

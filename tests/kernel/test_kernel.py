@@ -1,0 +1,154 @@
+"""Kernel.simulate, run and trace, from real source."""
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+
+SOURCE = """
+#include "helpers.h"
+typedef struct { uchar tag; float2 shift; } Options;
+
+__kernel void scale(__global const float *x, __global float *y, float factor) {
+    const size_t i = get_global_id(0);
+    y[i] = x[i] * factor;
+}
+__kernel void mixed(__global float *out, Options options, int3 n, __global int *absent, __local float *t) {
+    t[0] = options.shift.y;
+    vstore4((float4)(options.tag, t[0], n.z, absent == 0), 0, out);
+}
+__kernel void copy(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst)) {
+    Tensor3D src = CONVERT_TO_TENSOR3D_STRUCT(src), dst = CONVERT_TO_TENSOR3D_STRUCT(dst);
+    vstore4(vload4(0, (__global int *)src.ptr), 0, (__global int *)dst.ptr);
+}
+__kernel void shout(int n) { printf("n is %d\\n", n); }
+"""
+SCALE, MIXED, COPY, SHOUT = (di.Kernel(SOURCE, name) for name in ("scale", "mixed", "copy", "shout"))
+
+
+@pytest.fixture(params=["simulate", "run"])
+def execute(request):
+    if request.param == "run":
+        request.getfixturevalue("device")
+    return getattr(di.Kernel, request.param)
+
+
+def test_arrays_are_written_in_place(execute):
+    x, y = np.arange(6, dtype="f4"), np.zeros(6, "f4")
+    execute(SCALE, (4,), (2,), x, y, 3, global_offset=(1,))
+    assert y.tolist() == [0, 3, 6, 9, 12, 0]
+
+
+def test_one_array_as_two_arguments(execute):
+    x = np.arange(4, dtype="f4")
+    execute(SCALE, 4, None, x, di.Out(x), 2)
+    assert x.tolist() == [0, 2, 4, 6]
+
+
+def test_an_unaligned_array(execute):
+    x = np.zeros(17, np.uint8)[1:].view("f4")
+    x[:] = 1
+    execute(SCALE, 4, None, x, x, 2)
+    assert x.tolist() == [2] * 4
+
+
+def test_structs_vectors_null_and_local(execute):
+    out = np.zeros(4, "f4")
+    execute(MIXED, 1, 1, out, {"tag": 7, "shift": (1, 2)}, (3, 4, 5), None, di.Local(4))
+    assert out.tolist() == [7, 2, 5, 1]
+
+
+def test_padded_and_strided_tensors(execute):
+    x, whole = np.arange(6, dtype="i4").reshape(2, 3), np.zeros((4, 3), "i4")
+    padding = [(0, 0), (0, 1)]
+    execute(COPY, (1, 2), None, di.Tensor(x, 4, padding), di.Out(di.Tensor(whole[::2], 4, padding)))
+    assert whole.tolist() == [[0, 1, 2], [0, 0, 0], [3, 4, 5], [0, 0, 0]]
+
+
+def test_a_refused_launch_leaves_the_arrays_alone(execute):
+    y = np.ones(4, "f4")
+    with pytest.raises(ValueError, match="'factor'"):
+        execute(SCALE, 4, None, y, di.Out(y), 1e99)
+    assert y.tolist() == [1] * 4
+
+
+def test_a_fault_is_raised_unless_it_is_ignored():
+    launch = 3, None, np.ones(4, "f4"), di.Out(np.ones(4, "f4")), 1
+    with pytest.raises(di.KernelFault) as caught:
+        SCALE.simulate(*launch)
+    assert [(finding.kind, finding.index) for finding in caught.value.findings] == [
+        ("unwritten_output", (3,))
+    ]
+    assert SCALE.simulate(*launch, ignore="unwritten_output").ok
+    with pytest.raises(ValueError, match="not a kind of finding"):
+        SCALE.simulate(*launch, ignore=["unwritten"])
+
+
+def test_a_write_to_a_read_only_array_is_a_fault():
+    y = np.frombuffer(bytes(4), "f4")
+    with pytest.raises(di.KernelFault, match="read_only_write"):
+        SCALE.simulate(1, None, np.ones(1, "f4"), y, 1)
+    assert y[0] == 0
+
+
+def test_what_the_kernel_prints_reaches_stdout(capsys):
+    SHOUT.simulate(1, None, 42)
+    assert capsys.readouterr().out == "n is 42\n"
+
+
+def test_trace():
+    x, y = np.arange(4, dtype="f4"), np.zeros(4, "f4")
+    steps = SCALE.trace(4, None, x, y, 3, global_id=2).steps
+    assert [(step.action, step.name, step.value) for step in steps[-2:]] == [
+        ("load", "x", 2),
+        ("store", "y", 6),
+    ]
+    assert not y.any()
+    with pytest.raises(ValueError, match="not among"):
+        SCALE.trace(4, None, x, y, 3, global_id=4)
+
+
+def test_an_edited_file_is_noticed(execute, tmp_path):
+    path, y = tmp_path / "my kérnel.cl", np.zeros(1, "i4")
+    kernel = di.Kernel(path, "k")
+    for value in (1, 2):
+        path.write_bytes(
+            b"\xef\xbb\xbf// caf\xe9\r\n__kernel void k(__global int *y) { *y = %d; }\r\n" % value
+        )
+        execute(kernel, 1, None, y)
+        assert y[0] == value
+
+
+@pytest.fixture
+def upload(device):
+    from pyopencl.array import to_device
+
+    return lambda array, queue=device.queue: to_device(queue, array)
+
+
+def test_device_arrays_stay_on_the_device(upload):
+    x, y = upload(np.arange(2048, dtype="f4")), upload(np.zeros(2, "f4"))
+    SCALE.run(2, None, x[1024:], di.Out(y), 2)
+    assert y.events
+    assert y.get().tolist() == [2048, 2050]
+
+    whole, rows = upload(np.arange(15, dtype="i4").reshape(3, 5)), upload(np.zeros((2, 4), "i4"))
+    COPY.run((1, 2), None, di.Tensor(whole[1:, 1:], 4), di.Tensor(rows, 4))
+    assert rows.get().tolist() == [[6, 7, 8, 9], [11, 12, 13, 14]]
+
+
+def test_device_arrays_that_cannot_be_used(upload, device):
+    import pyopencl as cl
+
+    host = np.ones(4, "f4")
+    x, foreign = upload(host), upload(host, cl.CommandQueue(cl.Context([device.handle])))
+    for y, reason in [
+        (host, "on the host"),
+        (foreign, "another context"),
+        (x[1:], "4 bytes into"),
+        (x[3:1], ""),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=f"'y'.*{reason}"):
+            SCALE.run(1, None, x, y, 1)
+    with pytest.raises(TypeError, match=r"call \.get\(\)"):
+        SCALE.simulate(1, None, x, x, 1)
