@@ -25,6 +25,7 @@ LOCAL_FENCE, GLOBAL_FENCE = 1, 2
 # A shadow cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
 # runtime/races.py explains stamps.
 LOAD, STORE, ATOMIC = 1, 2, 4
+PEEK = 0  # an atomic that only reads, as a failed cmpxchg does: it races with plain stores alone
 EVER_SHIFT, STAMP_SHIFT = 3, 6
 NOW = LOAD | STORE | ATOMIC
 EVER = NOW << EVER_SHIFT
@@ -113,7 +114,7 @@ class Region(ctypes.Structure):
 class Site(ctypes.Structure):
     """An access in the source. `slot` is -1 if only its pointer can tell."""
 
-    _fields_ = _words("slot kind nbytes align")
+    _fields_ = _words("slot kind nbytes align may_peek")
 
 
 class Fault(ctypes.Structure):

@@ -51,7 +51,7 @@ class Build:
         self.needs_one_thread = self.prints or any(
             self.regions[slot].space == abi.GLOBAL for slot in atomic_slots
         )
-        rows = [abi.Site(site.slot, site.kind, site.nbytes, site.align) for site in self.sites]
+        rows = [abi.Site(site.slot, site.kind, site.nbytes, site.align, site.may_peek) for site in self.sites]
         self.site_table = (abi.Site * len(rows))(*rows)
         self.unoptimised_seconds = 0.0
         self.variants: dict[Variant, Code] = {}

@@ -3,8 +3,9 @@
 import ctypes
 import itertools
 import re
+import weakref
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -18,6 +19,8 @@ from dualimpl.numba_sim import builtins
 
 _RUNTIME_EXPORTS = ("check_access", "report_fault", "log_event", "refuel", "run_groups", "census")
 _SUPPORT_EXPORTS = re.findall(r"^define \S+ @(\w+)", builtins.SUPPORT_IR, re.MULTILINE)
+
+_LIBRARIES_PER_ENGINE = 32  # an engine keeps a few kilobytes for each library that it ever loaded
 
 _lock = RLock()
 _library_numbers = itertools.count()
@@ -37,10 +40,17 @@ class Library:
             builder.export_symbol(name)
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        self._loaded = builder.link(_engine(), f"library{next(_library_numbers)}")
+        number = next(_library_numbers)
+        engine = _engine(number // _LIBRARIES_PER_ENGINE)
+        self._loaded = builder.link(engine, f"library{number}")
+        weakref.finalize(self, _unload, self._loaded, engine).atexit = False
 
     def __getitem__(self, name: str) -> int:
         return int(self._loaded[name])
+
+
+def _unload(loaded: Any, _engine_that_must_outlive_it: Any) -> None:
+    loaded.close()
 
 
 class Runtime:
@@ -80,20 +90,26 @@ def load_kernel(ir: str, exports: Iterable[str], *, optimised: bool) -> Library:
 
 
 def _lower(module: llvm.ModuleRef, optimised: bool) -> None:
-    with llvm.create_new_module_pass_manager() as first, _passes(0) as builder:
-        first.add_sroa_pass()
-        first.add_lower_atomic_pass()  # a kernel with atomics on shared memory runs on one thread
-        first.run(module, builder)
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_lower_atomic_pass()  # a kernel with atomics on shared memory runs on one thread
+    _run(passes, module, 0)
     if optimised:
-        _optimise(module, 2)
+        _optimise(module)
 
 
-def _optimise(module: llvm.ModuleRef, level: int) -> None:
-    with _passes(level) as builder, builder.getModulePassManager() as passes:
-        passes.run(module, builder)
+def _optimise(module: llvm.ModuleRef) -> None:
+    _run(_pass_builder(2).getModulePassManager(), module, 2)
 
 
-def _passes(level: int) -> Any:
+def _run(passes: Any, module: llvm.ModuleRef, level: int) -> None:
+    passes.run(module, _pass_builder(level))
+    # `close` inherits a destructor that does nothing, and would leak 50 KB each time.
+    llvm.newpassmanagers.NewPassManager._dispose(passes)
+    passes.detach()
+
+
+def _pass_builder(level: int) -> Any:
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     # Every access has a branch to the runtime, so these cost build time and gain nothing.
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
@@ -120,7 +136,7 @@ def _compile_runtime() -> bytes:
             elif not value.is_declaration:
                 value.linkage = "internal"
         module.link_in(part)
-    _optimise(module, 2)
+    _optimise(module)
     return bytes(_machine(2).emit_object(module))
 
 
@@ -139,7 +155,7 @@ def _machine(level: int) -> llvm.TargetMachine:
     )
 
 
-@cache
-def _engine() -> Any:
+@lru_cache(maxsize=1)
+def _engine(_generation: int) -> Any:
     _host()
     return llvm.create_lljit_compiler(suppress_errors=True)

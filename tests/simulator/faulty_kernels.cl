@@ -123,6 +123,14 @@ kernel void half_atomic(global const int *in, global int *out) {
     out[ID] = LID == 7 ? total : 0; // half_atomic
 }
 
+kernel void elected_reader(global const int *in, global int *out) {
+    local int winner;
+    if (!LID) winner = -1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[ID] = atomic_cmpxchg(&winner, -1, LID) < 0 ? winner : 0; // elected_reader's other
+    if (LID == 7 && BUG) winner = 0; // elected_reader
+}
+
 kernel void shared_lane(global const int *in, global int *out) {
     global int2 *pair = (global int2 *)out + ID / 2;
     if (ID % 2 == 0) pair->x = 1; // shared_lane's other

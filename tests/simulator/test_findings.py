@@ -32,6 +32,7 @@ EXPECTED = {
     "wrong_fence": ("data_race", 0, "tile", (7,), 16, "lacks CLK_LOCAL_MEM_FENCE"),
     "overwritten_tile": ("data_race", 7, "tile", (7,), 2, "which work-item (0) reads"),
     "half_atomic": ("data_race", 7, "total", (), 2, "atomically updates"),
+    "elected_reader": ("data_race", 7, "winner", (), 2, "atomically updates"),
     "shared_lane": ("data_race", 1, "out", (0,), 8, "which work-item (0) writes"),
     "same_value": ("duplicate_write", 4, "out", (12,), 1, "same value"),
     "early_return": ("barrier_divergence", 0, None, None, 2, "work-item (5) has left the kernel"),

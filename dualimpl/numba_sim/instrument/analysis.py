@@ -24,6 +24,7 @@ from dualimpl.numba_sim.source_types import VOID, SourceType
 
 LARGEST_GRANULE = 16
 
+_NAMELESS = Declaration("", VOID, False)
 _SITE_OPS = ("signed", "divide", "subscript")
 _SITE_CALLS = {BARRIER: "barrier", "@printf": "print"}
 
@@ -54,6 +55,7 @@ class Site:
     align: int = 1
     slots: tuple[int, ...] = ()
     slot: int = -1  # if the source alone tells which region it means
+    may_peek: bool = False
 
 
 @dataclass
@@ -120,24 +122,22 @@ def _check_private_size(nbytes: int, limits: Limits) -> None:
 
 def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
     kernel = analysis.kernel
-    pending = [symbol for one in kernel.body for value in one.operands for symbol in symbols_in(value)]
+    pending = [
+        (symbol, one.where) for one in kernel.body for value in one.operands for symbol in symbols_in(value)
+    ]
     while pending:
-        symbol = pending.pop()
+        symbol, where = pending.pop()
         if symbol in analysis.slots:
             continue
         variable = kernel.variables.get(symbol)
         if not variable:
-            raise BuildError("the simulator does not support blocks and function pointers")
-        declared = (
-            debug.declaration(variable.debug_entry) if variable.debug_entry else Declaration("", VOID, False)
-        )
+            debug.refuse("the simulator does not support blocks and function pointers", where)
         if not variable.initializer:
-            raise BuildError(
-                f"an extern variable{f' ({declared.name})' * bool(declared.name)} is never defined"
-            )
+            debug.refuse("this uses an extern variable that is never defined", where)
+        declared = debug.declaration(variable.debug_entry) if variable.debug_entry else _NAMELESS
         size = kernel.types[variable.type].size
         analysis.add_region(Region(declared.name, variable.space, declared.type, size, None, symbol))
-        pending += symbols_in(variable.initializer)
+        pending += [(symbol, where) for symbol in symbols_in(variable.initializer)]
 
 
 def _add_private_variables(analysis: Analysis, limits: Limits, every_variable: bool) -> None:
@@ -145,7 +145,7 @@ def _add_private_variables(analysis: Analysis, limits: Limits, every_variable: b
     _check_private_size(sum(size for size in variables.sizes.values() if size > abi.LARGEST_VALUE), limits)
     undefined = variables.maybe_undefined()
     for root, size in variables.sizes.items():
-        declared = variables.declarations.get(root, Declaration("", VOID, False))
+        declared = variables.declarations.get(root, _NAMELESS)
         # Large variables stay off the host's stack.
         risky = root in variables.escaped or root in undefined or size > 4 * abi.LARGEST_VALUE
         if (risky or (every_variable and declared.name)) and not root.startswith("%argument"):
@@ -197,12 +197,13 @@ class _SiteMarker:
         access = replace(one, types=list(one.types), operands=list(one.operands))
         for span in checked:
             host = f"%host{len(self._analysis.sites)}"
-            # The other operands are the value to store, or the source and length of a block.
-            rest = slice(0) if span.reads and one.op not in ("copy", "fill") else slice(1, None)
-            types = [one.types[span.operand], *access.types[rest]]
-            operands = [one.operands[span.operand], *access.operands[rest]]
+            # The other operands are the value to store or expect, or the source and length of a block.
+            types = [one.types[span.operand], *access.types[1:]]
+            operands = [one.operands[span.operand], *access.operands[1:]]
             translate = Instruction("translate", host, one.type, types, operands, one.op, (), one.where)
-            self._analysis.add_site(self._access_site(translate, span))
+            site = self._access_site(translate, span)
+            site.may_peek = one.op == "cmpxchg" or (one.op, one.detail) == ("load", "atomic")
+            self._analysis.add_site(site)
             access.types[span.operand], access.operands[span.operand] = "ptr", host
         access.detail = "checked" if one.op in ("copy", "fill") else one.detail
         self._analysis.body.append(access)

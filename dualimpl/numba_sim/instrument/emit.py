@@ -93,10 +93,8 @@ class _Emitter:
             frames, stops = (out.constant(out.state_field(field), "ptr") for field in ("frames", "stops"))
             out.do(f"%frame = getelementptr [{frame.size} x i8], ptr {frames}, i64 %item")
             out.do(f"%stop = getelementptr i64, ptr {stops}, i64 %item")
-            barrier = out.let("load i32, ptr %stop")
-            out.do(
-                f"switch i32 {barrier}, label %end0 [i32 {abi.NOT_STARTED}, label %start {' '.join(self._resumptions)}]"
-            )
+            barrier, cases = out.let("load i32, ptr %stop"), " ".join(self._resumptions)
+            out.do(f"switch i32 {barrier}, label %end0 [i32 {abi.NOT_STARTED}, label %start {cases}]")
             out.block("%start")
 
     def _begin(self) -> None:
@@ -195,7 +193,7 @@ class _Emitter:
             if one.detail == "copy" and site.kind == abi.STORE:
                 source = out.word(one.types[1], one.operands[1])
                 value = out.let(f"select i1 {self._is_sink(source)}, i64 0, i64 {source}")
-        elif site.kind == abi.STORE:
+        elif one.detail in ("store", "cmpxchg"):
             scratch = out.state_field("value")
             out.do(f"store {one.type} {one.operands[1]}, ptr {scratch}, align 1")
             value = out.word("ptr", scratch)
@@ -245,9 +243,8 @@ class _Emitter:
         arguments = out.let(
             f"or i64 {key}, {out.let(f'shl i64 {out.word(one.types[0], fence)}, {abi.FENCE_SHIFT}')}"
         )
-        out.do(
-            f"store i64 {out.let(f'or i64 {arguments}, {site + abi.FIRST_BARRIER}')}, ptr %stop\nbr label %end0"
-        )
+        stop = out.let(f"or i64 {arguments}, {site + abi.FIRST_BARRIER}")
+        out.do(f"store i64 {stop}, ptr %stop\nbr label %end0")
         self._resumptions.append(f"i32 {site + abi.FIRST_BARRIER}, label {onward}")
         out.block(onward)
         for root in frame.restored[id(one)]:

@@ -39,7 +39,7 @@ class FastPath:
         self._cell, self._top_stamp = f"i{cell_bits}", ((1 << min(cell_bits, 62)) - 1) & ~abi.FLAGS
 
     def applies(self, site: Site) -> bool:
-        if not site.slots or site.instruction.detail in ("copy", "fill"):
+        if not site.slots or site.may_peek or site.instruction.detail in ("copy", "fill"):
             return False
         granule = self._tracking[site.slots[0]].granule
         return not granule or site.nbytes <= granule * _MOST_CELLS

@@ -2,9 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NoReturn
 
-from dualimpl.errors import BuildError
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import builtins
 from dualimpl.numba_sim.instrument.prepare import prepare
@@ -50,24 +48,20 @@ class Inliner:
         self._read(name, [], None)
         entry, variables = self._functions[name], self._module.variables | self._link_builtins()
         for opaque in _OPAQUE_TYPE.findall(" ".join(one.type for one in entry.parameters)):
-            self._refuse(f"the simulator does not support {_OPAQUE_FEATURES[opaque]}", (entry.location, None))
+            self._debug.refuse(
+                f"the simulator does not support {_OPAQUE_FEATURES[opaque]}", (entry.location, None)
+            )
         parameters = [one._replace(name=f"%argument{place}") for place, one in enumerate(entry.parameters)]
         kernel = FlatKernel(parameters, self._types, variables)
         self._copy(entry, [parameter.name for parameter in parameters], None, kernel.body)
         return kernel
 
-    def _refuse(self, message: str, where: Where | None) -> NoReturn:
-        assert where
-        position = self._debug.position(where)
-        place = f"{position.file}:{position.line}:{position.column}"
-        raise BuildError("\n".join([f"{place}: error: {message}", *position.excerpt()]))
-
     def _read(self, name: str, callers: list[str], call: Where | None) -> int:
         """Prepare a function and all that it calls. Return its size once inlined."""
         if name in callers:
-            self._refuse("recursion is not allowed in OpenCL C", call)
+            self._debug.refuse("recursion is not allowed in OpenCL C", call)
         if len(callers) > _DEEPEST_CALL:
-            self._refuse(f"calls are nested more than {_DEEPEST_CALL} deep", call)
+            self._debug.refuse(f"calls are nested more than {_DEEPEST_CALL} deep", call)
         if name not in self._sizes:
             function = prepare(self._module, name, self._types, keep_parameters=self._keep_parameters)
             size = len(function.body)
@@ -77,12 +71,12 @@ class Inliner:
                 elif one.op == "call":
                     self._note_outside_call(one)
                 elif one.op == "alloca" and one.operands:
-                    self._refuse("the simulator does not support alloca", one.where)
+                    self._debug.refuse("the simulator does not support alloca", one.where)
             if size > self._limits.instructions:
                 message = (
                     f"more than {self._limits.instructions:,} instructions once inlined (Limits.instructions)"
                 )
-                self._refuse(message, (function.location, None))
+                self._debug.refuse(message, (function.location, None))
             self._functions[name], self._sizes[name] = function, size
         return self._sizes[name]
 
@@ -90,11 +84,13 @@ class Inliner:
         callee = call.detail
         if callee[0] != "@":
             feature = "inline assembly" if callee.startswith("asm ") else "blocks and function pointers"
-            self._refuse(f"the simulator does not support {feature}", call.where)
+            self._debug.refuse(f"the simulator does not support {feature}", call.where)
         if callee.startswith(_MAY_BE_POISON):
             call.operands[-1] = "false"
         if callee.startswith("@llvm.") and not _PURE_INTRINSIC.match(callee):
-            self._refuse(f"the simulator does not support the compiler builtin {callee[1:]}", call.where)
+            self._debug.refuse(
+                f"the simulator does not support the compiler builtin {callee[1:]}", call.where
+            )
         if not callee.startswith("@llvm.") and callee != "@printf":
             self._builtin_calls.setdefault(callee, call.where)
 
@@ -105,7 +101,7 @@ class Inliner:
         except builtins.UnknownBuiltin as unknown:
             is_feature = not unknown.feature.startswith("function ")
             message = "the simulator does not support " * is_feature + unknown.feature
-            self._refuse(message, self._builtin_calls[symbols[unknown.symbol]])
+            self._debug.refuse(message, self._builtin_calls[symbols[unknown.symbol]])
         variables: dict[str, Variable] = {}
         for number, text in enumerate(texts):
             library = Module(text, f"builtin{number}")
@@ -133,7 +129,7 @@ class Inliner:
                 return operands[0] if operands else "zeroinitializer"
             if one.op == "call" and (callee := self._functions.get(one.detail)):
                 if len(callee.parameters) != len(operands):
-                    self._refuse("this call does not match the function's definition", where)
+                    self._debug.refuse("this call does not match the function's definition", where)
                 names[one.result] = self._copy(callee, operands, where, body)
             else:
                 result = one.result and prefix + one.result[1:]

@@ -27,7 +27,7 @@ def prepare(module: Module, name: str, types: Types, *, keep_parameters: bool) -
         if instruction.op == "label":
             block = blocks[instruction.result] = []
         if instruction.op != "fence" and not instruction.detail.startswith(_HINTS):
-            block.append(_as_memory_operation(instruction) if instruction.op == "call" else instruction)
+            block.append(_as_memory_operation(instruction))
     slots = _demote_phis(blocks)
     body = _with_single_return([instruction for block in _in_order(blocks) for instruction in block])
     function.body = [*slots, *_copy_struct_parameters(function, types), *body[1:]]
@@ -39,11 +39,13 @@ def prepare(module: Module, name: str, types: Types, *, keep_parameters: bool) -
     return function
 
 
-def _as_memory_operation(call: Instruction) -> Instruction:
-    family = call.detail.split(".")
-    if family[0] != "@llvm" or family[1] not in _MEMORY_INTRINSICS:
-        return call
-    return replace(call, op=_MEMORY_INTRINSICS[family[1]], types=call.types[:3], operands=call.operands[:3])
+def _as_memory_operation(one: Instruction) -> Instruction:
+    if (one.op, one.detail, one.operands[1:]) == ("atomicrmw", "or", ["0"]):
+        return replace(one, op="load", detail="atomic", types=one.types[:1], operands=one.operands[:1])
+    family = one.detail.split(".")
+    if family[0] == "@llvm" and family[1] in _MEMORY_INTRINSICS:
+        return replace(one, op=_MEMORY_INTRINSICS[family[1]], types=one.types[:3], operands=one.operands[:3])
+    return one
 
 
 def _slot(name: str, type_: str) -> Instruction:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NoReturn
 
+from dualimpl.errors import BuildError
 from dualimpl.findings import Position
 from dualimpl.numba_sim.ir.instruction import Where
 from dualimpl.numba_sim.ir.module import unescape
@@ -41,6 +43,14 @@ class DebugInfo:
         file = unescape(self._fields(scope["file"])["filename"])
         caller = self.position(where[1]) if where[1] else None
         return Position(file, line, int(node.get("column", 0)), self._source_line(file, line), caller)
+
+    def refuse(self, message: str, where: Where | None) -> NoReturn:
+        """Raise a BuildError that reads like one of clang's."""
+        if not where:
+            raise BuildError(message)
+        position = self.position(where)
+        place = f"{position.file}:{position.line}:{position.column}"
+        raise BuildError("\n".join([f"{place}: error: {message}", *position.excerpt()]))
 
     def declaration(self, name: str) -> Declaration:
         node = self._fields(name)

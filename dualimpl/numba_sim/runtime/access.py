@@ -32,7 +32,10 @@ def save_pages(region: Record, offset: int, nbytes: int) -> None:
 
 @native
 def access(state_address: int, site: int, pointer: int, nbytes: int, value: int) -> int:
-    """The host address for a simulated pointer, or the sink. `value` locates a store's bytes, if known."""
+    """The host address for a simulated pointer, or the sink.
+
+    `value` locates the bytes that a store writes, if they are known, or that a cmpxchg expects.
+    """
     state = state_at(state_address)
     state.patience -= 4
     source = site_at(state.sites + site * SITE_SIZE)
@@ -62,11 +65,14 @@ def access(state_address: int, site: int, pointer: int, nbytes: int, value: int)
             undefined = poison_undefined(state, region, start, nbytes)
             if undefined >= 0:
                 report(state, abi.UNDEFINED_READ, site, slot, offset + undefined, nbytes, 0)
+        effect = kind
+        if source.may_peek and (kind == abi.LOAD or not races.same_bytes(region.base + start, value, nbytes)):
+            effect = abi.PEEK
         if state.suspect_count:
-            races.identify(state, region, site, kind, offset, nbytes)
-        verdict, culprit = races.touch(state, region, kind, start, nbytes, value)
+            races.identify(state, region, site, effect, offset, nbytes)
+        verdict, culprit = races.touch(state, region, effect, start, nbytes, value)
         if verdict != races.ORDERED and aligned:  # a misaligned access shares cells with its neighbours
-            report(state, verdict, site, slot, culprit, kind, races.epoch_of(state, region))
+            report(state, verdict, site, slot, culprit, effect, races.epoch_of(state, region))
     if region.logged & kind:
         log(state, kind, site, slot, offset, nbytes, value if kind == abi.STORE else region.base + start)
     return region.base + start  # type: ignore[no-any-return]

@@ -25,7 +25,9 @@ def epoch_of(state: Record, region: Record) -> int:
 
 @native
 def conflicts(kinds: int, kind: int) -> bool:
-    return kinds != kind or kind == abi.STORE
+    """Whether an access races with those of other kinds, if nothing orders them."""
+    opposite = abi.LOAD if kind == abi.ATOMIC else abi.ATOMIC if kind == abi.LOAD else 0
+    return bool(kind == abi.STORE or kinds & (abi.STORE | opposite))
 
 
 @native
@@ -38,18 +40,18 @@ def same_bytes(first: int, second: int, count: int) -> bool:
 
 @native
 def advance(state: Record, region: Record, old: int, kind: int) -> tuple[int, int]:
-    """A cell's next value, and the kinds of earlier access that nothing orders before this one."""
+    """A cell's next value, and the kinds of earlier access that may race with this one, or ORDERED."""
     epoch = epoch_of(state, region)
     mine = epoch + (state.item << abi.STAMP_SHIFT)
     several = epoch + (state.group_size << abi.STAMP_SHIFT)
     stamp, flags = old & ~abi.FLAGS, kind * abi.NOW_AND_EVER
     if old == 0 or stamp == mine:
-        return old | mine | flags, 0
+        return old | mine | flags, ORDERED
     if region.space != abi.LOCAL and not state.group_stamp <= stamp <= several:
         several_groups = ((1 << 62 if state.wide_cells else 1 << 32) - 1) & ~abi.FLAGS
         return several_groups | old & abi.FLAGS | flags, (old & abi.EVER) >> abi.EVER_SHIFT
     if stamp < epoch:
-        return mine | old & abi.EVER | flags, 0
+        return mine | old & abi.EVER | flags, ORDERED
     return several | old & abi.FLAGS | flags, old & abi.NOW
 
 
@@ -60,15 +62,15 @@ def touch(state: Record, region: Record, kind: int, start: int, nbytes: int, val
     for cell in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
         old = read_cell(state, region, cell)
         if region.space == abi.PRIVATE:
-            write_cell(state, region, cell, old if kind == abi.LOAD else abi.WRITTEN)
+            write_cell(state, region, cell, abi.WRITTEN if kind > abi.LOAD else old)
             continue
         new, unordered = advance(state, region, old, kind)
         if new != old:
             write_cell(state, region, cell, new)
             state.checksum += 0 if region.space == abi.LOCAL else new - old
-        if unordered and conflicts(unordered, kind) and verdict != abi.DATA_RACE:
+        if unordered != ORDERED and conflicts(unordered, kind) and verdict != abi.DATA_RACE:
             begin, end = max(cell << shift, start), min((cell + 1) << shift, start + nbytes)
-            stores = unordered == kind and value != 0
+            stores = unordered == kind == abi.STORE and value != 0
             if not (stores and same_bytes(region.base + begin, value + begin - start, end - begin)):
                 verdict, culprit = abi.DATA_RACE, begin
             elif verdict == ORDERED:
