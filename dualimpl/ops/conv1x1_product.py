@@ -1,4 +1,4 @@
-"""A 1x1 convolution seen as a matrix product of pixels by filters, and the `Shape` argument that describes it."""
+"""A 1x1 convolution seen as a matrix product of pixels by filters, and the kernels' `Shape` argument."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ SHAPE = np.dtype(
 
 @dataclass(frozen=True, slots=True)
 class Product:
-    """One launch's operands. `x` holds only the pixels that are read; it and `out` have their axes in NHWC order.
+    """One launch's operands. `x` holds only the pixels that are read; it and `out` are indexed as NHWC.
 
     The columns of the product are neighbours in `out`: pixels if `nchw`, and filters if not.
     """
@@ -51,14 +51,6 @@ class Product:
         return self.weights.shape[0]
 
     @property
-    def rows(self) -> int:
-        return self.filters if self.nchw else self.pixels
-
-    @property
-    def columns(self) -> int:
-        return self.pixels if self.nchw else self.filters
-
-    @property
     def x_bytes(self) -> int:
         return _access_bytes(self.x, self._column_axes)
 
@@ -75,7 +67,7 @@ class Product:
         return [COLUMN, ROW, IMAGE] if self.nchw else [CHANNEL]
 
     def pieces(self) -> Iterator["Product"]:
-        """The product, in as few halves of halves as keep every pixel and filter offset within INDEX_LIMIT."""
+        """The product, halved until every pixel and filter offset is within INDEX_LIMIT."""
         pixel_axes = [IMAGE, ROW, COLUMN]
         out_reach = _reach(self.out, pixel_axes) if self.nchw else 0
         if max(self.pixels, _reach(self.x, pixel_axes), out_reach) > INDEX_LIMIT:
@@ -92,7 +84,7 @@ class Product:
         else:
             yield self
 
-    def shape_argument(self, filter_tiles: int, item_rows: int = 0) -> np.void:
+    def shape_argument(self, filter_tiles: int, item_rows: int) -> np.void:
         x, weights, out = (_strides(view) for view in (self.x, self.weights, self.out))
         itemsize = self.x.dtype.itemsize
         _, height, width, _ = self.x.shape
@@ -154,7 +146,7 @@ def _halves(view: View, axis: int) -> tuple[View, View]:
 
 
 def _access_bytes(view: View, axes: Sequence[int]) -> int:
-    """The widest aligned access, up to 16 bytes, that takes in only neighbours along `axes` (innermost first)."""
+    """The widest aligned access, up to 16 bytes, to neighbours along `axes` (innermost first)."""
     strides, run = _strides(view), 1
     for axis in axes:
         if view.shape[axis] > 1 and strides[axis] != run:

@@ -1,9 +1,47 @@
-"""The GPU convolution kernels' tile sizes, and the model of their running time that chooses among them."""
+"""The tiles of the GPU convolution kernels, and the models of running time that choose among them.
+
+The models count the work of the busiest compute unit. Their constants are least-squares fits to timings
+of every tile on 175 shapes on an H200; only the ratios between tiles matter.
+"""
 
 from dataclasses import dataclass
+from math import hypot
+from typing import NamedTuple
 
-from dualimpl.ops.conv1x1_product import Product
 from dualimpl.ops.plan import Hardware, ceil_div
+
+
+class Problem(NamedTuple):
+    """What a tile's time depends on. `x_bytes` and `weights_bytes` are the widths of their loads."""
+
+    pixels: int
+    channels: int
+    filters: int
+    itemsize: int
+    x_bytes: int
+    weights_bytes: int
+
+
+class _Costs(NamedTuple):
+    """Nanoseconds for which a work-group occupies its compute unit, then for which it only waits."""
+
+    per_product: float
+    per_copy: float  # one warp's load instruction
+    per_byte: float
+    per_warp_step: float
+    per_output: float
+    wait_per_group: float
+    wait_per_step: float
+    wait_per_copy: float
+    wait_per_product: float
+
+
+_COSTS = {
+    2: _Costs(0.11e-3, 0.92, 3.8e-3, 14, 0.050, 1100, 425, 7.3, 0.29e-3),
+    4: _Costs(1.05e-3, 2.48, 7.5e-3, 5.2, 0.079, 1720, 433, 2.1, 1.87e-3),
+}
+_REGISTERS = 1 << 16
+_LOCAL_BLOCKS = 4  # A compute unit has this many times the local memory that one work-group may use.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,45 +59,115 @@ class MmaTile:
     def group_size(self) -> int:
         return 128 * self.pixels // self.team_pixels * self.slices
 
-    def extents(self, nchw: bool) -> tuple[int, int]:
-        return (self.filters, self.pixels) if nchw else (self.pixels, self.filters)
-
     def local_bytes(self, itemsize: int) -> int:
         return self.stages * (self.pixels + self.filters * itemsize // 2) * self.depth * itemsize
+
+    def time(self, problem: Problem, hardware: Hardware) -> float:
+        """Work and waiting overlap, but not perfectly, so they add like the sides of a right triangle."""
+        costs, itemsize = _COSTS[problem.itemsize], problem.itemsize
+        groups, steps = _groups_per_unit(self, problem, hardware), ceil_div(problem.channels, self.depth)
+        outputs, depth_bytes = self.pixels * self.filters, self.depth * itemsize
+        loads = depth_bytes * (self.pixels / problem.x_bytes + self.filters / problem.weights_bytes)
+        step_work = (
+            costs.per_product * outputs * self.depth
+            + costs.per_copy * loads / 32
+            + costs.per_byte * (self.pixels + self.filters) * depth_bytes
+            + costs.per_warp_step * self.group_size / 32
+        )
+        through_registers = min(problem.x_bytes, problem.weights_bytes) == 2
+        step_wait = (
+            costs.wait_per_step / (1 if through_registers else self.stages - 1)
+            + costs.wait_per_copy * loads / self.group_size
+            + costs.wait_per_product * outputs * self.depth
+        )
+        sums = self.filters / 2 * (self.team_pixels / 64 + (itemsize == 4))
+        registers = 48 + sums + loads / self.group_size * (1.5 if through_registers else 1)
+        resident = min(
+            _LOCAL_BLOCKS * hardware.local_bytes // self.local_bytes(itemsize),
+            max(int(_REGISTERS / registers / self.group_size), 1),
+        )
+        return hypot(
+            groups * (costs.per_output * outputs + steps * step_work),
+            ceil_div(groups, resident) * (costs.wait_per_group + steps * step_wait),
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class PlainTile:
     """The sizes that conv1x1_tiled.cl describes."""
 
-    rows: int
-    columns: int
+    pixels: int
+    filters: int
     item_rows: int
     item_columns: int
 
     @property
     def group_size(self) -> int:
-        return (self.rows // self.item_rows) * (self.columns // self.item_columns)
-
-    def extents(self, nchw: bool) -> tuple[int, int]:
-        return self.rows, self.columns
+        return self.pixels * self.filters // (self.item_rows * self.item_columns)
 
     def local_bytes(self, itemsize: int) -> int:
-        return (self.rows + self.columns + 8) * 16 * 4
+        return (self.pixels + self.filters + 8) * 16 * 4
+
+    def time(self, problem: Problem, hardware: Hardware) -> float:
+        """A load from local memory costs about three products, and latency as much as 70 more work-items."""
+        item = self.item_rows * self.item_columns + 3 * (self.item_rows + self.item_columns)
+        return item * (_groups_per_unit(self, problem, hardware) * self.group_size + 70)
 
 
-def mma_tiles(product: Product) -> list[MmaTile]:
-    return [MmaTile(128, 64, 64 // product.x.dtype.itemsize, 64, 3)]
+Tile = MmaTile | PlainTile
 
 
-PLAIN_TILES = [PlainTile(64, 64, 8, 4)]
+def _groups_per_unit(tile: Tile, problem: Problem, hardware: Hardware) -> int:
+    groups = ceil_div(problem.pixels, tile.pixels) * ceil_div(problem.filters, tile.filters)
+    return ceil_div(groups, hardware.compute_units)
 
 
-def fastest(tiles, product: Product, hardware: Hardware):
-    itemsize = product.x.dtype.itemsize
+_NARROW = MmaTile(128, 32, 32, 128, 2)
+_SHALLOW = MmaTile(64, 64, 32, 64, 3)
+_DEEP = MmaTile(64, 64, 64, 64, 3)
+_WIDE = MmaTile(64, 128, 64, 64, 2)
+_SLICED = MmaTile(64, 32, 64, 64, 4, slices=2)
+_SQUARE = MmaTile(128, 128, 32, 64, 3)
+_HALF_WHOLE = (_NARROW, _SHALLOW, _DEEP, _WIDE)
+_HALF_GATHERED = (_SHALLOW, _WIDE, _SLICED)
+_HALF_RAGGED = (_SHALLOW, _SQUARE, _SLICED)
+_HALF_ODD = (_NARROW, MmaTile(128, 96, 32, 64, 3), _WIDE, _SLICED)
+_FLOAT_SMALL = (MmaTile(128, 32, 16, 128, 3), MmaTile(64, 32, 32, 64, 3))
+_FLOAT_WHOLE = (*_FLOAT_SMALL, MmaTile(128, 64, 16, 128, 3), MmaTile(64, 64, 32, 64, 2))
+_FLOAT_RAGGED = (*_FLOAT_SMALL, MmaTile(128, 64, 16, 64, 3))
+
+MMA_TILES: dict[tuple[str, bool], dict[tuple[int, int], tuple[MmaTile, ...]]] = {
+    ("float16", False): {(16, 16): _HALF_WHOLE, (4, 4): _HALF_RAGGED, (2, 2): _HALF_ODD},
+    ("float16", True): {
+        (16, 16): _HALF_WHOLE,
+        (8, 16): (_NARROW, _DEEP, _SQUARE),
+        (2, 16): _HALF_GATHERED,
+        (16, 2): _HALF_RAGGED,
+        (2, 4): _HALF_GATHERED,
+        (2, 2): _HALF_ODD,
+    },
+    ("float32", False): {(16, 16): _FLOAT_WHOLE, (4, 4): _FLOAT_RAGGED},
+    ("float32", True): {
+        (16, 16): _FLOAT_WHOLE,
+        (4, 16): _FLOAT_WHOLE,
+        (16, 4): _FLOAT_RAGGED,
+        (4, 4): _FLOAT_RAGGED,
+    },
+}
+"""By type and `nchw`: the load widths of (x, weights) that are built, fastest first, with their tiles."""
+
+_PLAIN_SMALL = PlainTile(64, 32, 4, 4)
+_PLAIN_FLOAT = (_PLAIN_SMALL, PlainTile(128, 32, 8, 4), PlainTile(128, 64, 8, 8))
+_PLAIN_FIXED = (_PLAIN_SMALL, PlainTile(64, 64, 8, 4))
+PLAIN_TILES = {"float32": _PLAIN_FLOAT, "float16": _PLAIN_FLOAT, "int8": _PLAIN_FIXED, "int16": _PLAIN_FIXED}
+
+
+def fastest(tiles: tuple[Tile, ...], problem: Problem, hardware: Hardware) -> Tile | None:
+    """The best of the tiles that fit the device, if any does."""
     fitting = [
         tile
         for tile in tiles
-        if tile.group_size <= hardware.work_group_size and tile.local_bytes(itemsize) <= hardware.local_bytes
+        if tile.group_size <= hardware.work_group_size
+        and tile.local_bytes(problem.itemsize) <= hardware.local_bytes
     ]
-    return min(fitting, key=lambda tile: ceil_div(product.rows, tile.extents(product.nchw)[0]), default=None)
+    return min(fitting, key=lambda tile: tile.time(problem, hardware), default=None)

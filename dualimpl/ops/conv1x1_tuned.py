@@ -1,33 +1,50 @@
 """The tuned 1x1 convolution's plan: one launch of the kernel and tile that suit the device and the shape."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-
-import numpy as np
+from itertools import product as every_combination
 
 from dualimpl.launch import Pointer
-from dualimpl.ops import conv1x1_tiles as tiles
-from dualimpl.ops.conv1x1_product import INDEX_LIMIT, Product
+from dualimpl.ops.conv1x1_product import CHANNEL, COLUMN, INDEX_LIMIT, Product
+from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, Problem, Tile, fastest
+from dualimpl.ops.copy import densify
 from dualimpl.ops.plan import Family, Hardware, Planner, ceil_div, round_up, transposed
 from dualimpl.tensor import View
 
 TYPE_MACROS = {"float32": "F32", "float16": "F16", "int8": "QS8", "int16": "QS16"}
-PANEL_ROWS, PANEL_COLUMNS, PANEL_STRIP = 768, 64, 6
-# With fewer channels, the split product's own error would exceed that of a float32 sum.
+# With fewer channels, the split product's own error could exceed that of a float32 sum.
 FEWEST_SPLIT_CHANNELS = 16
-
-FAMILIES: tuple[Family, ...] = (Family("conv1x1_mma"), Family("conv1x1_tiled"), Family("conv1x1_panel"))
+# Reading this many channels across the grain of an array costs more than copying the array first.
+FEWEST_TURNED_CHANNELS = 16
+PANEL_ROWS, PANEL_COLUMNS, PANEL_STRIP = 768, 64, 6
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
-    """A build of a kernel, and the rows and columns of the output that each work-group takes."""
+class Build:
+    """A kernel with its sizes, and the pixels and filters that each work-group takes."""
 
     kernel: str
-    macros: Mapping[str, int]
+    sizes: dict[str, int]
     group_size: int
-    rows: int
-    columns: int
+    pixels: int
+    filters: int
+
+    @staticmethod
+    def of_tile(tile: Tile, widths: tuple[int, int] = (0, 0)) -> "Build":
+        sizes = {name.upper(): size for name, size in asdict(tile).items()}
+        if isinstance(tile, MmaTile):
+            sizes["X_BYTES"], sizes["WEIGHTS_BYTES"] = widths
+        kernel = "conv1x1_mma" if isinstance(tile, MmaTile) else "conv1x1_tiled"
+        return Build(kernel, sizes, tile.group_size, tile.pixels, tile.filters)
+
+    @staticmethod
+    def of_panel(rows: int, nchw: bool) -> "Build":
+        pixels, filters = (PANEL_COLUMNS, rows) if nchw else (rows, PANEL_COLUMNS)
+        return Build("conv1x1_panel", {"COLUMNS": PANEL_COLUMNS}, 1, pixels, filters)
+
+    def family(self, dtype: str, nchw: bool) -> Family:
+        macros = (TYPE_MACROS[dtype], *(f"{name}={size}" for name, size in self.sizes.items()))
+        return Family(self.kernel, (*macros, "NCHW")) if nchw else Family(self.kernel, macros, ("NCHW",))
 
 
 def plan(
@@ -41,53 +58,60 @@ def plan(
     layout: str,
     position: int | None,
 ) -> None:
-    if weights.view.shape[1] > INDEX_LIMIT:
-        raise ValueError(f"conv1x1 takes at most {INDEX_LIMIT} channels, not {weights.view.shape[1]}")
-    to_nhwc, from_nhwc = ((0, 2, 3, 1), (0, 3, 1, 2)) if layout == "NCHW" else (range(4), range(4))
-    out_view = transposed(out.view, to_nhwc)
+    channels = weights.view.shape[1]
+    if channels > INDEX_LIMIT:
+        raise ValueError(f"conv1x1 takes at most {INDEX_LIMIT:,} channels, not {channels:,}")
+    to_nhwc, from_nhwc = ([a.index(axis) for axis in b] for a, b in ((layout, "NHWC"), ("NHWC", layout)))
+    x_view, out_view = _every(transposed(x.view, to_nhwc), stride), transposed(out.view, to_nhwc)
     # An output with one pixel to an image is the same in both layouts.
     nchw = layout == "NCHW" and out_view.shape[1:3] != (1, 1)
-    x_view = _every(transposed(x.view, to_nhwc), stride)
+    if channels >= FEWEST_TURNED_CHANNELS:
+        if _is_turned(x_view, *((COLUMN, CHANNEL) if nchw else (CHANNEL, COLUMN))):
+            x = densify(planner, x, transposed(x_view, from_nhwc))
+            x_view = transposed(x.view, to_nhwc)
+        if _is_turned(weights.view, 1, 0):
+            weights = densify(planner, weights)
     whole = Product(x_view, weights.view, bias.view if bias else None, out_view, nchw, position)
     for product in whole.pieces():
         written = replace(out, view=transposed(product.out, from_nhwc))
         launch(planner, product, choose(product, planner.hardware), (x, weights, bias, written))
 
 
-def choose(product: Product, hardware: Hardware) -> Choice:
+def choose(product: Product, hardware: Hardware) -> Build:
     dtype = product.x.dtype
-    splits = dtype == np.float32 and product.channels >= FEWEST_SPLIT_CHANNELS
-    if hardware.target == "nvidia" and (dtype == np.float16 or splits):
-        if mma := tiles.fastest(tiles.mma_tiles(product), product, hardware):
-            widths = {"X_BYTES": product.x_bytes, "WEIGHTS_BYTES": product.weights_bytes}
-            widths = {name: width if width == 16 else dtype.itemsize for name, width in widths.items()}
-            return _tile_choice("conv1x1_mma", mma, product.nchw, widths)
-    if hardware.target != "cpu" and (plain := tiles.fastest(tiles.PLAIN_TILES, product, hardware)):
-        return _tile_choice("conv1x1_tiled", plain, product.nchw, {})
-    return _panel_choice(product, hardware)
+    problem = Problem(product.pixels, product.channels, product.filters, dtype.itemsize, 0, 0)
+    suits_mma = dtype.name == "float16" or (
+        dtype.name == "float32" and product.channels >= FEWEST_SPLIT_CHANNELS
+    )
+    if hardware.target == "nvidia" and suits_mma:
+        built = MMA_TILES[dtype.name, product.nchw]
+        x_bytes, weights_bytes = next(
+            (x, weights) for x, weights in built if x <= product.x_bytes and weights <= product.weights_bytes
+        )
+        problem = problem._replace(x_bytes=x_bytes, weights_bytes=weights_bytes)
+        if tile := fastest(built[x_bytes, weights_bytes], problem, hardware):
+            return Build.of_tile(tile, (x_bytes, weights_bytes))
+    if hardware.target != "cpu" and (tile := fastest(PLAIN_TILES[dtype.name], problem, hardware)):
+        return Build.of_tile(tile)
+    return Build.of_panel(_panel_rows(product, hardware), product.nchw)
 
 
-def launch(planner: Planner, product: Product, choice: Choice, pointers: tuple[Pointer | None, ...]) -> None:
-    down, across = ceil_div(product.rows, choice.rows), ceil_div(product.columns, choice.columns)
-    shape = product.shape_argument(down if product.nchw else across, choice.rows)
-    macros = {TYPE_MACROS[product.x.dtype.name]: True, "NCHW": product.nchw, **choice.macros}
-    global_size = [down * across * choice.group_size]
+def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Pointer | None, ...]) -> None:
+    filter_tiles = ceil_div(product.filters, build.filters)
+    items = filter_tiles * ceil_div(product.pixels, build.pixels) * build.group_size
+    shape = product.shape_argument(filter_tiles, build.filters if product.nchw else build.pixels)
+    macros = {TYPE_MACROS[product.x.dtype.name]: True, "NCHW": product.nchw, **build.sizes}
     planner.launch(
-        f"{choice.kernel}.cl", choice.kernel, macros, global_size, [choice.group_size], [*pointers, shape]
+        f"{build.kernel}.cl", build.kernel, macros, [items], [build.group_size], [*pointers, shape]
     )
 
 
-def _tile_choice(kernel: str, tile: tiles.MmaTile | tiles.PlainTile, nchw: bool, widths: Mapping[str, int]) -> Choice:
-    sizes = {name.upper(): size for name, size in asdict(tile).items()}
-    return Choice(kernel, {**sizes, **widths}, tile.group_size, *tile.extents(nchw))
-
-
-def _panel_choice(product: Product, hardware: Hardware) -> Choice:
-    # Each work-item packs its columns anew, so the rows are cut only as finely as keeps every core busy.
-    down = ceil_div(4 * hardware.compute_units, ceil_div(product.columns, PANEL_COLUMNS))
-    down = max(ceil_div(product.rows, PANEL_ROWS), min(down, product.rows // 96))
-    rows = round_up(ceil_div(product.rows, down), PANEL_STRIP)
-    return Choice("conv1x1_panel", {"ROWS": PANEL_ROWS, "COLUMNS": PANEL_COLUMNS}, 1, rows, PANEL_COLUMNS)
+def _panel_rows(product: Product, hardware: Hardware) -> int:
+    """Each work-item packs its columns anew, so the rows are cut only as finely as keeps every core busy."""
+    rows, columns = (product.filters, product.pixels) if product.nchw else (product.pixels, product.filters)
+    wanted = ceil_div(4 * hardware.compute_units, ceil_div(columns, PANEL_COLUMNS))
+    parts = max(ceil_div(rows, PANEL_ROWS), min(wanted, rows // (16 * PANEL_STRIP)))
+    return round_up(ceil_div(rows, parts), PANEL_STRIP)
 
 
 def _every(view: View, stride: tuple[int, int]) -> View:
@@ -95,3 +119,21 @@ def _every(view: View, stride: tuple[int, int]) -> View:
     steps = (1, *stride, 1)
     shape = tuple(ceil_div(extent, step) for extent, step in zip(view.shape, steps, strict=True))
     return replace(view, shape=shape, strides=tuple(a * b for a, b in zip(view.strides, steps, strict=True)))
+
+
+def _is_turned(view: View, inner: int, outer: int) -> bool:
+    """Whether neighbours lie closer along `outer` than along `inner`, which the kernels follow."""
+    return min(view.shape[inner], view.shape[outer]) > 1 and 0 < abs(view.strides[outer]) < abs(
+        view.strides[inner]
+    )
+
+
+def _families() -> Iterator[Family]:
+    for dtype, nchw in every_combination(TYPE_MACROS, (False, True)):
+        builds = [Build.of_panel(PANEL_ROWS, nchw), *map(Build.of_tile, PLAIN_TILES[dtype])]
+        for widths, tiles in MMA_TILES.get((dtype, nchw), {}).items():
+            builds += [Build.of_tile(tile, widths) for tile in tiles]
+        yield from (build.family(dtype, nchw) for build in builds)
+
+
+FAMILIES = tuple(_families())

@@ -38,6 +38,10 @@ typedef float number;
 #else
 #define COLUMNS_ARE_PIXELS false
 #endif
+#ifdef PIXELS
+#define ROWS (COLUMNS_ARE_PIXELS ? FILTERS : PIXELS)
+#define COLUMNS (COLUMNS_ARE_PIXELS ? PIXELS : FILTERS)
+#endif
 
 typedef struct {
     uint value, multiplier, shift;

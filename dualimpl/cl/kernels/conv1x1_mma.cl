@@ -48,19 +48,31 @@ INLINE void load_pixels(Fragment *to, __local const uchar *stage, Warp warp, int
 #define EACH_FRAGMENT(k) UNROLL for (int k = 0; k < FRAGMENTS; k++)
 #define CHANNEL(k) ((warp.slice * FRAGMENTS + k) * FRAGMENT_CHANNELS)
 
+// Between `start_products` and `add_products` the tensor cores work in the background, on `sums` or on `part`.
 #ifdef F16
-INLINE void add_step(Sums sums[BLOCKS], __local const uchar *stage, Warp warp) {
+INLINE void start_products(Sums sums[BLOCKS], Sums part, __local const uchar *stage, Warp warp) {
     Fragment pixels[BLOCKS][FRAGMENTS];
     UNROLL for (int i = 0; i < BLOCKS; i++) EACH_FRAGMENT(k) load_pixels(&pixels[i][k], stage, warp, i, CHANNEL(k));
-    begin_products();
+    open_products();
     EACH_FRAGMENT(k) UNROLL for (int i = 0; i < BLOCKS; i++) multiply(sums[i], &pixels[i][k], stage, CHANNEL(k), true);
-    end_products();
+    commit_products();
+}
+
+INLINE void add_products(Sums sums[BLOCKS], Sums part, int block) {
+    await_products();
     UNROLL for (int i = 0; i < BLOCKS; i++) pin_sums(sums[i]);
 }
 #else
+INLINE void add_products(Sums sums[BLOCKS], Sums part, int block) {
+    await_products();
+    pin_sums(part);
+    UNROLL for (int j = 0; j < FILTERS / 8; j++) sums[block][j] += part[j];
+    pin_sums(sums[block]);
+}
+
 // Tensor cores round their sums towards zero, an error that would pile up. So they sum only one step, smallest
 // parts first, and an ordinary addition does the rest.
-INLINE void add_step(Sums sums[BLOCKS], __local const uchar *stage, Warp warp) {
+INLINE void start_products(Sums sums[BLOCKS], Sums part, __local const uchar *stage, Warp warp) {
     UNROLL for (int i = 0; i < BLOCKS; i++) {
         Fragment high[FRAGMENTS], low[FRAGMENTS];
         EACH_FRAGMENT(k) {
@@ -73,14 +85,12 @@ INLINE void add_step(Sums sums[BLOCKS], __local const uchar *stage, Warp warp) {
             pin_fragment(&high[k]);
             pin_fragment(&low[k]);
         }
-        Sums part;
-        begin_products();
+        if (i) add_products(sums, part, i - 1);
+        open_products();
         EACH_FRAGMENT(k) multiply(part, &low[k], stage, CHANNEL(k), k > 0);
         EACH_FRAGMENT(k) multiply(part, &high[k], stage + WEIGHT_TILE_BYTES, CHANNEL(k), true);
         EACH_FRAGMENT(k) multiply(part, &high[k], stage, CHANNEL(k), true);
-        end_products();
-        pin_sums(part);
-        UNROLL for (int j = 0; j < FILTERS / 8; j++) sums[i][j] += part[j];
+        commit_products();
     }
 }
 #endif
@@ -106,14 +116,20 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
     Sums sums[BLOCKS];
     EACH_SUM(i, j) sums[i][j] = 0;
     int channel = 0, reading = 0, filling = (STAGES - 1) * STAGE_BYTES;
+    land_step(&copier, stages);
+    publish_weights();
     ROLLED do {
-        land_step(&copier, stages + reading);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (channel + DEPTH < shape.channels) fetch_step(&copier, shape, channel + DEPTH);
+        bool last = channel + DEPTH >= shape.channels;
+        if (!last) fetch_step(&copier, shape, channel + DEPTH);
         copy_step(&copier, stages + filling, shape, channel + (STAGES - 1) * DEPTH);
-        add_step(sums, stages + reading, warp);
+        Sums part;
+        start_products(sums, part, stages + reading, warp);
         filling = reading;
         reading = next_stage(reading);
+        if (!last) land_step(&copier, stages + reading);
+        add_products(sums, part, BLOCKS - 1);
+        publish_weights();
     } while ((channel += DEPTH) < shape.channels);
     store_tile(x, weights, bias, out, shape, sums, own_bias, stages, warp, origin);
 }

@@ -1,7 +1,7 @@
 // How conv1x1_mma.cl brings one step's pixels and weights into local memory. What lies past the end reads as zero.
 //
-// Work-items take neighbouring units of a line in global memory, and go down the lines in passes. Wide units are
-// copied asynchronously, several steps ahead. Narrow ones are fetched into registers one step ahead, and land later.
+// Work-items take neighbouring units of a line in global memory, and go down the lines in passes. Most units are
+// copied asynchronously, several steps ahead. Lone halves are fetched into registers one step ahead, and land later.
 
 #define PASSES(extent, unit) (((extent) * DEPTH_BYTES / (unit) + GROUP_SIZE - 1) / GROUP_SIZE)
 #define MOST_PASSES LARGER(PASSES(PIXELS, X_BYTES), PASSES(FILTERS, WEIGHTS_BYTES))
@@ -67,16 +67,12 @@ INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile,
     __global const element *first = source->first + channel * (share.unit > ELEMENT_BYTES ? 1 : source->channel_stride);
     EACH_PASS(share) {
         __global const element *from = advanced(first, source->offsets[pass]);
-        if (!IS_ASYNC(share.unit)) source->held[pass] = load_inside(from, channel < channels);
+        if (!IS_ASYNC(share.unit)) source->held[pass] = load_half(from, channel < channels);
         else if (takes_part(share, pass))
             copy_async(tile + share_offset(share, pass), from, share.unit,
                        channel < channels && pass * share.spacing < source->remaining, reused);
     }
 }
-
-#ifndef X_REUSED
-#define X_REUSED false
-#endif
 
 INLINE void read_pixel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels) {
     // A work-item that fetches takes neighbouring channels, to land them as pieces of one pixel's line.
@@ -84,13 +80,9 @@ INLINE void read_pixel_lines(Source *source, Share share, __local uchar *tile, i
     channel += PIXEL_LINES ? share.line : share.line * share.passes;
     int remaining = source->remaining > 0 ? channels - channel : 0;
     __global const element *from = source->first + channel * source->channel_stride;
-#ifdef PREFETCH
-    int later = PREFETCH * DEPTH + own_lane() % share.passes;
-    if (!PIXEL_LINES && later < remaining) prefetch_line(from + later * source->channel_stride);
-#endif
     EACH_PASS(share) {
-        if (!PIXEL_LINES) source->held[pass] = load_inside(from, pass < remaining);
-        else copy_async(tile + share_offset(share, pass), from, share.unit, pass * spacing < remaining, X_REUSED);
+        if (!PIXEL_LINES) source->held[pass] = load_half(from, pass < remaining);
+        else copy_async(tile + share_offset(share, pass), from, share.unit, pass * spacing < remaining, false);
         from += spacing * source->channel_stride;
     }
 }
@@ -100,10 +92,13 @@ INLINE void read_step(Copier *copier, __local uchar *stage, Shape shape, int cha
     if (IS_ASYNC(X_BYTES) == async) {
         __local uchar *tile = stage + WEIGHT_TILES_BYTES;
         if (COLUMNS_ARE_PIXELS) read_pixel_lines(&copier->x, x_share(), tile, channel, shape.channels);
-        else read_channel_lines(&copier->x, x_share(), tile, channel, shape.channels, X_REUSED);
+        else read_channel_lines(&copier->x, x_share(), tile, channel, shape.channels, false);
     }
-    if (IS_ASYNC(WEIGHTS_BYTES) == async)
-        read_channel_lines(&copier->weights, weights_share(), stage, channel, shape.channels, true);
+    if (IS_ASYNC(WEIGHTS_BYTES) != async) return;
+    // Every work-group reads the same weights. Where their lines straddle the L2 cache's, it needs the L1's help.
+    if (WEIGHTS_BYTES == 16 && shape.weights_filter % (64 / ELEMENT_BYTES) == 0)
+        read_channel_lines(&copier->weights, weights_share(), stage, channel, shape.channels, false);
+    else read_channel_lines(&copier->weights, weights_share(), stage, channel, shape.channels, true);
 }
 
 INLINE void copy_step(Copier *copier, __local uchar *stage, Shape shape, int channel) {
@@ -113,20 +108,14 @@ INLINE void copy_step(Copier *copier, __local uchar *stage, Shape shape, int cha
 
 INLINE void fetch_step(Copier *copier, Shape shape, int channel) { read_step(copier, 0, shape, channel, false); }
 
-INLINE void land_element(__local uchar *at, uint bits) {
-    if (ELEMENT_BYTES == 2) *(__local ushort *)at = bits;
-    else *(__local uint *)at = bits;
-}
-
 INLINE void land_x(const uint *held, Share share, __local uchar *tile) {
     EACH_PASS(share) {
         if (!COLUMNS_ARE_PIXELS) {
-            land_element(tile + share_offset(share, pass), held[pass]);
-        } else if (pass * ELEMENT_BYTES % 16 == 0) {
-            int byte = (share.line * share.passes + pass) * ELEMENT_BYTES;
-#define PIECE(n) (ELEMENT_BYTES == 2 ? join_halves(held[pass + 2 * n], held[pass + 2 * n + 1]) : held[pass + n])
-            *(__local uint4 *)(tile + tile_offset(DEPTH_BYTES, false, share.byte / ELEMENT_BYTES, 0, byte)) =
-                (uint4)(PIECE(0), PIECE(1), PIECE(2), PIECE(3));
+            *(__local ushort *)(tile + share_offset(share, pass)) = held[pass];
+        } else if (pass % 8 == 0) {
+            int offset = tile_offset(DEPTH_BYTES, false, share.byte / 2, 0, (share.line * share.passes + pass) * 2);
+#define PAIR(n) join_halves(held[pass + n], held[pass + n + 1])
+            *(__local uint4 *)(tile + offset) = (uint4)(PAIR(0), PAIR(2), PAIR(4), PAIR(6));
         }
     }
 }
@@ -136,15 +125,15 @@ INLINE void land_weights(const uint *held, Share share, __local uchar *tile) {
     EACH_PASS(share) if (takes_part(share, pass)) {
         __local uchar *at = tile + share_offset(share, pass);
 #ifdef F16
-        if (!IS_ASYNC(share.unit)) land_element(at, held[pass]);
+        if (!IS_ASYNC(share.unit)) *(__local ushort *)at = held[pass];
 #elif WEIGHTS_BYTES == 16
         Split parts = split(*(__local uint4 *)at);
         *(__local uint4 *)at = parts.high;
         *(__local uint4 *)(at + WEIGHT_TILE_BYTES) = parts.low;
 #else
-        Split parts = split((uint4)(IS_ASYNC(share.unit) ? *(__local uint *)at : held[pass]));
-        land_element(at, parts.high.x);
-        land_element(at + WEIGHT_TILE_BYTES, parts.low.x);
+        Split parts = split((uint4)(*(__local uint *)at));
+        *(__local uint *)at = parts.high.x;
+        *(__local uint *)(at + WEIGHT_TILE_BYTES) = parts.low.x;
 #endif
     }
 }
@@ -154,5 +143,4 @@ INLINE void land_step(const Copier *copier, __local uchar *stage) {
     await_copies();
     land_weights(copier->weights.held, weights_share(), stage);
     if (!IS_ASYNC(X_BYTES)) land_x(copier->x.held, x_share(), stage + WEIGHT_TILES_BYTES);
-    publish_weights();
 }

@@ -10,11 +10,8 @@
 #define WEIGHT_TILES_BYTES (WEIGHT_TILE_BYTES * ELEMENT_BYTES / 2)
 #define STAGE_BYTES (WEIGHT_TILES_BYTES + PIXELS * DEPTH_BYTES)
 
-// Narrow units pass through registers. Those of NCHW are turned round on the way.
-#ifndef ASYNC_BYTES
-#define ASYNC_BYTES 4
-#endif
-#define IS_ASYNC(unit) ((unit) >= ASYNC_BYTES)
+// Lone halves pass through registers. Those of NCHW are turned round on the way.
+#define IS_ASYNC(unit) ((unit) >= 4)
 #define PIXEL_LINES (COLUMNS_ARE_PIXELS && IS_ASYNC(X_BYTES))
 
 // The warp's first pixel in the tile, and its slice.

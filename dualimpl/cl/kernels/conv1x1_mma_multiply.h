@@ -1,20 +1,17 @@
 // One block of pixels times a tile of weights, three ways: by Hopper's wgmma, where the executor finds that it
 // builds and defines DUALIMPL_WGMMA; by Ampere's mma; and in plain OpenCL C.
 //
-// wgmma runs in the background, so products stand between `begin_products` and `end_products`, and their registers
+// wgmma runs in the background, so products stand between `open_products` and `await_products`, and their registers
 // are pinned on either side, lest the compiler move what touches them in between.
 
 #ifdef DUALIMPL_WGMMA
 
 #define PTX(text) asm volatile(text ::: "memory")
 INLINE void allow_wgmma(void) { PTX(".target sm_90a"); }  // the driver's own directive says sm_90
-#ifdef NOFENCE
-INLINE void publish_weights(void) {}
-#else
 INLINE void publish_weights(void) { PTX("fence.proxy.async.shared::cta;"); }
-#endif
-INLINE void begin_products(void) { PTX("wgmma.fence.sync.aligned;"); }
-INLINE void end_products(void) { PTX("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"); }
+INLINE void open_products(void) { PTX("wgmma.fence.sync.aligned;"); }
+INLINE void commit_products(void) { PTX("wgmma.commit_group.sync.aligned;"); }
+INLINE void await_products(void) { PTX("wgmma.wait_group.sync.aligned 0;"); }
 
 #define QUAD(kind, v) kind((v).x), kind((v).y), kind((v).z), kind((v).w)
 INLINE void pin_fragment(Fragment *fragment) { asm volatile("" : QUAD("+r", fragment->lanes[0])); }
@@ -61,8 +58,9 @@ INLINE void multiply(Sums sums, const Fragment *pixels, __local const uchar *wei
 
 INLINE void allow_wgmma(void) {}
 INLINE void publish_weights(void) {}
-INLINE void begin_products(void) {}
-INLINE void end_products(void) {}
+INLINE void open_products(void) {}
+INLINE void commit_products(void) {}
+INLINE void await_products(void) {}
 INLINE void pin_fragment(Fragment *fragment) {}
 INLINE void pin_sums(Sums sums) {}
 

@@ -38,21 +38,15 @@ INLINE __global const element *advanced(__global const element *from, int offset
 #endif
 }
 
-// An element's bits, or zero if not `inside`, without a branch.
-INLINE uint load_inside(__global const element *from, bool inside) {
+// A half's bits, or zero if not `inside`, without a branch.
+INLINE uint load_half(__global const element *from, bool inside) {
 #ifdef DUALIMPL_PTX
     uint bits;
-#define LOAD(type)                                                                                             \
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.L2::128B." type " %0, [%1]; }" \
-                 : "=r"(bits) : "l"(from), "r"((uint)inside))
-    if (ELEMENT_BYTES == 2) LOAD("u16");
-    else LOAD("u32");
-#undef LOAD
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.L2::128B.u16 %0, [%1]; }"
+                 : "=r"(bits) : "l"(from), "r"((uint)inside));
     return bits;
-#elif defined(F16)
-    return inside ? *from : 0;
 #else
-    return inside ? as_uint(*from) : 0;
+    return inside ? *(__global const ushort *)from : 0;
 #endif
 }
 
@@ -63,12 +57,6 @@ INLINE uint join_halves(uint first, uint second) {
     return first;
 #else
     return first | second << 16;
-#endif
-}
-
-INLINE void prefetch_line(__global const element *from) {
-#ifdef DUALIMPL_PTX
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
 #endif
 }
 

@@ -1,7 +1,5 @@
 // How conv1x1_mma.cl writes its sums: BAND rows at a time into local memory, and from there along the rows.
 
-#define ROWS (COLUMNS_ARE_PIXELS ? FILTERS : PIXELS)
-#define COLUMNS (COLUMNS_ARE_PIXELS ? PIXELS : FILTERS)
 // The rows that a warp writes at once fall in different banks.
 #define PITCH (COLUMNS + (COLUMNS_ARE_PIXELS && ELEMENT_BYTES == 4 ? 4 : 8))
 #define BAND (ROWS * PITCH * ELEMENT_BYTES > 48000 ? ROWS / 2 : ROWS)
@@ -60,7 +58,7 @@ INLINE void mend_band(CONV1X1_PARAMETERS, __local const element *band, int2 orig
             __global const element *a = x + shape.x_start + pixel_offset(shape, pixel);
             __global const element *b = weights + shape.weights_start + filter_offset(shape, filter);
             float sum = 0;
-            ROLLED for (int channel = 0; channel < shape.channels; channel++)
+            ROLLED for (int channel = 0; channel < shape.channels && !isnan(sum); channel++)
                 sum = fma(to_number(a[channel * shape.x_channel]), to_number(b[channel * shape.weights_channel]), sum);
             out[shape.out_start + at.x * out_row_stride(shape) + out_column_offset(shape, at.y)] =
                 sum + load_bias(bias, shape, filter);

@@ -11,7 +11,7 @@
 
 #define VECTORS (COLUMNS / LANES)
 #define STRIP 6
-#define DEPTH 256
+#define LINE (64 / ELEMENT_BYTES)  // elements in a cache line
 #define UNROLL _Pragma("unroll")
 
 // The vectors that fit the registers beside STRIP rows of sums.
@@ -21,18 +21,36 @@
 #define STRIP_VECTORS 1
 #endif
 
-// Where the columns lie in an input or in the output, and which vectors of them are contiguous there.
+// Only a CPU has the stack for a large panel, and for the partial sums of many rows. PoCL's own `prefetch` is empty.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define DEPTH 512
+#define ROWS 768
+#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
+#else
+#define DEPTH 32
+#define ROWS 24
+#define PREFETCH(pointer) (void)0
+#endif
+#define CHANNELS_AHEAD 16
+
+// Where a work-item's columns lie in an input or in the output, and which vectors of them are contiguous there.
 typedef struct {
-    int offsets[COLUMNS];
+    int offsets[VECTORS][LANES];
     bool contiguous[VECTORS];
 } Columns;
 
-INLINE void find_contiguous(Columns *columns, int count) {
-    for (int j = 0; j < VECTORS; j++) {
-        const int *offsets = columns->offsets + LANES * j;
-        columns->contiguous[j] = LANES * (j + 1) <= count;
-        for (int n = 1; n < LANES; n++) columns->contiguous[j] &= offsets[n] - 1 == offsets[n - 1];
-    }
+// A work-item's columns.
+typedef struct {
+    numbers biases[VECTORS];
+    Columns read, written;
+    int vectors;
+} Tile;
+
+typedef numbers Panel[DEPTH][VECTORS];
+
+INLINE void set_lane(Columns *columns, int j, int n, int offset) {
+    columns->offsets[j][n] = offset;
+    columns->contiguous[j] &= offset - n == columns->offsets[j][0];
 }
 
 INLINE numbers load_numbers(__global const element *from) {
@@ -45,74 +63,117 @@ INLINE numbers load_numbers(__global const element *from) {
 #endif
 }
 
-INLINE void pack(numbers panel[DEPTH][VECTORS], __global const element *from, long stride, const Columns *columns,
-                 int vectors, int depth) {
-    for (int channel = 0; channel < depth; channel++, from += stride)
-        for (int j = 0; j < vectors; j++) {
-            const int *offsets = columns->offsets + LANES * j;
-            if (columns->contiguous[j]) panel[channel][j] = load_numbers(from + offsets[0]);
+// Packs LANES channels of one vector of columns, each of which has its channels side by side.
+INLINE void pack_square(numbers (*panel)[VECTORS], int j, __global const element *from, const int *offsets) {
+    numbers square[LANES], turned[LANES];
+    UNROLL for (int n = 0; n < LANES; n++) square[n] = load_numbers(from + offsets[n]);
+    UNROLL for (int round = 0; round < 4; round++) {
+        UNROLL for (int n = 0; n < LANES / 2; n++) {
+            turned[n] = (numbers)(square[2 * n].even, square[2 * n + 1].even);
+            turned[n + LANES / 2] = (numbers)(square[2 * n].odd, square[2 * n + 1].odd);
+        }
+        UNROLL for (int n = 0; n < LANES; n++) square[n] = turned[n];
+    }
+    UNROLL for (int n = 0; n < LANES; n++) panel[n][j] = square[n];
+}
+
+INLINE void pack(Panel panel, __global const element *from, long stride, const Tile *tile, int depth) {
+    int channel = 0;
+    if (stride == 1)
+        for (; channel + LANES <= depth; channel += LANES, from += LANES)
+            for (int j = 0; j < tile->vectors; j++) pack_square(panel + channel, j, from, tile->read.offsets[j]);
+    for (; channel < depth; channel++, from += stride)
+        for (int j = 0; j < tile->vectors; j++) {
+            const int *offsets = tile->read.offsets[j];
+            if (COLUMNS_ARE_PIXELS) {
+                PREFETCH(from + CHANNELS_AHEAD * stride + offsets[0]);
+                PREFETCH(from + CHANNELS_AHEAD * stride + offsets[LANES - 1]);
+            }
+            if (tile->read.contiguous[j]) panel[channel][j] = load_numbers(from + offsets[0]);
             else UNROLL for (int n = 0; n < LANES; n++) ((number *)&panel[channel][j])[n] = to_number(from[offsets[n]]);
         }
 }
 
-// Adds `depth` channels to the vectors from `first` to `first + count` of a strip. `count` is a constant.
-INLINE void add_panel(numbers strip[STRIP][VECTORS], numbers panel[DEPTH][VECTORS], __global const element *rows[STRIP],
-                      long stride, int depth, bool fresh, int position, int first, int count) {
-    numbers sums[STRIP][STRIP_VECTORS];
-#define EACH_SUM UNROLL for (int i = 0; i < STRIP; i++) UNROLL for (int j = 0; j < STRIP_VECTORS; j++) if (j < count)
-    EACH_SUM sums[i][j] = fresh ? 0 : strip[i][first + j];
-    for (long channel = 0, at = 0; channel < depth; channel++, at += stride)
-        EACH_SUM sums[i][j] = accumulate(sums[i][j], to_number(rows[i][at]), panel[channel][first + j], position, true);
-    EACH_SUM strip[i][first + j] = sums[i][j];
+INLINE void store_vector(__global element *row, elements result, const Columns *columns, int j) {
+    if (columns->contiguous[j]) {
+        vstore16(result, 0, row + columns->offsets[j][0]);
+    } else {
+        element lanes[LANES];
+        vstore16(result, 0, lanes);
+        _Pragma("nounroll") for (int n = 0; n < LANES; n++) row[columns->offsets[j][n]] = lanes[n];
+    }
 }
 
-INLINE void store_row(__global element *to, const numbers *sums, const numbers *column_biases, number row_bias,
-                      const Columns *columns, int count) {
-    for (int j = 0; LANES * j < count; j++) {
-        elements result = finish(sums[j], COLUMNS_ARE_PIXELS ? (numbers)row_bias : column_biases[j]);
-        const int *offsets = columns->offsets + LANES * j;
-        if (columns->contiguous[j]) {
-            vstore16(result, 0, to + offsets[0]);
-        } else {
-            element lanes[LANES];
-            vstore16(result, 0, lanes);
-            for (int n = 0; n < min(LANES, count - LANES * j); n++) to[offsets[n]] = lanes[n];
+// STRIP rows, during one panel. Rows past the end repeat the last one, in the output too.
+typedef struct {
+    __global const element *inputs[STRIP];
+    __global element *outputs[STRIP];
+    number biases[STRIP];
+    numbers (*partial)[VECTORS];
+    long stride;
+    int depth, position;
+    bool is_first, is_last;
+} Strip;
+
+// Adds the panel to `count` vectors of a strip, from `first` on. `count` is a constant.
+INLINE void add_panel(const Strip *strip, Panel panel, const Tile *tile, int first, int count) {
+    numbers sums[STRIP][STRIP_VECTORS];
+#define EACH_SUM UNROLL for (int i = 0; i < STRIP; i++) UNROLL for (int j = 0; j < STRIP_VECTORS; j++) if (j < count)
+    EACH_SUM sums[i][j] = 0;
+    if (!strip->is_first) EACH_SUM sums[i][j] = strip->partial[i][first + j];
+    for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride)
+        EACH_SUM sums[i][j] =
+            accumulate(sums[i][j], to_number(strip->inputs[i][at]), panel[channel][first + j], strip->position, true);
+#define RESULT finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)strip->biases[i] : tile->biases[first + j])
+    if (!strip->is_last) {
+        EACH_SUM strip->partial[i][first + j] = sums[i][j];
+    } else {
+        EACH_SUM store_vector(strip->outputs[i], RESULT, &tile->written, first + j);
+    }
+}
+
+// Computes the rows from `top` to `bottom`, at most ROWS of them.
+INLINE void convolve_rows(CONV1X1_PARAMETERS, const Tile *tile, int top, int bottom) {
+    Operand rows = row_operand(x, weights, shape), columns = column_operand(x, weights, shape);
+    Panel panel;
+    numbers partial[ROWS][VECTORS];
+    for (int channel = 0; channel < shape.channels; channel += DEPTH) {
+        Strip strip = {.stride = rows.channel_stride, .depth = min(DEPTH, shape.channels - channel),
+                       .position = shape.position, .is_first = !channel, .is_last = channel + DEPTH >= shape.channels};
+        __global const element *first_row = rows.first + channel * rows.channel_stride;
+        pack(panel, columns.first + channel * columns.channel_stride, columns.channel_stride, tile, strip.depth);
+        for (int row = top; row <= bottom; row += STRIP) {
+            strip.partial = partial + (row - top);
+            UNROLL for (int i = 0; i < STRIP; i++) {
+                int at = min(row + i, bottom);
+                strip.inputs[i] = first_row + row_offset(shape, at);
+                strip.outputs[i] = out + shape.out_start + at * out_row_stride(shape);
+                if (COLUMNS_ARE_PIXELS) strip.biases[i] = load_bias(bias, shape, at);
+                else for (int n = 0; n < strip.depth; n += LINE) PREFETCH(first_row + row_offset(shape, at + STRIP) + n);
+            }
+            for (int first = 0; first < tile->vectors; first += STRIP_VECTORS)
+                UNROLL for (int n = 1; n <= STRIP_VECTORS; n++)
+                    if (n == min(STRIP_VECTORS, tile->vectors - first)) add_panel(&strip, panel, tile, first, n);
         }
     }
 }
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void conv1x1_panel(CONV1X1_PARAMETERS) {
     int2 origin = tile_origin(shape, shape.item_rows, COLUMNS);
-    int height = min(shape.item_rows, row_count(shape) - origin.x), count = min(COLUMNS, column_count(shape) - origin.y);
-    int vectors = (count + LANES - 1) / LANES;
-    Operand rows = row_operand(x, weights, shape), columns = column_operand(x, weights, shape);
+    int width = min(COLUMNS, column_count(shape) - origin.y), end = min(origin.x + shape.item_rows, row_count(shape));
 
-    Columns read, written;
-    numbers biases[VECTORS];
-    for (int n = 0; n < COLUMNS; n++) {
-        read.offsets[n] = column_offset(shape, origin.y + n);
-        written.offsets[n] = out_column_offset(shape, origin.y + min(n, count - 1));
-        if (!COLUMNS_ARE_PIXELS) ((number *)biases)[n] = load_bias(bias, shape, origin.y + n);
-    }
-    find_contiguous(&read, count);
-    find_contiguous(&written, count);
-
-    numbers panel[DEPTH][VECTORS], sums[ROWS][VECTORS];
-    for (int channel = 0; channel < shape.channels; channel += DEPTH) {
-        int depth = min(DEPTH, shape.channels - channel);
-        pack(panel, columns.first + channel * columns.channel_stride, columns.channel_stride, &read, vectors, depth);
-        for (int row = 0; row < height; row += STRIP) {
-            __global const element *strip_rows[STRIP];
-            UNROLL for (int i = 0; i < STRIP; i++)
-                strip_rows[i] = rows.first + channel * rows.channel_stride + row_offset(shape, origin.x + row + i);
-            numbers(*strip)[VECTORS] = sums + (shape.channels > DEPTH ? row : 0);
-            for (int first = 0; first < vectors; first += STRIP_VECTORS)
-                UNROLL for (int n = 1; n <= STRIP_VECTORS; n++) if (n == min(STRIP_VECTORS, vectors - first))
-                    add_panel(strip, panel, strip_rows, rows.channel_stride, depth, !channel, shape.position, first, n);
-            if (channel + depth < shape.channels) continue;
-            for (int i = 0, at = origin.x + row; i < min(STRIP, height - row); i++, at++)
-                store_row(out + shape.out_start + at * out_row_stride(shape), strip[i], biases,
-                          COLUMNS_ARE_PIXELS ? load_bias(bias, shape, at) : 0, &written, count);
+    // The last vector steps back to stay whole. If the tile is narrower than that, lanes repeat its last column.
+    Tile tile;
+    tile.vectors = (width + LANES - 1) / LANES;
+    for (int j = 0; j < tile.vectors; j++) {
+        tile.read.contiguous[j] = tile.written.contiguous[j] = true;
+        for (int n = 0; n < LANES; n++) {
+            int column = origin.y + min(clamp(width - LANES, 0, LANES * j) + n, width - 1);
+            set_lane(&tile.read, j, n, column_offset(shape, column));
+            set_lane(&tile.written, j, n, out_column_offset(shape, column));
+            if (!COLUMNS_ARE_PIXELS) ((number *)&tile.biases[j])[n] = load_bias(bias, shape, column);
         }
     }
+    for (int top = origin.x; top < end; top += ROWS)
+        convolve_rows(x, weights, bias, out, shape, &tile, top, min(top + ROWS, end) - 1);
 }

@@ -1,6 +1,6 @@
 // 1x1 convolution for any GPU, in plain OpenCL C. conv1x1.h explains rows and columns.
 //
-// A work-group owns ROWS x COLUMNS outputs and walks the channels DEPTH at a time through local memory, while the
+// A work-group owns PIXELS x FILTERS outputs and walks the channels DEPTH at a time through local memory, while the
 // next step's elements are on their way into registers. A work-item owns ITEM_ROWS x ITEM_COLUMNS outputs, in
 // blocks of 4 x 4. Channels are summed in ascending order, as fixed point demands.
 

@@ -1,0 +1,146 @@
+"""What is particular to the tuned convolution. The conformance matrix replays every one of its builds."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl import ops
+from dualimpl.launch import Pointer
+from dualimpl.numba_sim import signature
+from dualimpl.ops import conv1x1_product, conv1x1_tuned
+from dualimpl.ops.conv1x1_examples import examples
+from dualimpl.ops.plan import Planner
+from dualimpl.tensor import View
+
+
+def noise(*shape, dtype="float32"):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def assert_agrees(*arrays, **options):
+    report = di.check(di.conv1x1, *arrays, **options)
+    assert report.ok, str(report)
+    return report
+
+
+def launches(shape, filters, dtype="float32", layout="NCHW", **hardware):
+    """The plan for dense arrays, which need not fit in memory."""
+    result = tuple(filters if axis == "C" else extent for axis, extent in zip(layout, shape, strict=True))
+    shapes = (shape, (filters, shape[layout.index("C")]), result)
+    x, weights, out = (Pointer(n, View.dense(np.dtype(dtype), shape)) for n, shape in enumerate(shapes))
+    planner = Planner(ops.Hardware(**hardware), first_scratch=3)
+    position = 3 if "int" in dtype else None
+    conv1x1_tuned.plan(planner, x, weights, None, out, stride=(1, 1), layout=layout, position=position)
+    return planner.launches
+
+
+def test_every_family_has_an_example():
+    assert set(examples()) == set(conv1x1_tuned.FAMILIES)
+
+
+def test_shape_argument_matches_the_kernels_struct():
+    (launch,) = launches((1, 3, 2, 2), 4)
+    declared = signature(launch.program, launch.kernel).parameters[-1].dtype
+
+    def fields(dtype):
+        return [(name, dtype.fields[name][1], dtype[name].itemsize) for name in dtype.names]
+
+    assert fields(declared) == fields(conv1x1_product.SHAPE)
+    assert declared.itemsize == conv1x1_product.SHAPE.itemsize
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("nvidia", "float16"), ("gpu", "float32"), ("cpu", "float32")])
+def test_reversed_stepped_and_misaligned_views(target, dtype):
+    x = noise(3, 39, 9, 14, dtype=dtype)[::-1, 1::2, 1:, :0:-1]
+    weights, bias = noise(21, 40, dtype=dtype)[:0:-1, 38:0:-2], noise(41, dtype=dtype)[:0:-2]
+    assert_agrees(x, weights, bias, stride=(3, 2), target=target)
+
+
+def test_arrays_stored_the_other_way_round_are_copied_first():
+    x, weights = noise(2, 5, 6, 17).transpose(0, 3, 1, 2), noise(17, 9).T
+    report = assert_agrees(x, weights, stride=2, target="gpu", device=False)
+    assert len(report.job.launches) == 3
+
+
+def split_product(x, weights, bias=None):
+    """Pixels by channels, through the tensor cores' float32 path."""
+    image = x[None, None]
+    (launch,) = launches(image.shape, len(weights), layout="NHWC", target="nvidia")
+    assert launch.kernel == "conv1x1_mma"
+    return di.conv1x1(image, weights, bias, layout="NHWC", target="nvidia", backend="sim")[0, 0]
+
+
+@pytest.mark.parametrize(
+    ("x_power", "weights_power"), [(0, 0), (-140, 90), (70, -135), (-60, -60), (60, 60), (125, -125)]
+)
+def test_split_product_is_as_accurate_as_float32_over_its_whole_range(x_power, weights_power):
+    x, weights = np.ldexp(noise(20, 64), x_power), np.ldexp(noise(12, 64), weights_power)
+    exact = x.astype(float) @ weights.T.astype(float)
+    error = np.linalg.norm(split_product(x, weights) - exact) / np.linalg.norm(exact)
+    assert error < 2 * np.finfo(np.float32).eps  # TF32 alone is a thousand times worse
+
+
+def test_split_product_keeps_infinities_and_nans_apart():
+    x, weights, bias = noise(20, 64), noise(12, 64), noise(12)
+    x[1, 5], x[2, 7], x[3, 8:10], x[4, 0] = np.inf, np.nan, (np.inf, -np.inf), np.finfo(np.float32).max
+    weights[:, 0], weights[2, 5], weights[3, 63], bias[4] = 0.5, 0, -np.inf, np.inf
+    expected = di.conv1x1(x[None, None], weights, bias, layout="NHWC", backend="reference")[0, 0]
+    np.testing.assert_allclose(split_product(x, weights, bias), expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("gpu", "int8"), ("gpu", "int16"), ("cpu", "int8")])
+def test_fixed_point_sums_saturate_after_every_channel(target, dtype):
+    """Sums climb slowly through the unclamped path, stick at a limit, and come back down to near zero."""
+    bits, climb = 8 * np.dtype(dtype).itemsize, 75
+    term = 1 << 2 * bits - 7
+    x = np.full((1, 2, 9, climb + 64), 1 << bits - 2, dtype)
+    weights = np.tile(np.array([1] * climb + [-1] * 64) << bits - 2, (2, 1)).astype(dtype)
+    weights[1] *= -1
+    options = {"layout": "NHWC", "fixed_point_position": 3}
+    assert climb * term > 1 << 2 * bits - 1 == 64 * term
+    assert di.conv1x1(x, weights, backend="reference", **options)[0, 0, 0].tolist() == [-1, 0]
+    assert_agrees(x, weights, target=target, **options)
+
+
+def test_cpu_kernel_carries_sums_across_panels_and_blocks_of_rows(device):
+    x, weights, bias = noise(1, 1, 1600, 530), noise(70, 530), noise(70)
+    result = di.conv1x1(x, weights, bias, layout="NHWC", target="cpu")
+    np.testing.assert_allclose(result, x.astype(float) @ weights.T + bias, atol=1e-3)
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_launches_are_split_where_offsets_would_overflow(layout, monkeypatch):
+    monkeypatch.setattr(conv1x1_product, "INDEX_LIMIT", 20)
+    x = noise(2, 5, 3, 9) if layout == "NCHW" else noise(2, 3, 9, 5)
+    report = assert_agrees(x, noise(7, 5), noise(7), layout=layout, target="gpu", device=False)
+    assert len(report.job.launches) >= 8
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout"),
+    [((4096, 64, 128, 128), "NCHW"), ((1, 2, 1 << 16, 1 << 16), "NCHW"), ((1, 1, 1 << 32, 3), "NHWC")],
+)
+def test_huge_tensors_take_few_launches(shape, layout):
+    planned = launches(shape, 8, "float16", layout, target="nvidia")
+    assert 2 <= len(planned) <= 16
+    assert (
+        sum(int(launch.args[-1]["pixels"]) for launch in planned)
+        == np.prod(shape) // shape[layout.index("C")]
+    )
+
+
+@pytest.mark.parametrize("target", ["gpu", "nvidia"])
+def test_small_devices_limits_are_kept(target):
+    small = {"target": target, "work_group_size": 256, "local_bytes": 16 << 10, "compute_units": 4}
+    for dtype, filters in product(conv1x1_tuned.TYPE_MACROS, (8, 512)):
+        (launch,) = launches((8, 256, 28, 28), filters, dtype, **small)
+        assert launch.kernel == "conv1x1_tiled"
+        assert launch.local_size[0] <= 256
+
+
+def test_new_shapes_share_a_few_builds():
+    sizes = product((8, 13, 64), (24, 96, 512, 2048), (7, 19, 56), (16, 100, 1280))
+    shapes = [((n, side, side, c), k) for n, c, side, k in sizes]
+    assert len({launches(*shape, "float16", "NHWC", target="nvidia")[0].program for shape in shapes}) <= 4
