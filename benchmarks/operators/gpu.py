@@ -113,7 +113,7 @@ def main() -> int:
     }
     results["rows"] = contests(chosen, seed, min(options.workers, len(chosen)), failures)
     results["bandwidth"] = copy_bandwidth(device.queue)
-    results["plain copy"] = {n: copy_bandwidth(device.queue, n // 2) for n in (128 * 10**6, 320 * 10**6)}
+    results["plain copy"] = {n: copy_bandwidth(device.queue, n // 2) for n in (1 << 27, 5 << 26)}
     results["peak flops"] = {dtype: peak_flops(dtype) for dtype in ("float32", "float16")}
     for part in (
         host_path.small_calls,

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -16,6 +17,9 @@ from dualimpl.errors import BuildError, DeviceError
 from dualimpl.launch import HostMemory, Launch, Program
 
 _NVIDIA = 0x10DE
+_WGMMA_PROBE = """
+__kernel void probe(void) { asm volatile(".target sm_90a"); asm volatile("wgmma.fence.sync.aligned;"); }
+"""
 _BUILDING = threading.Lock()  # catch_warnings changes the whole process
 
 
@@ -57,9 +61,18 @@ class Device:
     def build(self, program: Program) -> cl.Program:
         """The built program. Files are read on every call; the compiler runs only if they changed."""
         if self.uses_ptx:
-            program = replace(program, options=("-DDUALIMPL_PTX", *program.options))
+            program = replace(program, options=(*self._ptx_options, *program.options))
         with _BUILDING:
             return self._compile(*self_contained(program))
+
+    @cached_property
+    def _ptx_options(self) -> tuple[str, ...]:
+        """Hopper's warp-group matrix instructions exist on that generation alone, and not with every driver."""
+        if (self.handle.compute_capability_major_nv, self.handle.compute_capability_minor_nv) == (9, 0):
+            with _BUILDING, suppress(BuildError):
+                self._compile(_WGMMA_PROBE, ())
+                return "-DDUALIMPL_PTX", "-DDUALIMPL_WGMMA"
+        return ("-DDUALIMPL_PTX",)
 
     def largest_group(self, program: Program, kernel: str) -> int:
         """The most work-items that a group of this kernel can have."""

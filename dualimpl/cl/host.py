@@ -9,9 +9,10 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain, cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ Bytes = NDArray[np.uint8]
 
 POCL = "Portable Computing Language"
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
-STAGE_BYTES = 256 << 20
+STAGES = 3  # Few and small, so that they stay in the processor's cache.
 PIECE_BYTES = 4 << 20
 STAGE_THREADS = min(8, os.cpu_count() or 1)
 RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
@@ -138,34 +139,34 @@ class Host:
                 cl.enqueue_copy(self.queue, buffer, block)
             return buffer
         with self._staging:
-            stage, threads = self._stage
-            for lap in range(0, block.size, stage.size):
-                part = block[lap : lap + stage.size]
-                starts = range(0, part.size, PIECE_BYTES)
-                fills = [
-                    threads.submit(
-                        np.copyto, stage[: part.size][at : at + PIECE_BYTES], part[at : at + PIECE_BYTES]
-                    )
-                    for at in starts
-                ]
-                sent, copies = 0, []  # Dropping a copy's event would wait for it.
-                for number, fill in enumerate(fills):
-                    fill.result()
-                    if number + 1 == len(fills) or not fills[number + 1].done():
-                        ready = stage[sent : min(starts[number] + PIECE_BYTES, part.size)]
-                        copies.append(
-                            cl.enqueue_copy(
-                                self.queue, buffer, ready, dst_offset=lap + sent, is_blocking=False
-                            )
-                        )
-                        self.queue.flush()
-                        sent += ready.size
-                cl.wait_for_events(copies)
+            stages, threads = self._stages
+            copies: deque[cl.Event] = deque()
+
+            def fill(start: int, stage: Bytes) -> tuple[int, Bytes, list[Future[None]]]:
+                part = block[start : start + stage.size]
+                stage = stage[: part.size]
+                pieces = [slice(at, at + PIECE_BYTES) for at in range(0, part.size, PIECE_BYTES)]
+                return (
+                    start,
+                    stage,
+                    [threads.submit(np.copyto, stage[piece], part[piece]) for piece in pieces],
+                )
+
+            # While one stage fills, the next is queued behind it and the rest are on the bus.
+            filling = map(fill, range(0, block.size, stages[0].size), cycle(stages))
+            for (start, stage, fills), _ in pairwise(chain(filling, [(0, block, [])])):
+                wait(fills)
+                copies.append(cl.enqueue_copy(self.queue, buffer, stage, dst_offset=start, is_blocking=False))
+                self.queue.flush()
+                if len(copies) == STAGES - 1:
+                    copies.popleft().wait()
+            self.queue.finish()
         return buffer
 
     @cached_property
-    def _stage(self) -> tuple[Bytes, ThreadPoolExecutor]:
-        return self._new_block(STAGE_BYTES), ThreadPoolExecutor(STAGE_THREADS)
+    def _stages(self) -> tuple[Bytes, ThreadPoolExecutor]:
+        stages = self._new_block(STAGES * STAGE_THREADS * PIECE_BYTES).reshape(STAGES, -1)
+        return stages, ThreadPoolExecutor(STAGE_THREADS)
 
     def _take(self, nbytes: int) -> Bytes | None:
         """An idle block that is not much too large, or a new one if the budget allows."""

@@ -18,7 +18,6 @@ from dualimpl.ops.operation import (
     Variant,
     image_extents,
     integers,
-    layout_name,
     on_bits,
     positive_pair,
     require_movable,
@@ -43,7 +42,7 @@ def batch_to_space(
 ) -> Array:
     """Interleave groups of batches into blocks of pixels, then crop ((top, bottom), (left, right))."""
     margins = _NO_CROPS if crops is None else _margins(crops)
-    operation = BatchToSpace(positive_pair("block", block), margins, layout_name(layout))
+    operation = BatchToSpace(positive_pair("block", block), margins, layout)
     result: Array = dispatch("batch_to_space", operation, (x,), out, backend, variant, target)
     return result
 

@@ -21,7 +21,6 @@ from dualimpl.ops.operation import (
     Variant,
     image_extents,
     integer,
-    layout_name,
     positive_pair,
 )
 from dualimpl.ops.plan import Family, Planner, Target, ceil_div
@@ -47,8 +46,10 @@ def conv1x1(
     The arrays are all float32, all float16, or, with `fixed_point_position`, all int8 or all int16.
     """
     position = None if fixed_point_position is None else integer("fixed_point_position", fixed_point_position)
-    operation = Conv1x1(positive_pair("stride", stride), layout_name(layout), position)
-    inputs = (_native(x), _native(weights)) if bias is None else (_native(x), _native(weights), _native(bias))
+    operation = Conv1x1(positive_pair("stride", stride), layout, position)
+    inputs: tuple[Any, ...] = (x, weights) if bias is None else (x, weights, bias)
+    if isinstance(x, np.ndarray):
+        inputs = tuple(map(_native, inputs))
     result: Array = dispatch("conv1x1", operation, inputs, out, backend, variant, target)
     return result
 

@@ -19,7 +19,7 @@ GROUP = 128
 CHUNKS_PER_ITEM = 2
 TILE_LOADS = 4  # for each work-item of a transposing group
 TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
-LONGEST_PERIOD = 48
+LONGEST_PERIOD = 32
 CPU_TASK_BYTES = 1 << 16
 CPU_BLOCK = 32
 TUNE = {}
@@ -35,7 +35,7 @@ FAMILIES = (
     *(
         Family("copy_rows", (f"PATTERN={pattern}", f"GRAIN={grain}"))
         for pattern in ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
-        for grain in (1, 2, 4)
+        for grain in (1, 2)
     ),
     *(
         Family("copy_cpu", (f"PATTERN={p}",))
@@ -54,25 +54,15 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
     last = mapping.axes[-1] if mapping.axes else Axis(1, 0)
     if planner.hardware.target == "cpu":
         _cpu(planner, source, mapping, unit, out)
-    elif (
-        unit < CHUNK
-        and last.extent * unit >= CHUNK // 2
-        and _is_regular(last, unit)
-        and not (TUNE.get("gather") and grain >= 4)
-    ):
-        _rows(
-            planner,
-            source,
-            Mapping(mapping.offset, mapping.axes[:-1]),
-            last,
-            unit,
-            math.gcd(grain, itemsize, 4),
-            out,
-        )
     elif (axis := _transposed_axis(mapping, unit)) is not None:
         _transpose(planner, source, mapping, axis, unit, out)
-    elif grain < CHUNK and unit > 4 * grain and not (TUNE.get("gather") and grain >= 4):
-        grain = math.gcd(grain, itemsize, 4)
+    elif (
+        grain < TUNE.get("gather", 4) and unit < CHUNK and last.extent * unit > 4 and _is_regular(last, unit)
+    ):
+        rows = Mapping(mapping.offset, mapping.axes[:-1])
+        _rows(planner, source, rows, last, unit, math.gcd(grain, itemsize), out)
+    elif grain < TUNE.get("gather", 4) and unit > 4 * grain:
+        grain = math.gcd(grain, itemsize)
         _rows(planner, source, mapping, Axis(unit // grain, grain), grain, grain, out)
     else:
         _gather(planner, source, mapping.with_axis(unit // grain, grain), grain, out)
@@ -144,8 +134,18 @@ def _rows(
     encode = Encoder(planner.is_wide(source, out), rows)
     chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
     macros = encode.macros | {"PATTERN": _pattern(row, unit), "UNIT": unit, "STEP": row.stride}
-    macros |= {"BLOCK": row.block, "GRAIN": grain, "CHUNKS": chunks, "LOAD": TUNE.get("load", 4)}
-    macros |= {"PIECES": 2 if row.extent * unit >= CHUNK - 1 else 4, "UNROLL": TUNE.get("unroll", 0)}
+    macros |= {
+        "BLOCK": row.block,
+        "GRAIN": grain,
+        "CHUNKS": chunks,
+        "LOAD": TUNE.get("load", 4 if row.block > 1 else 8),
+    }
+    macros |= {
+        "PIECES": 2 if row.extent * unit >= CHUNK else 4,
+        "SEAMS_APART": row.extent * unit >= 32 and bool(TUNE.get("apart", 1)),
+        "SECTOR": TUNE.get("sector", 32),
+        "GROUP": _range(planner, 1)[1][0],
+    }
     nbytes = rows.size * row.extent * unit
     args = [
         source,
@@ -210,7 +210,10 @@ def _transpose(
         out,
         encode.index(out.view.offset),
     ]
-    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "LOADS": loads, "LOAD": TUNE.get("load", 4)}
+    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "LOADS": loads}
+    others = Mapping(mapping.offset, matrices.axes + rows.axes)
+    aligned = others.grain(CHUNK) == CHUNK and not overhang
+    macros |= {"GRAIN": CHUNK, "LOAD": CHUNK} if aligned else {"GRAIN": unit, "LOAD": TUNE.get("load", 8)}
     size = (matrices.size * across * down * group,)
     planner.launch("copy_transpose.cl", "copy_transpose", macros, size, (group,), args)
 

@@ -1,6 +1,5 @@
 """Sends a public call to its back end."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -32,9 +31,7 @@ def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
 def dispatch(
     name: str, operation: Operation, inputs: Sequence[Any], out: Any, backend: Any, variant: Any, target: Any
 ) -> Any:
-    # No device array can exist before its module is loaded, and loading it is slow.
-    arrays = sys.modules.get("pyopencl.array")
-    if arrays and isinstance(inputs[0], arrays.Array):
+    if hasattr(inputs[0], "base_data"):  # A pyopencl array. To name its class would be to load it.
         if backend == "cl":
             return _resident().run(operation, inputs, out, variant, target)
         operands = _resident().download(inputs, out)
@@ -70,7 +67,7 @@ def _resident() -> "ModuleType":
 def _host_array(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask"):
         return compacted(np.asarray(value))
-    if type(value).__module__ == "pyopencl.array":
+    if hasattr(value, "base_data"):
         raise TypeError(f"{name} is on a device, but x is on the host")
     raise TypeError(f"{name} must be a NumPy array or a pyopencl array, not {type(value).__name__}")
 

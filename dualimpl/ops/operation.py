@@ -57,12 +57,13 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
 
 def positive_pair(name: str, value: Any) -> Pair:
     """(height, width) from one integer or two."""
-    try:
-        height, width = (
-            map(operator.index, value) if hasattr(value, "__len__") else (operator.index(value),) * 2
-        )
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must be an integer or a pair (height, width), not {value!r}") from None
+    if type(value) is int:
+        height = width = value
+    else:
+        try:
+            height, width = map(operator.index, value if np.iterable(value) else (value, value))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{name} must be an integer or a pair (height, width), not {value!r}") from None
     if height < 1 or width < 1:
         raise ValueError(f"{name} must be at least 1, not {value!r}")
     return height, width
@@ -74,12 +75,9 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     return value
 
 
-def layout_name(layout: Any) -> str:
-    return one_of("layout", layout, ("NCHW", "NHWC"))
-
-
 def image_extents(x: View, layout: str) -> dict[str, int]:
     """The extents by their letters, in the layout's order."""
+    one_of("layout", layout, ("NCHW", "NHWC"))
     if len(x.shape) != 4:
         raise ValueError(f"x must have 4 dimensions ({layout}), but its shape is {x.shape}")
     return dict(zip(layout, x.shape, strict=True))

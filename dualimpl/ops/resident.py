@@ -1,6 +1,7 @@
 """Operators on pyopencl arrays: no host copy, no wait, and little Python in a call that was seen before."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -30,70 +31,100 @@ class _Ready:
     pool: Pool
     output: View
     size: int
+    nbytes: int
     scratch: tuple[int, ...]
     context: cl.Context
 
 
 def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, target: str | None) -> Array:
+    """Small calls spend most of their time here, so the usual case takes no step that it can do without."""
     operands = inputs if out is None else (*inputs, out)
-    queue = inputs[0].queue or _queue_of(operands)
-    overlaps = out is not None and _overlaps(out, inputs)
-    ready = _ready(operation, _describe(operands), len(inputs), overlaps, variant, target, queue)
-    pool, output = ready.pool, ready.output
-    result: Array = out
-    if out is None:
-        result = Array(
-            None,
-            output.shape,
-            output.dtype,
-            allocator=pool,
-            strides=output.strides,
-            _fast=True,
-            _size=ready.size,
-            _context=ready.context,
-            _queue=queue,
-        )
-    buffers, wait_for, borrowed = [], [], False
+    queue = inputs[0].queue
+    if queue is None:
+        queue = _queue_of(operands)
+    buffers, descriptions = _describe(operands)
+    overlaps = out is not None and _overlaps(buffers)
+    ready = _ready(operation, len(inputs), overlaps, variant, target, queue, *descriptions)
+    pool = ready.pool
+    wait_for, borrowed = None, False
     for array in operands:
-        buffers.append(array.base_data)
-        wait_for += array.events
-        borrowed |= array.allocator is not pool and type(array.allocator) is Pool
+        if array.events:
+            wait_for = (wait_for or []) + _pending(array.events, queue if pool.in_order else None)
+        if array.allocator is not pool and type(array.allocator) is Pool:
+            borrowed = True
     if out is None:
-        buffers.append(result.base_data)
-    buffers += map(pool, ready.scratch)
+        data = pool(ready.nbytes) if ready.nbytes else None
+        buffers.append(data)
+    if ready.scratch:
+        buffers += map(pool, ready.scratch)
     event = ready.bound.enqueue(queue, buffers, wait_for or None)
-    # Ours follows the result's earlier events, so it replaces them; `add_event` would block on a long list.
-    # Events that guard a host buffer stay, since dropping one waits for it.
-    result.events[:] = [*filter(_guards_host_memory, result.events), event]
     if not pool.in_order:  # A later write to an input must be able to wait for this read.
         for array in inputs:
-            array.events[:] = [*filter(_guards_host_memory, array.events), event]
+            _supersede_events(array, event)
     if borrowed:  # Another queue's pool must not get a buffer back while this queue uses it.
         event.set_callback(cl.command_execution_status.COMPLETE, lambda _: buffers.clear())
-    return result
+    if out is not None:
+        return _supersede_events(out, event)
+    view = ready.output
+    # pyopencl's own fast constructor: the usual one takes longer than the launch.
+    return Array(
+        None,
+        view.shape,
+        view.dtype,
+        "C",
+        pool,
+        data,
+        0,
+        view.strides,
+        [event],
+        None,
+        True,
+        ready.size,
+        ready.context,
+        queue,
+    )
 
 
-def _guards_host_memory(event: cl.Event) -> bool:
-    return isinstance(event, cl.NannyEvent) and event.command_execution_status > 0
+def _pending(events: list[cl.Event], in_order: cl.CommandQueue | None) -> list[cl.Event]:
+    """The events that a launch must name: a queue that runs in order waits for its own unasked.
+
+    Complete ones leave the list, as they do in `Array.finish`, so that weights are not asked again.
+    """
+    pending = []
+    for event in events.copy():
+        status = event.command_execution_status
+        if status == cl.command_execution_status.COMPLETE:
+            with suppress(ValueError):  # Another thread was first.
+                events.remove(event)
+        elif status < 0 or in_order is None or event.command_queue != in_order:
+            pending.append(event)
+    return pending
 
 
-def _describe(operands: Sequence[Any]) -> tuple[Description, ...]:
+def _supersede_events(array: Array, event: cl.Event) -> Array:
+    """`event` follows the array's others, so it stands for them. `add_event` would block on a long list.
+
+    An event that guards host memory stays while it is pending, since dropping it waits for it.
+    """
+    guards = [
+        old for old in array.events if isinstance(old, cl.NannyEvent) and old.command_execution_status > 0
+    ]
+    array.events[:] = [*guards, event]
+    return array
+
+
+def _describe(operands: Sequence[Any]) -> tuple[list[Any], list[Description]]:
+    """The operands' buffers, and all else that a plan depends on."""
+    buffers, descriptions = [], []
     try:
-        return tuple(
-            [
-                (
-                    a.dtype,
-                    a.shape,
-                    a.strides,
-                    a.offset,
-                    0 if a.base_data is None else a.base_data.size,
-                    a.context,
-                )
-                for a in operands
-            ]
-        )
+        for a in operands:
+            buffers.append(data := a.base_data)
+            descriptions.append(
+                (a.dtype, a.shape, a.strides, a.offset, 0 if data is None else data.size, a.context)
+            )
     except AttributeError:
         raise _not_on_device(operands) from None
+    return buffers, descriptions
 
 
 def _not_on_device(operands: Sequence[Any]) -> TypeError:
@@ -131,28 +162,33 @@ def _views(operands: Sequence[Description], count: int, context: cl.Context) -> 
 @lru_cache(maxsize=4096, typed=True)
 def _ready(
     operation: Operation,
-    operands: tuple[Description, ...],
     count: int,
     overlaps: bool,
     variant: str,
     target: str | None,
     queue: cl.CommandQueue,
+    *operands: Description,
 ) -> _Ready:
     views = _views(operands, count, queue.context)
     inputs, out = tuple(views[:count]), views[count] if views[count:] else None
     dense = validate(operation, inputs, out, variant, target)
     device = device_of(queue)
     plan = make_plan(operation, inputs, out or dense, overlaps, variant, hardware_of(device, target))
-    return _Ready(device.bind(plan.launches), pool_of(queue), dense, dense.size, plan.scratch, queue.context)
+    return _Ready(
+        device.bind(plan.launches),
+        pool_of(queue),
+        dense,
+        dense.size,
+        dense.span()[1],
+        plan.scratch,
+        queue.context,
+    )
 
 
-def _overlaps(out: Array, inputs: Sequence[Array]) -> bool:
-    """Whether `out` lies in the same allocation as an input. Even disjoint parts of one count."""
-    try:
-        root = _allocation(out.base_data)
-        return any(_allocation(array.base_data) == root for array in inputs)
-    except AttributeError:
-        raise _not_on_device((*inputs, out)) from None
+def _overlaps(buffers: Sequence[Any]) -> bool:
+    """Whether the last buffer lies in the same allocation as another. Even disjoint parts of one count."""
+    *others, last = map(_allocation, buffers)
+    return last in others
 
 
 def _allocation(data: Any) -> int | None:
@@ -169,7 +205,7 @@ def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | 
     operands = inputs if out is None else (*inputs, out)
     queue = _queue_of(operands)
     copies: list[NDArray[Any] | None] = []
-    for array, view in zip(operands, _views(_describe(operands), len(inputs), queue.context), strict=True):
+    for array, view in zip(operands, _views(_describe(operands)[1], len(inputs), queue.context), strict=True):
         first, end = view.span() if view.size else (0, 0)
         buffer = np.empty(end, np.uint8)
         if isinstance(array.base_data, cl.SVMPointer):

@@ -17,7 +17,6 @@ from dualimpl.ops.operation import (
     Pair,
     Variant,
     image_extents,
-    layout_name,
     on_bits,
     positive_pair,
     require_movable,
@@ -38,7 +37,7 @@ def upsample(
     out: Array | None = None,
 ) -> Array:
     """Repeat each pixel of a 4-D array `scale` times; `scale` is an int or (height, width)."""
-    operation = Upsample(positive_pair("scale", scale), layout_name(layout))
+    operation = Upsample(positive_pair("scale", scale), layout)
     result: Array = dispatch("upsample", operation, (x,), out, backend, variant, target)
     return result
 

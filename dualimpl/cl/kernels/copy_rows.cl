@@ -5,10 +5,12 @@
 // loads the window of the source that the chunk draws on, shifts it into place, and deals its bytes out
 // by the pattern. Where the row ends within the chunk, it does so for the next row too, and blends them.
 //
-// UNIT    bytes that move together. Unit u of a row is at u / BLOCK * STEP + u % BLOCK * within.
-// GRAIN   1, 2 or 4: divides UNIT and every address.
-// PIECES  the most rows that a chunk draws on.
-// CHUNKS  for each work-item.
+// PATTERN        names the pattern that the next three give.
+// UNIT, STEP, BLOCK  unit u of a row has UNIT bytes, and is at u / BLOCK * STEP + u % BLOCK * within.
+// GRAIN          1 or 2: divides UNIT and every address.
+// PIECES         the most rows that a chunk draws on.
+// GROUP, CHUNKS  the local size, and the chunks for each work-item.
+// SEAMS_APART    leaves the sectors in which rows end to a second pass, so that most warps never blend.
 
 #include "mapping.h"
 #include "window.h"
@@ -88,52 +90,119 @@ static inline uint4 blend(uint4 head, uint4 tail, uint count)
     return (head & kept) | (tail & ~kept);
 }
 
-__kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping rows, index_t within, index_t skipped_bytes,
-                        Divisor row_bytes, __global uchar *restrict dst, index_t dst_offset, index_t total_bytes)
+// The kernel's arguments, as one value to pass on.
+typedef struct {
+    __global const uchar *src;
+    __global uchar *dst;
+    Span span;
+    Mapping rows;
+    Divisor row_bytes;
+    index_t within, skipped_bytes, total_bytes;
+} Copy;
+
+// At either end of the source, and at the end of the result, bytes move one by one.
+static inline void copy_bytes(const Copy *copy, index_t start)
 {
+#pragma unroll 1
+    for (index_t at = start; at < min(start + CHUNK, copy->total_bytes); ++at) {
+        const index_t row = divide(at, copy->row_bytes);
+        const index_t j = at - row * copy->row_bytes.value + copy->skipped_bytes;
+        const index_t in_row = j / PERIOD * (index_t)(STEP) + j % PERIOD / UNIT * copy->within + j % UNIT;
+        copy->dst[at] = copy->src[locate(&copy->rows, row) + in_row];
+    }
+}
+
+static inline void copy_chunk(const Copy *copy, index_t start)
+{
+    const index_t row = divide(start, copy->row_bytes), length = copy->row_bytes.value;
+    bool whole = start + CHUNK <= copy->total_bytes;
+    Piece pieces[PIECES];
+#pragma unroll
+    for (uint p = 0; p < PIECES; ++p) {
+        const index_t filled = (row + p) * length - start; // by the rows before this one
+        if (p == 0 || filled < CHUNK)
+            whole &= fetch(&pieces[p], copy->src, copy->span, locate(&copy->rows, row + p), copy->within,
+                           copy->skipped_bytes - filled);
+    }
+    if (!whole) {
+        copy_bytes(copy, start);
+        return;
+    }
+    uint4 chunk = assemble(&pieces[0], copy->within);
+#pragma unroll
+    for (uint p = 1; p < PIECES; ++p) {
+        const index_t filled = (row + p) * length - start;
+        if (filled < CHUNK)
+            chunk = blend(chunk, assemble(&pieces[p], copy->within), filled);
+    }
+    *(__global uint4 *)(copy->dst + start) = chunk;
+}
+
+#ifdef SEAMS_APART
+
+// Memory is written in sectors, and half of one is slow to write. Rows are at least one long.
+
+// The chunks whose sectors lie within one row. All their loads start before any is waited for.
+static inline void copy_inner(const Copy *copy, index_t first, index_t end)
+{
+    const index_t own = first + (index_t)get_local_id(0) * CHUNK;
+    Piece pieces[CHUNKS];
+    bool fetched[CHUNKS];
+    uint refused = 0;
+#pragma unroll
+    for (uint n = 0; n < CHUNKS; ++n) {
+        const index_t start = own + n * GROUP * CHUNK, row = divide(start, copy->row_bytes);
+        const index_t column = start - row * copy->row_bytes.value, in_sector = own % SECTOR;
+        const bool inner = start < end && column - in_sector <= copy->row_bytes.value - SECTOR;
+        fetched[n] = inner && fetch(&pieces[n], copy->src, copy->span, locate(&copy->rows, row), copy->within,
+                                    column + copy->skipped_bytes);
+        refused |= (uint)(inner && !fetched[n]) << n;
+    }
+#pragma unroll
+    for (uint n = 0; n < CHUNKS; ++n)
+        if (fetched[n])
+            ((__global uint4 *)(copy->dst + own))[n * GROUP] = assemble(&pieces[n], copy->within);
+#pragma unroll 1
+    for (uint n = 0; refused >> n; ++n)
+        if (refused >> n & 1)
+            copy_bytes(copy, own + n * GROUP * CHUNK);
+}
+
+// The other sectors, a chunk for each work-item.
+static inline void copy_seams(const Copy *copy, index_t first, index_t end)
+{
+    const uint item = get_local_id(0), halves = SECTOR / CHUNK;
+    const index_t last_row = divide(end, copy->row_bytes);
+#pragma unroll 1
+    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row; row += GROUP / halves) {
+        const index_t row_end = (row + 1) * copy->row_bytes.value;
+        const index_t start = row_end - row_end % SECTOR + item % halves * CHUNK;
+        if (row_end % SECTOR && start < end)
+            copy_chunk(copy, start);
+    }
+}
+
+#endif
+
+__kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping rows, index_t within,
+                        index_t skipped_bytes, Divisor row_bytes, __global uchar *restrict dst,
+                        index_t dst_offset, index_t total_bytes)
+{
+    const Copy copy = {src, dst + dst_offset, span, rows, row_bytes, within, skipped_bytes, total_bytes};
     // The last group goes first: its slow path would otherwise hold up the end of the launch.
     const index_t group = (get_group_id(0) ? get_group_id(0) : get_num_groups(0)) - 1;
-    dst += dst_offset;
-#if UNROLL
-#pragma unroll
+    const index_t first = group * (CHUNKS * GROUP * CHUNK);
+#ifdef SEAMS_APART
+    const index_t end = min(first + CHUNKS * GROUP * CHUNK, total_bytes);
+    copy_inner(&copy, first, end);
+    if (row_bytes.value % SECTOR)
+        copy_seams(&copy, first, end);
 #else
-#pragma unroll 1
-#endif
+#pragma unroll
     for (uint n = 0; n < CHUNKS; ++n) {
-        const index_t start = ((group * CHUNKS + n) * (index_t)get_local_size(0) + (index_t)get_local_id(0)) * CHUNK;
-        if (start >= total_bytes)
-            return;
-        index_t row = divide(start, row_bytes);
-        const index_t column = start - row * row_bytes.value;
-        const index_t in_first_row = row_bytes.value - column;
-
-        Piece first;
-        bool whole = start + CHUNK <= total_bytes && fetch(&first, src, span, locate(&rows, row), within, column + skipped_bytes);
-        // All loads start before any is waited for.
-        Piece later[PIECES - 1];
-#pragma unroll
-        for (uint p = 0; p < PIECES - 1; ++p) {
-            const index_t filled = in_first_row + p * row_bytes.value;
-            if (filled < CHUNK)
-                whole &= fetch(&later[p], src, span, locate(&rows, row + p + 1), within, skipped_bytes - filled);
-        }
-        if (whole) {
-            uint4 chunk = assemble(&first, within);
-#pragma unroll
-            for (uint p = 0; p < PIECES - 1; ++p) {
-                const index_t filled = in_first_row + p * row_bytes.value;
-                if (filled < CHUNK)
-                    chunk = blend(chunk, assemble(&later[p], within), filled);
-            }
-            *(__global uint4 *)(dst + start) = chunk;
-            continue;
-        }
-        // At either end of the source, and at the end of the result, bytes move one by one.
-#pragma unroll 1
-        for (index_t at = start; at < min(start + CHUNK, total_bytes); ++at) {
-            row = divide(at, row_bytes);
-            const index_t j = at - row * row_bytes.value + skipped_bytes;
-            dst[at] = src[locate(&rows, row) + j / PERIOD * (index_t)(STEP) + j % PERIOD / UNIT * within + j % UNIT];
-        }
+        const index_t start = first + (n * GROUP + (index_t)get_local_id(0)) * CHUNK;
+        if (start < total_bytes)
+            copy_chunk(&copy, start);
     }
+#endif
 }

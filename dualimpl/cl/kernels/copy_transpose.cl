@@ -6,13 +6,14 @@
 // the next column, so the tile takes in a few rows more: the overhang.
 //
 // UNIT, TYPE  the bytes in an element, and a type of that size.
+// GRAIN       divides the address of every vector.
 // LOADS       the most vectors that a work-item loads.
 
 #include "mapping.h"
 #include "window.h"
 
 #define LANES (CHUNK / UNIT)
-#define WORDS WINDOW_WORDS(CHUNK, UNIT)
+#define WORDS WINDOW_WORDS(CHUNK, GRAIN)
 
 typedef struct {
     index_t columns, rows, overhang;
@@ -80,7 +81,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
 #pragma unroll
     for (uint n = 0; n < LOADS; ++n) {
         if (place[n] != UINT_MAX) {
-            drop_bytes(windows[n], WORDS, misalignment[n], UNIT, LOAD);
+            drop_bytes(windows[n], WORDS, misalignment[n], GRAIN, LOAD);
 #pragma unroll
             for (uint lane = 0; lane < LANES; ++lane)
                 tile[place[n] + lane * (uint)shape.pitch] = lane_of(windows[n], lane);
