@@ -94,10 +94,13 @@ class Signature:
 class Limits:
     """Where the simulator gives up on a kernel."""
 
-    steps: int = 1 << 28  # loop iterations of one work-item; of one work-group if it has barriers
+    steps: int = (
+        1 << 32
+    )  # instructions that one work-item runs in loops; one work-group, if there are barriers
     work_group_size: int = 1 << 13
     private_bytes: int = 1 << 20  # for each work-item
     local_bytes: int = 1 << 24
+    constant_bytes: int = 1 << 26  # of variables at program scope
     source_bytes: int = 1 << 24
     instructions: int = 1 << 19  # once every call is inlined
     build_seconds: float = 20

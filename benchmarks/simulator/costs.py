@@ -26,10 +26,14 @@ from rich.table import Table
 import dualimpl as di
 from benchmarks.simulator.workloads import SOURCE, WORKLOADS
 
-SCALE = "kernel void k(global const TYPE *in, global TYPE *out) { size_t i = get_global_id(0); out[i] = in[i] * N; }"
+SCALE = """kernel void k(global const TYPE *in, global TYPE *out) {
+    size_t i = get_global_id(0);
+    out[i] = in[i] * N;
+}"""
 FIRST_RESULT = f"""
 import numpy as np, dualimpl as di
-di.Kernel({SCALE!r}, "k", "-DTYPE=int -DN={os.getpid()}").simulate((64,), None, np.ones(64, "i4"), np.ones(64, "i4"))
+kernel = di.Kernel({SCALE!r}, "k", "-DTYPE=int -DN={os.getpid()}")
+kernel.simulate((64,), None, np.ones(64, "i4"), np.ones(64, "i4"))
 """
 
 
@@ -39,8 +43,8 @@ def megabytes(field: str) -> float:
     return int(match[1]) / 1024
 
 
-def seconds_of(action: Callable[[], object]) -> float:
-    return timeit.timeit(action, number=1)
+def seconds_of(action: Callable[..., object], *arguments: object) -> float:
+    return timeit.timeit(lambda: action(*arguments), number=1)
 
 
 def scale_once(factor: int, size: int = 64) -> None:
@@ -65,9 +69,7 @@ def new_options() -> str:
             work.global_size, work.local_size, *work.arguments
         )
 
-    medians = [
-        statistics.median(seconds_of(lambda: build(n)) for n in range(9)) for build in (scale_once, product)
-    ]
+    medians = [statistics.median(seconds_of(build, n) for n in range(9)) for build in (scale_once, product)]
     return "; ".join(f"{seconds * 1e3:.0f} ms" for seconds in medians)
 
 
@@ -127,19 +129,17 @@ def ten_times() -> str:
     kernel, times = di.Kernel(SCALE, "k", "-DTYPE=int -DN=2"), []
     for size in 10**6, 10**7, 10**8:
         source, target = np.ones(size, "i4"), np.ones(size, "i4")
-        times.append(
-            min(seconds_of(lambda: kernel.simulate((size,), None, source, target)) for _ in range(7))
-        )
+        times.append(min(seconds_of(kernel.simulate, (size,), None, source, target) for _ in range(7)))
     return f"{times[1] / times[0]:.1f}x; {times[2] / times[1]:.1f}x"
 
 
 def corners() -> str:
     """groups="corners" on two untouched 16 GiB arrays, finding a 32-bit overflow"""
-    source = "kernel void k(global const float *in, global float *out) { int i = get_global_id(0); out[i] = in[i]; }"
+    source = SCALE.replace("size_t", "int")
     arrays = np.zeros(1 << 32, "f4"), di.Out(np.zeros(1 << 32, "f4"))
     started = time.perf_counter()
     try:
-        di.Kernel(source, "k").simulate((1 << 32,), (256,), *arrays, groups="corners")
+        di.Kernel(source, "k", "-DTYPE=float -DN=2").simulate((1 << 32,), (256,), *arrays, groups="corners")
     except di.KernelFault:
         return f"{time.perf_counter() - started:.2f} s, {megabytes('VmHWM'):.0f} MB"
     raise AssertionError("the overflow was missed")

@@ -59,7 +59,8 @@ RUNNING, CANCELLED, ENDLESS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(6)
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
 FENCE_SHIFT, KEY_SHIFT = 32, 34
 
-FUEL = 1024  # loop iterations between two calls to the runtime
+FUEL = 1 << 14  # steps between two calls to the runtime
+FEWEST_STEPS = 16  # that a loop's iteration, or a work-item's phase, counts for
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
 

@@ -1,5 +1,6 @@
 """A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
 
+import math
 from functools import cached_property, lru_cache
 
 from dualimpl.findings import Position
@@ -59,7 +60,10 @@ class Build:
     @property
     def seconds_to_optimise(self) -> float:
         """About how long an optimised build takes, and so how long it pays to run without one."""
-        return 0.015 + 0.0008 * len(self.sites)
+        is_huge = (
+            len(self.sites) > 4000 or len(self.analysis.body) > 50_000
+        )  # LLVM's time grows faster from here
+        return math.inf if is_huge else 0.012 + 0.0013 * len(self.sites)
 
     def code(self, variant: Variant) -> Code:
         code = self.variants.get(variant)

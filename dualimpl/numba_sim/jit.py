@@ -82,38 +82,24 @@ def load_kernel(ir: str, exports: Iterable[str], *, optimised: bool) -> Library:
         symbols = _runtime().symbols
         try:
             with llvm.create_context() as context, _parse(ir, context) as module:
-                _lower(module, optimised)
+                if optimised:
+                    _optimise(module)
                 code = _machine(2 if optimised else 0).emit_object(module)
             return Library(code, exports, {name: symbols[name] for name in symbols if name.encode() in code})
         except RuntimeError as error:
             raise BuildError(f"the simulator cannot compile this kernel: {error}") from error
 
 
-def _lower(module: llvm.ModuleRef, optimised: bool) -> None:
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_lower_atomic_pass()  # a kernel with atomics on shared memory runs on one thread
-    _run(passes, module, 0)
-    if optimised:
-        _optimise(module)
-
-
 def _optimise(module: llvm.ModuleRef) -> None:
-    _run(_pass_builder(2).getModulePassManager(), module, 2)
-
-
-def _run(passes: Any, module: llvm.ModuleRef, level: int) -> None:
-    passes.run(module, _pass_builder(level))
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Every access has a branch to the runtime, so these cost build time and gain nothing.
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(_machine(2), tuning)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
     # `close` inherits a destructor that does nothing, and would leak 50 KB each time.
     llvm.newpassmanagers.NewPassManager._dispose(passes)
     passes.detach()
-
-
-def _pass_builder(level: int) -> Any:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
-    # Every access has a branch to the runtime, so these cost build time and gain nothing.
-    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
-    return llvm.create_pass_builder(_machine(level), tuning)
 
 
 def _parse(ir: str, context: Any = None) -> llvm.ModuleRef:

@@ -85,20 +85,22 @@ class Replay:
         logged_wraps: frozenset[str] = frozenset(),
     ) -> Outcome:
         """`poisons` gives the byte that stands for an undefined one, by slot."""
-        build = self.build
-        least_seconds = self._group_count * self.grid.group_size * _FEWEST_SECONDS_PER_SITE * len(build.sites)
         while True:
-            variant = Variant(self.memory.tracking, self._wide_cells, logged_wraps)
-            # Inline checks do not save pages, so a sparse run stays unoptimised.
-            deadline = (
-                math.inf if self.memory.sparse else build.seconds_to_optimise - build.unoptimised_seconds
-            )
-            if variant in build.variants or deadline < least_seconds:
-                deadline = math.inf
-            if self.memory.sparse or deadline < math.inf:
-                variant = Variant(None, self._wide_cells, logged_wraps)
-            if outcome := self._attempt(variant, observer, poisons or {}, deadline):
+            deadline = self._seconds_without_optimising(logged_wraps)
+            variant = Variant(None if deadline else self.memory.tracking, self._wide_cells, logged_wraps)
+            if outcome := self._attempt(variant, observer, poisons or {}, deadline or math.inf):
                 return outcome
+
+    def _seconds_without_optimising(self, logged_wraps: frozenset[str]) -> float:
+        """How long to try unoptimised code first. 0 means not at all."""
+        build = self.build
+        if self.memory.sparse:  # inline checks do not save pages
+            return math.inf
+        if Variant(self.memory.tracking, self._wide_cells, logged_wraps) in build.variants:
+            return 0
+        left = build.seconds_to_optimise - build.unoptimised_seconds
+        least = self._group_count * self.grid.group_size * len(build.sites) * _FEWEST_SECONDS_PER_SITE
+        return left if left > least else 0
 
     def _stamps_per_group(self, wide_cells: bool) -> int:
         return ((1 << (62 if wide_cells else 32) - abi.STAMP_SHIFT) - 2) // max(self._group_count, 1)

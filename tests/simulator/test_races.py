@@ -115,7 +115,7 @@ def test_threads_change_neither_results_nor_findings(kernel, findings, monkeypat
     assert [race.other_global_id for race in outcomes[0]] == ([(collision,)] if collision else [])
 
 
-def test_a_lost_update_of_the_shadow_sends_the_run_back_to_one_thread(kernel, monkeypatch):
+def test_a_lost_update_of_the_shadow_sends_the_run_back_to_one_thread(monkeypatch):
     attempts, attempt, census = [], replay.Replay._attempt, replay.Outcome.census
 
     def counting(self, *arguments):
@@ -124,9 +124,10 @@ def test_a_lost_update_of_the_shadow_sends_the_run_back_to_one_thread(kernel, mo
 
     monkeypatch.setattr(replay, "THREADS", 2)
     monkeypatch.setattr(supervisor, "THREADS", 2)
+    monkeypatch.setattr(replay.Build, "seconds_to_optimise", 0)
     monkeypatch.setattr(replay.Replay, "_attempt", counting)
     data = np.zeros(1 << 21, np.int32)
-    increment = kernel("kernel void k(global int *p) { p[get_global_id(0)]++; }")
+    increment = di.Kernel("kernel void k(global int *p) { p[get_global_id(0)]++; }", "k")
     increment.simulate((data.size,), None, data)
     monkeypatch.setattr(replay.Outcome, "census", lambda *args: (census(*args)[0] - 1, 0))
     increment.simulate((data.size,), None, data)

@@ -50,7 +50,8 @@ def test_a_trace_of_a_work_item_that_does_not_exist_is_refused(arguments):
         di.Kernel(SOURCE, "k").trace(*arguments, global_id=(4, 1))
 
 
-def test_a_trace_that_is_too_long_says_so():
+def test_a_trace_that_is_too_long_says_so(monkeypatch):
+    monkeypatch.setattr(numba_sim.tracing, "_MOST_EVENTS", 100)
     endless = di.Kernel("kernel void k(global int *p) { for (int i = 0;; i++) *p = i; }", "k")
     trace = endless.trace((1,), None, np.zeros(1, np.int32), global_id=(0,))
     assert not trace.complete

@@ -31,7 +31,7 @@ def step_limit(fault: Fault) -> Finding:
         fault.replay.limits.steps,
         "its work-group has" if fault.replay.build.has_barriers else "it has",
     )
-    message = f"{fault.who} is still in this loop when {whose} made {limit:,} iterations"
+    message = f"{fault.who} is still in this loop when {whose} run {limit:,} instructions"
     return fault.finding(
         "step_limit", f"{message}\nthe launch was stopped there; Limits.steps raises the limit"
     )

@@ -88,9 +88,8 @@ def analyse(
     every_variable: bool,
 ) -> Analysis:
     """With `every_variable`, no named variable is left to LLVM, so that a trace sees each assignment."""
-    for one in kernel.body:
-        if one.op == "alloca":
-            _check_private_size(kernel.types[one.type].size, limits)
+    private_bytes = sum(kernel.types[one.type].size for one in kernel.body if one.op == "alloca")
+    _check_size(private_bytes, "private", limits.private_bytes)
     has_barriers = any(one.detail == BARRIER for one in kernel.body)
     if has_barriers:
         kernel.body = without_long_lived_values(kernel.body)
@@ -102,7 +101,9 @@ def analyse(
                 Region(short_name(declared.name), space, declared.type.element, 0, place, parameter.name)
             )
     _add_module_variables(analysis, debug)
-    _add_private_variables(analysis, limits, every_variable)
+    constant_bytes = sum(region.size for region in analysis.regions if region.space != abi.LOCAL)
+    _check_size(constant_bytes, "constant", limits.constant_bytes)
+    _add_private_variables(analysis, every_variable)
     if len(analysis.regions) > abi.MAX_SLOTS:
         raise BuildError(f"the kernel has more than {abi.MAX_SLOTS:,} arrays and buffers once inlined")
     if has_barriers:
@@ -112,11 +113,10 @@ def analyse(
     return analysis
 
 
-def _check_private_size(nbytes: int, limits: Limits) -> None:
-    if nbytes > limits.private_bytes:
+def _check_size(nbytes: int, space: str, limit: int) -> None:
+    if nbytes > limit:
         raise BuildError(
-            f"a work-item needs {nbytes:,} bytes of private memory, "
-            f"more than {limits.private_bytes:,} (Limits.private_bytes)"
+            f"the kernel has {nbytes:,} bytes of {space} variables, more than {limit:,} (Limits.{space}_bytes)"
         )
 
 
@@ -140,9 +140,8 @@ def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
         pending += [(symbol, where) for symbol in symbols_in(variable.initializer)]
 
 
-def _add_private_variables(analysis: Analysis, limits: Limits, every_variable: bool) -> None:
+def _add_private_variables(analysis: Analysis, every_variable: bool) -> None:
     variables = analysis.variables
-    _check_private_size(sum(size for size in variables.sizes.values() if size > abi.LARGEST_VALUE), limits)
     undefined = variables.maybe_undefined()
     for root, size in variables.sizes.items():
         declared = variables.declarations.get(root, _NAMELESS)
@@ -154,6 +153,22 @@ def _add_private_variables(analysis: Analysis, limits: Limits, every_variable: b
             )
 
 
+def _loop_ticks(body: list[Instruction]) -> dict[str, Instruction]:
+    """A "tick" for each loop's first block, with the instructions in an iteration, inner loops aside."""
+    starts, ticks = {}, {}
+    counted = bytearray(len(body))
+    for place, one in enumerate(body):
+        if one.op == "label":
+            starts[one.result] = place
+        for head in starts.keys() & one.targets if one.op in ("br", "switch") else ():
+            tick = ticks.setdefault(
+                head, Instruction("tick", detail="0", where=one.where or body[starts[head]].where)
+            )
+            tick.detail = str(int(tick.detail) + counted.count(0, starts[head], place))
+            counted[starts[head] : place] = b"\1" * (place - starts[head])
+    return ticks
+
+
 class _SiteMarker:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._types = analysis, analysis.kernel.types
@@ -162,7 +177,7 @@ class _SiteMarker:
         self._targets = Targets(analysis.kernel.body, analysis.slots, self._plain)
 
     def mark(self) -> None:
-        analysis, loops = self._analysis, self._loop_heads()
+        analysis, loops = self._analysis, _loop_ticks(self._analysis.kernel.body)
         for one in analysis.kernel.body:
             if one.op == "declare":
                 slot = analysis.slots.get(analysis.variables.forgets(one) or "", 0)
@@ -178,16 +193,7 @@ class _SiteMarker:
             else:
                 analysis.body.append(one)
                 if one.op == "label" and one.result in loops:
-                    analysis.add_site(Site(Instruction("tick", where=loops[one.result].where or one.where)))
-
-    def _loop_heads(self) -> dict[str, Instruction]:
-        seen, heads = set(), dict[str, Instruction]()
-        for one in self._analysis.kernel.body:
-            if one.op == "label":
-                seen.add(one.result)
-            elif one.op in ("br", "switch"):
-                heads |= {target: one for target in one.targets if target in seen}
-        return heads
+                    analysis.add_site(Site(loops[one.result]))
 
     def _mark_access(self, one: Instruction, checked: list[Span]) -> None:
         nbytes = checked[0].nbytes

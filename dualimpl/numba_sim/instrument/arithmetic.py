@@ -7,6 +7,12 @@ from dualimpl.numba_sim.instrument.writer import Writer, with_lanes
 from dualimpl.numba_sim.ir.instruction import Instruction
 from dualimpl.numba_sim.ir.syntax import integer, overload, vector
 
+_ATOMIC_FORMULAS = {
+    "xchg": "bitcast {type} {operand} to {type}",
+    **dict.fromkeys(("min", "max"), "call {type} @llvm.s{operation}({type} {old}, {type} {operand})"),
+    **dict.fromkeys(("umin", "umax"), "call {type} @llvm.{operation}({type} {old}, {type} {operand})"),
+}
+
 
 def _overflowing(out: Writer, one: Instruction, sign: str) -> str:
     """Define the result, and return whether it overflowed."""
@@ -67,6 +73,22 @@ def subscript(out: Writer, one: Instruction, site: int) -> None:
     index = out.word(one.types[1], one.operands[1])
     with out.rarely(out.let(f"icmp uge i64 {index}, {one.detail}")):
         out.runtime("report_fault", abi.BAD_SUBSCRIPT, site, index, out.word(one.types[0], one.operands[0]))
+
+
+def atomic(out: Writer, one: Instruction) -> None:
+    """Plain instructions will do: a kernel with atomics on memory that groups share runs on one thread."""
+    type_, address, operand = one.type, f"{one.types[0]} {one.operands[0]}", one.operands[1]
+    old = out.let(f"load {type_}, {address}, align 1")
+    if one.op == "cmpxchg":
+        equal = out.let(f"icmp eq {type_} {old}, {operand}")
+        new = out.let(f"select i1 {equal}, {type_} {one.operands[2]}, {type_} {old}")
+        pair = out.let(f"insertvalue {{{type_}, i1}} zeroinitializer, {type_} {old}, 0")
+        out.do(f"{one.result} = insertvalue {{{type_}, i1}} {pair}, i1 {equal}, 1")
+    else:
+        formula = _ATOMIC_FORMULAS.get(one.detail, "{operation} {type} {old}, {operand}")
+        new = out.let(formula.format(operation=one.detail, type=type_, old=old, operand=operand))
+        out.do(f"{one.result} = bitcast {type_} {old} to {type_}")
+    out.do(f"store {type_} {new}, {address}, align 1")
 
 
 def float_to_integer(out: Writer, one: Instruction) -> None:

@@ -5,7 +5,9 @@
 """
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument import arithmetic
@@ -78,8 +80,10 @@ class _Emitter:
             more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
             out.do(f"br i1 {more}, label %loop{axis}, label {after}")
         out.block("%exit")
-        earlier = out.let(f"load i64, ptr {out.state_field('checksum')}")
-        out.set_state("checksum", out.let(f"add i64 {earlier}, {out.let('load i64, ptr %checksum')}"))
+        spent = out.let(f"sub i64 {abi.FUEL}, {out.let('load i64, ptr %fuel')}")
+        for field, growth in ("steps", spent), ("checksum", out.let("load i64, ptr %checksum")):
+            earlier = out.let(f"load i64, ptr {out.state_field(field)}")
+            out.set_state(field, out.let(f"add i64 {earlier}, {growth}"))
         state = f"ptr align 8 dereferenceable({argument_offsets(self._analysis)[-1]}) %state"
         header = f"define i64 @run({state}) nounwind {{\nbegin:"
         return [header, *out.allocas, *out.lines, "ret i64 0\n}", *out.declarations.values()]
@@ -99,7 +103,7 @@ class _Emitter:
 
     def _begin(self) -> None:
         out, analysis, tracking = self._out, self._analysis, self._variant.tracking
-        out.do(f"%fuel = alloca i32\nstore i32 {abi.FUEL}, ptr %fuel")
+        out.do(f"%fuel = alloca i64\nstore i64 {abi.FUEL}, ptr %fuel")
         out.do("%checksum = alloca i64\nstore i64 0, ptr %checksum")
         all_items = out.let(f"shl i64 {out.state('group_size')}, {abi.STAMP_SHIFT}")
         for space in "global", "local":
@@ -125,36 +129,33 @@ class _Emitter:
 
     def _work_item(self) -> None:
         out, site_numbers = self._out, self._analysis.site_numbers
-        at_sites = {
+        at_sites: dict[str, Callable[[Instruction, int], None]] = {
             "translate": self._translate,
             "tick": self._tick,
             "barrier": self._barrier,
             "print": self._print,
+            "signed": partial(arithmetic.signed, out),
+            "divide": partial(arithmetic.divide, out),
+            "subscript": partial(arithmetic.subscript, out),
         }
-        checks = {"signed": arithmetic.signed, "divide": arithmetic.divide, "subscript": arithmetic.subscript}
-        others = {
+        others: dict[str, Callable[[Instruction], None]] = {
             "alloca": self._alloca,
             "call": self._call,
-            "copy": self._block_operation,
-            "fill": self._block_operation,
             "forget": self._forget,
             "unsigned": self._unsigned,
+            "unreachable": lambda _: out.do("br label %finished"),
+            **dict.fromkeys(("copy", "fill"), self._block_operation),
+            **dict.fromkeys(("atomicrmw", "cmpxchg"), partial(arithmetic.atomic, out)),
+            **dict.fromkeys(("fptosi", "fptoui"), partial(arithmetic.float_to_integer, out)),
+            **dict.fromkeys(("extractelement", "insertelement"), partial(arithmetic.lane, out)),
         }
         for one in self._analysis.body:
-            if one.op != "alloca" and one.result in self._analysis.variables.places:
-                continue
             if one.op in others:
                 others[one.op](one)
             elif one.op in at_sites:
                 at_sites[one.op](one, site_numbers[id(one)])
-            elif one.op in checks:
-                checks[one.op](out, one, site_numbers[id(one)])
-            elif one.op in ("fptosi", "fptoui"):
-                arithmetic.float_to_integer(out, one)
-            elif one.op in ("extractelement", "insertelement"):
-                arithmetic.lane(out, one)
-            else:
-                out.do("br label %finished" if one.op == "unreachable" else str(one))
+            elif one.result not in self._analysis.variables.places:
+                out.do(str(one))
         out.do("br label %finished\nfinished:")
         if self._analysis.frame:
             out.do(f"store i64 {abi.FINISHED}, ptr %stop")
@@ -225,12 +226,12 @@ class _Emitter:
             cells = out.at(cells, out.let(f"mul i64 %item, {nbytes}"))
         out.do(f"call void @llvm.memset.p0.i64(ptr {cells}, i8 0, i64 {nbytes}, i1 false)")
 
-    def _tick(self, _: Instruction, site: int) -> None:
+    def _tick(self, one: Instruction, site: int) -> None:
         out = self._out
-        fuel = out.let(f"sub i32 {out.let('load i32, ptr %fuel')}, 1")
-        out.do(f"store i32 {fuel}, ptr %fuel")
-        with out.rarely(out.let(f"icmp eq i32 {fuel}, 0")):
-            out.do(f"store i32 {abi.FUEL}, ptr %fuel")
+        fuel = out.let(f"sub i64 {out.let('load i64, ptr %fuel')}, {max(int(one.detail), abi.FEWEST_STEPS)}")
+        out.do(f"store i64 {fuel}, ptr %fuel")
+        with out.rarely(out.let(f"icmp slt i64 {fuel}, 0")):
+            out.do(f"store i64 {abi.FUEL}, ptr %fuel")
             out.branch_unless(out.let(f"icmp eq i64 {out.runtime('refuel', site)}, 0"), "%exit")
 
     def _barrier(self, one: Instruction, site: int) -> None:

@@ -64,10 +64,6 @@ class Instruction:
                 f"{value}, {label}" for value, label in zip(typed[2::2], typed[3::2], strict=True)
             )
             text = f"switch {typed[0]}, {typed[1]} [{cases}]"
-        elif op == "atomicrmw":
-            text = f"atomicrmw {self.detail} {listed} monotonic"
-        elif op == "cmpxchg":
-            text = f"cmpxchg {listed} monotonic monotonic"
         else:
             text = f"{op} {listed}{self.detail}"
         return f"{self.result} = {text}" if self.result else text

@@ -39,12 +39,12 @@ def count_steps(state: Record, site: int, steps: int) -> None:
 
 @native
 def refuel(state_address: int, site: int) -> int:
-    """Called every FUEL loop iterations. Return 1 if the group must give up."""
+    """Called from a loop after every FUEL steps. Return 1 if the group must give up."""
     state = state_at(state_address)
     if not state.stops and state.stepping_item != state.item:
         state.stepping_item, state.steps = state.item, 0
     count_steps(state, site, abi.FUEL)
-    return 1 if must_stop(state, abi.FUEL) else 0
+    return 1 if must_stop(state, abi.FUEL // abi.FEWEST_STEPS) else 0
 
 
 @native
@@ -123,7 +123,7 @@ def run_group(state: Record) -> None:
         state.item = waiter
         # A group that has diverged runs on, so that its outputs get written, but one report is enough.
         converged = converged and check_convergence(state, waiter)
-        count_steps(state, barrier_site(stops[waiter]), state.group_size)
+        count_steps(state, barrier_site(stops[waiter]), state.group_size * abi.FEWEST_STEPS)
         pass_barrier(state, fence)
 
 
