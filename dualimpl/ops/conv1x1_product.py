@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,10 @@ class Product:
         x, weights, out = (_strides(view) for view in (self.x, self.weights, self.out))
         itemsize = self.x.dtype.itemsize
         _, height, width, _ = self.x.shape
-        fields = {
+        spacing = x[COLUMN] or x[ROW] or x[IMAGE]
+        if not self.nchw and _run(self.x, [COLUMN, ROW, IMAGE], spacing)[0] == self.pixels:
+            height, width, x[COLUMN] = 1, self.pixels, spacing
+        fields: dict[str, Any] = {
             "x_start": self.x.offset // itemsize,
             "weights_start": self.weights.offset // itemsize,
             "bias_start": self.bias.offset // itemsize if self.bias else 0,
@@ -113,7 +117,7 @@ class Product:
             "position": self.position or 0,
             "item_rows": item_rows,
         }
-        shape: np.void = np.zeros((), SHAPE)[()]
+        shape: np.void = np.zeros(1, SHAPE)[0]
         for name, value in fields.items():
             shape[name] = value
         return shape
@@ -145,12 +149,18 @@ def _halves(view: View, axis: int) -> tuple[View, View]:
     return part(0, half), part(half, view.shape[axis] - half)
 
 
+def _run(view: View, axes: Sequence[int], spacing: int) -> tuple[int, list[int]]:
+    """How many elements lie `spacing` apart along `axes` (innermost first), and the other axes' strides."""
+    strides, length = _strides(view), 1
+    for axis in axes:
+        if view.shape[axis] > 1 and strides[axis] != length * spacing:
+            break
+        length *= view.shape[axis]
+        strides[axis] = 0
+    return length, strides
+
+
 def _access_bytes(view: View, axes: Sequence[int]) -> int:
     """The widest aligned access, up to 16 bytes, to neighbours along `axes` (innermost first)."""
-    strides, run = _strides(view), 1
-    for axis in axes:
-        if view.shape[axis] > 1 and strides[axis] != run:
-            break
-        run *= view.shape[axis]
-        strides[axis] = 0
-    return gcd(16, view.offset, gcd(run, *strides) * view.dtype.itemsize)
+    length, strides = _run(view, axes, 1)
+    return gcd(16, view.offset, gcd(length, *strides) * view.dtype.itemsize)

@@ -73,13 +73,18 @@ INLINE int pixel_offset(Shape shape, int pixel) {
     return image * shape.x_image + row * shape.x_row + column * shape.x_column;
 }
 
+// The planner describes evenly spaced pixels as one long row, whose offsets take no division.
+INLINE bool is_one_row(Shape shape) { return shape.width.value == shape.pixels; }
+INLINE int offset_in_row(Shape shape, int pixel) { return min(pixel, shape.pixels - 1) * shape.x_column; }
+
 INLINE int filter_offset(Shape shape, int filter) { return min(filter, shape.filters - 1) * shape.weights_filter; }
 
 INLINE int row_count(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.filters : shape.pixels; }
 INLINE int column_count(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.pixels : shape.filters; }
 
 INLINE int row_offset(Shape shape, int row) {
-    return COLUMNS_ARE_PIXELS ? filter_offset(shape, row) : pixel_offset(shape, row);
+    if (COLUMNS_ARE_PIXELS) return filter_offset(shape, row);
+    return is_one_row(shape) ? offset_in_row(shape, row) : pixel_offset(shape, row);
 }
 
 INLINE int column_offset(Shape shape, int column) {

@@ -129,7 +129,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
         reading = next_stage(reading);
         if (!last) land_step(&copier, stages + reading);
         add_products(sums, part, BLOCKS - 1);
-        publish_weights();
+        if (!last) publish_weights();
     } while ((channel += DEPTH) < shape.channels);
     store_tile(x, weights, bias, out, shape, sums, own_bias, stages, warp, origin);
 }

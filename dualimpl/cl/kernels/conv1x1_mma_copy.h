@@ -53,7 +53,11 @@ INLINE void start_copier(Copier *copier, __global const element *x, __global con
     copier->x.first = x + shape.x_start + (COLUMNS_ARE_PIXELS ? pixel_offset(shape, pixel) : 0);
     copier->x.channel_stride = shape.x_channel;
     copier->x.remaining = shape.pixels - pixel;
-    if (!COLUMNS_ARE_PIXELS) EACH_PASS(of_x) copier->x.offsets[pass] = pixel_offset(shape, pixel + pass * of_x.spacing);
+    if (!COLUMNS_ARE_PIXELS && is_one_row(shape)) {
+        EACH_PASS(of_x) copier->x.offsets[pass] = offset_in_row(shape, pixel + pass * of_x.spacing);
+    } else if (!COLUMNS_ARE_PIXELS) {
+        EACH_PASS(of_x) copier->x.offsets[pass] = pixel_offset(shape, pixel + pass * of_x.spacing);
+    }
 
     filter += of_weights.line;
     copier->weights.first = weights + shape.weights_start;
@@ -65,12 +69,12 @@ INLINE void start_copier(Copier *copier, __global const element *x, __global con
 INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels, bool reused) {
     channel += share.byte / ELEMENT_BYTES;
     __global const element *first = source->first + channel * (share.unit > ELEMENT_BYTES ? 1 : source->channel_stride);
+    int remaining = channel < channels ? source->remaining : 0;
     EACH_PASS(share) {
         __global const element *from = advanced(first, source->offsets[pass]);
         if (!IS_ASYNC(share.unit)) source->held[pass] = load_half(from, channel < channels);
         else if (takes_part(share, pass))
-            copy_async(tile + share_offset(share, pass), from, share.unit,
-                       channel < channels && pass * share.spacing < source->remaining, reused);
+            copy_async(tile + share_offset(share, pass), from, share.unit, pass * share.spacing < remaining, reused);
     }
 }
 

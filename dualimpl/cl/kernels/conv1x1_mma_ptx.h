@@ -64,8 +64,9 @@ INLINE uint join_halves(uint first, uint second) {
 INLINE void copy_async(__local uchar *to, __global const element *from, int bytes, bool inside, bool reused) {
 #ifdef DUALIMPL_PTX
 #define COPY(cache, size)                                                                                      \
-    asm volatile("cp.async." cache ".shared.global.L2::128B [%0], [%1], " #size ", %2;"                        \
-                 :: "r"(SHARED(to)), "l"(from), "r"(inside ? size : 0) : "memory")
+    asm volatile("{ .reg .pred p; setp.eq.u32 p, %2, 0;"                                                       \
+                 "  cp.async." cache ".shared.global.L2::128B [%0], [%1], " #size ", p; }"                     \
+                 :: "r"(SHARED(to)), "l"(from), "r"((uint)inside) : "memory")
     if (bytes == 16 && !reused) COPY("cg", 16);
     else if (bytes == 16) COPY("ca", 16);
     else if (bytes == 8) COPY("ca", 8);
