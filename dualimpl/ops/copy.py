@@ -15,33 +15,29 @@ from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, is
 from dualimpl.tensor import View
 
 CHUNK = 16
-GROUP = 128
-CHUNKS_PER_ITEM = 2
+GROUP = 256
+NARROW_GROUP = 128  # for kernels that take several chunks for each work-item
+LONGEST_PERIOD = 32  # bytes of a row's pattern that fit a work-item's registers
+LONG_ROW = 64  # bytes from which few chunks span two rows
 TILE_LOADS = 4  # for each work-item of a transposing group
 TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
-LONGEST_PERIOD = 32
 CPU_TASK_BYTES = 1 << 16
 CPU_BLOCK = 32
-TUNE = {}
 
 _TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 _KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_cpu", "copy_scatter")
 
+_PATTERNS = ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
+
 FAMILIES = (
     *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
-    *(Family("copy_rows", (f"PIECES={pieces}",)) for pieces in (2, 4)),
     *(Family("copy_gather", (f"UNIT={unit}",)) for unit in _TYPES),
+    *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in _PATTERNS for grain in (1, 2)),
+    *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("STRAIGHT", "REPEATED", "INTERLEAVED")),
+    *(Family("copy_rows", (f"PIECES={pieces}",), ("SEAMS_APART",)) for pieces in (2, 4)),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
-    *(
-        Family("copy_rows", (f"PATTERN={pattern}", f"GRAIN={grain}"))
-        for pattern in ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
-        for grain in (1, 2)
-    ),
-    *(
-        Family("copy_cpu", (f"PATTERN={p}",))
-        for p in ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
-    ),
-    Family("copy_cpu", ("PATTERN=ANY",)),
+    *(Family("copy_transpose", (f"LOAD={load}",)) for load in (8, 16)),
+    *(Family("copy_cpu", (f"PATTERN={p}",)) for p in (*_PATTERNS, "ANY")),
     Family("copy_clear"),
 )
 
@@ -51,17 +47,15 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
     itemsize = source.view.dtype.itemsize
     mapping, unit = mapping.simplified(itemsize)
     grain = mapping.grain(unit)
-    last = mapping.axes[-1] if mapping.axes else Axis(1, 0)
+    outer, last = mapping.split_last()
     if planner.hardware.target == "cpu":
         _cpu(planner, source, mapping, unit, out)
     elif (axis := _transposed_axis(mapping, unit)) is not None:
         _transpose(planner, source, mapping, axis, unit, out)
-    elif (
-        grain < TUNE.get("gather", 4) and unit < CHUNK and last.extent * unit > 4 and _is_regular(last, unit)
-    ):
-        rows = Mapping(mapping.offset, mapping.axes[:-1])
-        _rows(planner, source, rows, last, unit, math.gcd(grain, itemsize), out)
-    elif grain < TUNE.get("gather", 4) and unit > 4 * grain:
+    # Finding four words one by one keeps up with memory. Finding eight halves or sixteen bytes does not.
+    elif grain < 4 and unit < CHUNK and last.extent * unit > 4 and _is_regular(last, unit):
+        _rows(planner, source, outer, last, unit, math.gcd(grain, itemsize), out)
+    elif grain < 4 and unit > 4 * grain:
         grain = math.gcd(grain, itemsize)
         _rows(planner, source, mapping, Axis(unit // grain, grain), grain, grain, out)
     else:
@@ -103,8 +97,9 @@ def clear(planner: Planner, out: Pointer) -> None:
     planner.launch("copy_clear.cl", "copy_clear", {}, *_range(planner, end - first), args)
 
 
-def _range(planner: Planner, items: int) -> tuple[tuple[int], tuple[int]]:
-    group = min(TUNE.get("group", GROUP), planner.hardware.work_group_size)
+def _range(planner: Planner, items: int, group: int = GROUP) -> tuple[tuple[int], tuple[int]]:
+    """The global and local size."""
+    group = min(group, 1 << planner.hardware.work_group_size.bit_length() - 1)
     return (round_up(items, group),), (group,)
 
 
@@ -121,46 +116,39 @@ def _pattern(axis: Axis, unit: int) -> str:
 
 def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
     encode = Encoder(planner.is_wide(source, out), mapping)
-    chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
+    chunks = 2
     macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "CHUNKS": chunks}
     args = [source, encode.mapping(mapping), out, encode.index(out.view.offset), encode.index(mapping.size)]
-    items = ceil_div(mapping.size * unit, CHUNK * chunks)
-    planner.launch("copy_gather.cl", "copy_gather", macros, *_range(planner, items), args)
+    size, group = _range(planner, ceil_div(mapping.size * unit, CHUNK * chunks), NARROW_GROUP)
+    planner.launch("copy_gather.cl", "copy_gather", macros, size, group, args)
 
 
 def _rows(
     planner: Planner, source: Pointer, rows: Mapping, row: Axis, unit: int, grain: int, out: Pointer
 ) -> None:
+    row_bytes = row.extent * unit
+    # A plain copy waits for memory anyway. One that deals bytes out, or reads little, waits for arithmetic.
+    is_busy = row.block > 1 or any(axis.block > 1 and not axis.within for axis in rows.axes)
+    apart = is_busy and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
+    chunks, items = (4, NARROW_GROUP) if apart else (1, GROUP)
+    size, group = _range(planner, ceil_div(rows.size * row_bytes, CHUNK * chunks), items)
     encode = Encoder(planner.is_wide(source, out), rows)
-    chunks = TUNE.get("chunks", CHUNKS_PER_ITEM)
     macros = encode.macros | {"PATTERN": _pattern(row, unit), "UNIT": unit, "STEP": row.stride}
-    macros |= {
-        "BLOCK": row.block,
-        "GRAIN": grain,
-        "CHUNKS": chunks,
-        "LOAD": TUNE.get("load", 4 if row.block > 1 else 8),
-    }
-    macros |= {
-        "PIECES": 2 if row.extent * unit >= CHUNK else 4,
-        "SEAMS_APART": row.extent * unit >= 32 and bool(TUNE.get("apart", 1)),
-        "SECTOR": TUNE.get("sector", 32),
-        "GROUP": _range(planner, 1)[1][0],
-    }
-    nbytes = rows.size * row.extent * unit
+    macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": 4 if row.block > 1 else 8}
+    macros |= {"PIECES": 2 if row_bytes >= CHUNK - 1 else 4, "SEAMS_APART": apart}
+    macros |= {"GROUP": group[0], "CHUNKS": chunks}
     args = [
         source,
         encode.struct(*source.view.span()),
         encode.mapping(rows),
         encode.index(row.within),
         encode.index(row.skip * unit),
-        encode.divisor(row.extent * unit),
+        encode.divisor(row_bytes),
         out,
         encode.index(out.view.offset),
-        encode.index(nbytes),
+        encode.index(rows.size * row_bytes),
     ]
-    planner.launch(
-        "copy_rows.cl", "copy_rows", macros, *_range(planner, ceil_div(nbytes, CHUNK * chunks)), args
-    )
+    planner.launch("copy_rows.cl", "copy_rows", macros, size, group, args)
 
 
 def _transposed_axis(mapping: Mapping, unit: int) -> int | None:
@@ -179,14 +167,12 @@ def _transpose(
 ) -> None:
     matrices, rows = Mapping(mapping.offset, mapping.axes[:axis]), Mapping(0, mapping.axes[axis + 1 :])
     columns, lanes = mapping.axes[axis].extent, CHUNK // unit
-    group = min(TUNE.get("tgroup", 256), planner.hardware.work_group_size)
+    group = min(GROUP, planner.hardware.work_group_size)
     # A chunk of the result that starts in a tile may end in the next, unless all are aligned.
     overhang = lanes - 1 if rows.size % lanes else 0
-    loads = max(TUNE.get("loads", TILE_LOADS), ceil_div(2 * lanes, group))
+    loads = max(TILE_LOADS, ceil_div(2 * lanes, group))
     slots = min(group * loads, planner.hardware.local_bytes // (2 * CHUNK))
-    widest = max(
-        min(TUNE.get("vectors", TILE_VECTORS), slots // (2 * lanes)), slots // (rows.size + overhang)
-    )
+    widest = max(min(TILE_VECTORS, slots // (2 * lanes)), slots // (rows.size + overhang))
     vectors = _even_share(ceil_div(columns, lanes), widest)
     chunks = _even_share(ceil_div(rows.size, lanes), (slots // vectors - overhang) // lanes or 1)
     if (rows.size + overhang) * vectors <= slots:
@@ -213,7 +199,7 @@ def _transpose(
     macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "LOADS": loads}
     others = Mapping(mapping.offset, matrices.axes + rows.axes)
     aligned = others.grain(CHUNK) == CHUNK and not overhang
-    macros |= {"GRAIN": CHUNK, "LOAD": CHUNK} if aligned else {"GRAIN": unit, "LOAD": TUNE.get("load", 8)}
+    macros |= {"GRAIN": CHUNK, "LOAD": CHUNK} if aligned else {"GRAIN": unit, "LOAD": 8}
     size = (matrices.size * across * down * group,)
     planner.launch("copy_transpose.cl", "copy_transpose", macros, size, (group,), args)
 
@@ -229,7 +215,7 @@ def _cpu(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Po
     if unit >= CPU_BLOCK or not mapping.axes:
         rows, row, unit, grain = mapping, Axis(unit, 1), 1, 1
     else:
-        rows, row = Mapping(mapping.offset, mapping.axes[:-1]), mapping.axes[-1]
+        rows, row = mapping.split_last()
     regular = abs(row.stride) <= 4 * unit and row.block <= 8
     # Rows that read across the source share its cache lines, so a task takes short runs of many of them.
     is_transposed = not regular and any(abs(axis.stride) < abs(row.stride) for axis in rows.axes[-1:])

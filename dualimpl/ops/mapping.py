@@ -60,6 +60,10 @@ class Mapping(NamedTuple):
         """The largest power of two, up to 16, that every unit's size and address is a multiple of."""
         return math.gcd(16, unit, self.offset, *(n for axis in self.axes for n in (axis.stride, axis.within)))
 
+    def split_last(self) -> tuple["Mapping", Axis]:
+        """The mapping of the rows' starts, and the axis along a row."""
+        return Mapping(self.offset, self.axes[:-1]), self.axes[-1] if self.axes else Axis(1, 0)
+
     def with_axis(self, extent: int, stride: int) -> "Mapping":
         """With one more, innermost axis."""
         return self if extent == 1 else Mapping(self.offset, (*self.axes, Axis(extent, stride)))
@@ -78,7 +82,11 @@ class Encoder:
         self.bits = 64 if wide else 32
         self.axes = max(1, *(len(mapping.axes) for mapping in mappings))
         blocked = {k for mapping in mappings for k, axis in enumerate(mapping.axes[::-1]) if axis.block > 1}
-        self.macros = {"INDEX_BITS": self.bits, "AXES": self.axes, "BLOCKED": sum(1 << k for k in blocked)}
+        self.macros: dict[str, object] = {
+            "INDEX_BITS": self.bits,
+            "AXES": self.axes,
+            "BLOCKED": sum(1 << k for k in blocked),
+        }
 
     def struct(self, *members: int) -> np.void:
         """Negative numbers wrap around, as the kernels' sums do."""

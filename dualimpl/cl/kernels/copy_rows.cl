@@ -9,7 +9,7 @@
 // UNIT, STEP, BLOCK  unit u of a row has UNIT bytes, and is at u / BLOCK * STEP + u % BLOCK * within.
 // GRAIN          1 or 2: divides UNIT and every address.
 // PIECES         the most rows that a chunk draws on.
-// GROUP, CHUNKS  the local size, and the chunks for each work-item.
+// GROUP, CHUNKS  the local size, and the chunks for each work-item: one, unless SEAMS_APART.
 // SEAMS_APART    leaves the sectors in which rows end to a second pass, so that most warps never blend.
 
 #include "mapping.h"
@@ -141,6 +141,7 @@ static inline void copy_chunk(const Copy *copy, index_t start)
 #ifdef SEAMS_APART
 
 // Memory is written in sectors, and half of one is slow to write. Rows are at least one long.
+#define SECTOR 32
 
 // The chunks whose sectors lie within one row. All their loads start before any is waited for.
 static inline void copy_inner(const Copy *copy, index_t first, index_t end)
@@ -198,11 +199,8 @@ __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping r
     if (row_bytes.value % SECTOR)
         copy_seams(&copy, first, end);
 #else
-#pragma unroll
-    for (uint n = 0; n < CHUNKS; ++n) {
-        const index_t start = first + (n * GROUP + (index_t)get_local_id(0)) * CHUNK;
-        if (start < total_bytes)
-            copy_chunk(&copy, start);
-    }
+    const index_t start = first + (index_t)get_local_id(0) * CHUNK;
+    if (start < total_bytes)
+        copy_chunk(&copy, start);
 #endif
 }
