@@ -77,6 +77,7 @@ class Replay:
         self._wide_cells = self._stamps_per_group(False) < (grid.group_size + 1) * (1 + build.has_barriers)
         self._threads = THREADS > 1 and not build.needs_one_thread
         self._has_run = False
+        self.step_limit = min(limits.steps, 1 << 62)
 
     def run(
         self,
@@ -155,7 +156,7 @@ class Replay:
         state.group_count = self._group_count
         state.group_list = 0 if self._groups is None else address_of(self._groups)
         state.chunk = self._group_count // (THREADS * _CHUNKS_PER_THREAD) + 1
-        state.step_limit, state.shared = min(self.limits.steps, 1 << 62), ctypes.addressof(shared)
+        state.step_limit, state.shared = self.step_limit, ctypes.addressof(shared)
         state.entry = code.entry
         state.sites, state.slot_count = ctypes.addressof(build.site_table), len(build.regions)
         state.wide_cells, state.stamps_per_group = self._wide_cells, self._stamps_per_group(self._wide_cells)

@@ -19,6 +19,7 @@ from dualimpl.numba_sim.replay import FIRST_POISON, Outcome, Replay
 
 # With the first poison they give floats that are tiny, huge, NaN and zero, and integers of either sign.
 _OTHER_POISONS = (0x7F, 0xFF, 0x00)
+_DECISIVE = (abi.OUT_OF_BOUNDS, abi.BAD_SUBSCRIPT, abi.STRAY_WRITE, abi.BARRIER_DIVERGENCE, abi.STEP_LIMIT)
 
 
 def uninitialized_read(fault: Fault) -> Finding:
@@ -33,12 +34,15 @@ def harmless(replay: Replay, outcome: Outcome, reads: list[Fault]) -> list[Fault
     slots = {read.record.slot for read in reads}
     if not slots:
         return []
-    first = _observe(replay, slots, FIRST_POISON) if replay.build.prints else _digest(replay, outcome, "")
+    if outcome.stop == abi.ENDLESS:  # do not wait that long again for each poison
+        replay.step_limit >>= 6
 
     def matters(varied: Collection[int]) -> bool:
         return any(_observe(replay, varied, poison) != first for poison in _OTHER_POISONS)
 
     with replay.memory.keeping_results():
+        comparable = outcome.stop == abi.RUNNING and not replay.build.prints
+        first = _digest(replay, outcome, "") if comparable else _observe(replay, slots, FIRST_POISON)
         if not matters(slots):
             return reads
         guilty = {slot for slot in slots if len(slots) > 1 and matters([slot])} or slots
@@ -68,6 +72,3 @@ def _digest(replay: Replay, outcome: Outcome, text: str) -> bytes:
         values = buffer.data * (outcome.written_bytes(buffer) & ~padding_bytes(replay, slot))
         digest.update(pointer.view.bytes_over(values).tobytes())
     return digest.digest()
-
-
-_DECISIVE = (abi.OUT_OF_BOUNDS, abi.BAD_SUBSCRIPT, abi.STRAY_WRITE, abi.BARRIER_DIVERGENCE, abi.STEP_LIMIT)

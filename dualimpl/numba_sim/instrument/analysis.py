@@ -116,7 +116,8 @@ def analyse(
 def _check_size(nbytes: int, space: str, limit: int) -> None:
     if nbytes > limit:
         raise BuildError(
-            f"the kernel has {nbytes:,} bytes of {space} variables, more than {limit:,} (Limits.{space}_bytes)"
+            f"the kernel has {nbytes:,} bytes of {space} variables, "
+            f"more than {limit:,} (Limits.{space}_bytes)"
         )
 
 
