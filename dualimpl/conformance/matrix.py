@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from random import Random
 from typing import Any
 
@@ -12,10 +12,11 @@ from dualimpl import ops
 from dualimpl.conformance.case import Case, Sample, convolution
 from dualimpl.conformance.draws import CONVOLVED_TYPES, LAYOUTS, RECIPES, Dice, draw, slicing
 from dualimpl.conformance.threeway import Bench
+from dualimpl.ops import conv1x1_examples
 
 VARIANTS = ("tuned", "classic")
 _ONE_OF_EACH_SIZE = ("uint8", "float16", "float32", "int64")
-_MOST_DRAWS = 20_000
+_MOST_ATTEMPTS = 20_000
 _LEAST_RESULT = 48  # elements; a smaller case would reach a code path without trying it
 _ = np.s_
 
@@ -67,21 +68,36 @@ def full(bench: Bench) -> list[Case]:
 
 
 def covering(bench: Bench) -> list[Case]:
-    """Seeded random cases that between them reach every family of kernels that the planners declare."""
-    dice, cases = Dice(Random(0).randint), []
-    unreached = list(ops.families())
-    for attempt in range(_MOST_DRAWS):
-        if not unreached:
+    """Cases that between them reach every family of kernels that the planners declare."""
+    unreached, seen, cases = list(ops.families()), set(), []
+    for attempt, case in enumerate(chain(_convolution_builds(), _seeded_cases())):
+        if not unreached or attempt == _MOST_ATTEMPTS:
             break
-        case = draw(dice, list(RECIPES), VARIANTS, ops.TARGETS)
         plan = case.plan(bench)
-        if plan.output.view.size < _LEAST_RESULT and attempt < _MOST_DRAWS // 10:
+        builds = frozenset((launch.program.options, launch.kernel) for launch in plan.launches)
+        if builds in seen or (plan.output.view.size < _LEAST_RESULT and attempt < _MOST_ATTEMPTS // 10):
             continue
+        seen.add(builds)
         rest = [family for family in unreached if not any(map(family.matches, plan.launches))]
         if len(rest) < len(unreached):
             cases.append(case)
             unreached = rest
     return cases
+
+
+def _convolution_builds() -> Iterator[Case]:
+    """A model of running time picks the tile, so chance would not find a shape for each."""
+    for one in conv1x1_examples.examples().values():
+        hardware = {"compute_units": one.compute_units}
+        yield convolution(
+            one.shape, one.filters, one.dtype, layout=one.layout, target=one.target, hardware=hardware
+        )
+
+
+def _seeded_cases() -> Iterator[Case]:
+    dice = Dice(Random(0).randint)
+    while True:
+        yield draw(dice, list(RECIPES), VARIANTS, ops.TARGETS)
 
 
 def select(

@@ -69,12 +69,13 @@ class Mismatch:
         return "\n".join([*lines, str(self.earlier)] if self.earlier else lines)
 
     def _reading(self) -> list[str]:
-        source, rows = self.source, []
+        source, rows, load_code = self.source, [], []
         if source and source.position:
             remark = f" ({source.remark})" if source.remark else ""
             elsewhere = str(source.position.stack()[-1]) != str(self.position and self.position.stack()[-1])
             where = f" at {source.position.stack()[-1]}" if elsewhere else ""
             rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
+            load_code = _code(source.position.stack()[-1]) if elsewhere else []
         elif self.position:
             rows.append(("it read", _summary(self.reads)))
         if source and not source.position:
@@ -83,7 +84,8 @@ class Mismatch:
             others = f" and {self.expected_places - 1:,} more" if self.expected_places > 1 else ""
             rows.append((f"the value {self.expected!s} is at", element_name(*self.expected_at) + others))
         width = max((len(label) for label, _ in rows), default=0)
-        return [f"  {label:{width}} {text}" for label, text in rows]
+        lines = [f"  {label:{width}} {text}" for label, text in rows]
+        return [*lines[:1], *load_code, *lines[1:]]
 
 
 def _code(position: Position) -> list[str]:

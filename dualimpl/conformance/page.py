@@ -17,7 +17,7 @@ from dualimpl.conformance.atlas import MOST_ELEMENTS, Atlas, survey
 from dualimpl.conformance.compare import bits
 from dualimpl.conformance.job import Operand
 from dualimpl.conformance.report import Report
-from dualimpl.findings import Position
+from dualimpl.findings import Position, element_name
 
 _LABELLED_ELEMENTS = 1 << 16  # a larger input is drawn without its values
 _CONTEXT_LINES = 8
@@ -139,9 +139,13 @@ def _sources(report: Report) -> dict[str, list[_Line]]:
         for suspect in first.suspects:
             mark(suspect.step.position, "error", f"{suspect.step}, where {suspect.wanted} is wanted")
         if first.source and first.source.position:
-            mark(first.source.position, "warning" if first.suspects else "error", "reads the wrong element")
+            mark(
+                first.source.position,
+                "warning" if first.suspects else "error",
+                f"reads {element_name(*first.source.element)}",
+            )
         if first.position:
-            mark(first.position, "warning", f"writes {first.headline()}")
+            mark(first.position, "warning", first.headline())
     for finding in report.findings:
         mark(finding.position, finding.severity, f"{finding.kind}: {finding.message.splitlines()[0]}")
         if finding.other_position:

@@ -93,7 +93,9 @@ class Report:
             return "the device failed"
         *others, last = self.backends
         return (
-            f"ok, {', '.join(others)} and {last} agree" if others else "no fault found, but nothing compared"
+            f"ok ({', '.join(others)} and {last} agree)"
+            if others
+            else "no fault found (no values were compared)"
         )
 
     def circumstances(self) -> list[str]:

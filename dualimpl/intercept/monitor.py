@@ -12,10 +12,11 @@ import pytools
 from dualimpl import numba_sim
 from dualimpl.binding import kinds
 from dualimpl.errors import BuildError, KernelFault
+from dualimpl.findings import Finding
 from dualimpl.intercept.hooks import Enqueued
 from dualimpl.intercept.snapshot import Unreplayable, snapshot
 from dualimpl.intercept.tally import Tally
-from dualimpl.launch import Limits
+from dualimpl.launch import Launch, Limits, Pointer
 
 _LIBRARIES = (Path(cl.__file__).parent, Path(pytools.__file__).parent, Path(__file__).parents[1])
 
@@ -48,17 +49,32 @@ class Monitor:
             self.tally.unchecked[f"{name}, launched at {_launch_site()[0]}: {reason}"] += 1
             return
         self.tally.checked += 1
+        errors = [finding for finding in run.findings if finding.severity == "error"]
         for finding in run.findings:
             if finding.severity == "warning":
-                key = f"{name} {finding.kind} {finding.position} {finding.position.text}"
-                if key not in self.tally.warnings:
-                    self.tally.warnings[key] = f"{finding}\n  in {name}, launched at {_launch_site()[0]}"
-        if not run.ok:
+                self._warn(name, finding, str(finding))
+            elif finding.kind == "uninitialized_read" and _may_store_structs(launch):
+                # Programs pad structs with members that nobody sets or reads, and declare no outputs.
+                errors.remove(finding)
+                text = f"{finding.position}: note: an unset value is stored, perhaps in a spare struct member"
+                self._warn(name, finding, text)
+        if errors:
             self.tally.faulty += 1
             place, code = _launch_site()
             fault = KernelFault(run.findings)
             fault.add_note(f"in {name}, global size {launch.global_size}, launched at {place}\n    {code}")
             raise fault
+
+    def _warn(self, kernel: str, finding: Finding, text: str) -> None:
+        key = f"{kernel} {finding.kind} {finding.position} {finding.position.text}"
+        if key not in self.tally.warnings:
+            self.tally.warnings[key] = f"{text}\n  in {kernel}, launched at {_launch_site()[0]}"
+
+
+def _may_store_structs(launch: Launch) -> bool:
+    return any(
+        isinstance(arg, Pointer) and arg.role != "input" and arg.view.dtype.names for arg in launch.args
+    )
 
 
 def _launch_site() -> tuple[str, str]:

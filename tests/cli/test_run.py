@@ -109,6 +109,19 @@ def test_pyopencls_own_kernels_raise_no_alarm(device, tally):
     assert not tally.unchecked
 
 
+def test_an_unset_value_is_an_error_unless_it_may_be_a_spare_member(device, tally):
+    source = """
+    typedef struct { int value, spare; } Padded;
+    __kernel void padded(__global Padded *out) { Padded p; p.value = 1; *out = p; }
+    __kernel void plain(__global int *out) { int unset; *out = unset; }
+    """
+    program = cl.Program(device.context, source).build()
+    program.padded(device.queue, (1,), None, buffer(device))
+    assert "spare struct member" in str(tally)
+    with pytest.raises(KernelFault, match="uninitialized_read"):
+        program.plain(device.queue, (1,), None, buffer(device))
+
+
 def python(folder, *words):
     return subprocess.run([sys.executable, "-m", *words], cwd=folder, capture_output=True, text=True)
 

@@ -42,6 +42,16 @@ def test_a_misplaced_element_is_traced_to_its_line():
         report.assert_ok()
 
 
+def test_a_variable_that_matches_by_chance_is_no_suspect():
+    source = """__kernel void k(__global const int *src, __global int *dst, int rows) {
+        const int row = get_global_id(0), column = get_global_id(1), from = row * rows + column;
+        dst[column * rows + row] = src[from];
+    }"""
+    x = np.arange(6, dtype=np.int32).reshape(2, 3)
+    report = di.Kernel(source, "k").check((2, 3), None, x, di.Out(x.T.copy(), x.T), 2, device=False)
+    assert [(one.step.name, one.wanted) for one in report.mismatches[0].suspects] == [("from", 3)]
+
+
 def test_a_computed_value_lists_the_reads_and_guesses_no_source():
     report = check("dst[i] = src[i] * 100 + src[i / 2] + src[0];", X * 101)
     mismatch = report.mismatches[6]

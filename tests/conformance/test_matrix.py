@@ -57,7 +57,7 @@ def test_every_shipped_kernel_is_reached():
     shipped = {
         (path.name, name)
         for path in KERNELS.glob("*.cl")
-        for name in re.findall(r"\bkernel\b[^;{}]*?\bvoid\s+(\w+)", re.sub(r"//.*", "", path.read_text()))
+        for name in re.findall(r"__kernel\b[^;{}]*?\bvoid\s+(\w+)", re.sub(r"//.*", "", path.read_text()))
     }
     assert shipped == {(launch.program.source.name, launch.kernel) for launch in launches(COVERING)}
 

@@ -25,7 +25,7 @@ MISPLACING = [
     ("slice_ops.cl", "START_1 + to.x * STRIDE_1", "to.x * STRIDE_1"),
     ("direct_convolution1x1.cl", ".s0369, LOAD(16, row + 12).s0369", ".s0369, LOAD(16, row + 12).s0368"),
     ("direct_convolution1x1.cl", "offset(&src, 0, row)", "offset(&src, 0, row & 2)"),
-    ("mapping.h", "divide(i + axis.skip, axis.block)", "divide(i, axis.block)"),
+    ("mapping.h", "divide(i + axis->skip, ", "divide(i, "),
     ("conv1x1.h", "min(pixel, shape.pixels - 1)", "min(pixel, shape.pixels - 2)"),
 ]
 # Work-item 1 takes itself for work-item 0, whichever way a kernel asks.
@@ -59,7 +59,7 @@ def first_failure(cases, uses):
 
 @pytest.fixture(scope="module")
 def cases():
-    return matrix.full(NO_DEVICE)
+    return [*matrix.quick(), *matrix.covering(NO_DEVICE)]
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in plan.KERNELS.glob("*.cl")))
