@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dualimpl.ops.divisor import reciprocal
 from dualimpl.tensor import View
 
 INDEX_LIMIT = 1 << 30  # for a count or an offset that kernels keep in an int, with room for a tile's excess
@@ -110,9 +111,9 @@ class Product:
             "pixels": self.pixels,
             "channels": self.channels,
             "filters": self.filters,
-            "plane": _divisor(height * width),
-            "width": _divisor(width),
-            "filter_tiles": _divisor(filter_tiles),
+            "plane": reciprocal(height * width),
+            "width": reciprocal(width),
+            "filter_tiles": reciprocal(filter_tiles),
             "store_width": self.out_bytes // itemsize,
             "position": self.position or 0,
             "item_rows": item_rows,
@@ -121,11 +122,6 @@ class Product:
         for name, value in fields.items():
             shape[name] = value
         return shape
-
-
-def _divisor(value: int) -> tuple[int, int, int]:
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 def _strides(view: View) -> list[int]:

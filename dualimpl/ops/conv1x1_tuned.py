@@ -16,6 +16,8 @@ TYPE_MACROS = {"float32": "F32", "float16": "F16", "int8": "QS8", "int16": "QS16
 FEWEST_SPLIT_CHANNELS = 16
 # Reading this many channels across the grain of an array costs more than copying the array first.
 FEWEST_TURNED_CHANNELS = 16
+# A copy of x takes as long as gathering it for this many filters, and a launch as this many bytes x filters.
+COPY_COST_IN_FILTERS, LAUNCH_COST = 512, 4e9
 PANEL_ROWS, PANEL_COLUMNS, PANEL_STRIP = 768, 64, 6
 
 
@@ -61,19 +63,18 @@ def plan(
     channels = weights.view.shape[1]
     if channels > INDEX_LIMIT:
         raise ValueError(f"conv1x1 takes at most {INDEX_LIMIT:,} channels, not {channels:,}")
-    to_nhwc, from_nhwc = ([a.index(axis) for axis in b] for a, b in ((layout, "NHWC"), ("NHWC", layout)))
-    x_view, out_view = _every(transposed(x.view, to_nhwc), stride), transposed(out.view, to_nhwc)
+    x_view = _every(_reordered(x.view, layout, "NHWC"), stride)
+    out_view = _reordered(out.view, layout, "NHWC")
     # An output with one pixel to an image is the same in both layouts.
     nchw = layout == "NCHW" and out_view.shape[1:3] != (1, 1)
-    if channels >= FEWEST_TURNED_CHANNELS:
-        if _is_turned(x_view, *((COLUMN, CHANNEL) if nchw else (CHANNEL, COLUMN))):
-            x = densify(planner, x, transposed(x_view, from_nhwc))
-            x_view = transposed(x.view, to_nhwc)
-        if _is_turned(weights.view, 1, 0):
-            weights = densify(planner, weights)
+    if channels >= FEWEST_TURNED_CHANNELS and _is_turned(weights.view, 1, 0):
+        weights = densify(planner, weights)
     whole = Product(x_view, weights.view, bias.view if bias else None, out_view, nchw, position)
+    if order := _better_order(whole, planner.hardware):
+        x = densify(planner, x, _reordered(x_view, "NHWC", order))
+        whole = replace(whole, x=_reordered(x.view, order, "NHWC"))
     for product in whole.pieces():
-        written = replace(out, view=transposed(product.out, from_nhwc))
+        written = replace(out, view=_reordered(product.out, "NHWC", layout))
         launch(planner, product, choose(product, planner.hardware), (x, weights, bias, written))
 
 
@@ -106,12 +107,32 @@ def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Poi
     )
 
 
+def _better_order(product: Product, hardware: Hardware) -> str | None:
+    """The order of axes into which it pays to copy x first, if there is one."""
+    if product.channels < FEWEST_TURNED_CHANNELS:
+        return None
+    if not product.nchw:
+        return "NHWC" if _is_turned(product.x, CHANNEL, COLUMN) else None
+    # Tensor cores outrun loads of single elements, which every tile of filters repeats. With the channels
+    # outermost, the pixels of all images form one aligned run.
+    x_size = product.x.size * product.x.dtype.itemsize
+    is_gathered = hardware.target == "nvidia" and product.position is None and product.x_bytes < 8
+    pays = x_size * (product.filters - COPY_COST_IN_FILTERS) > LAUNCH_COST
+    if (is_gathered and pays and product.pixels % 4 == 0) or _is_turned(product.x, COLUMN, CHANNEL):
+        return "CNHW"
+    return None
+
+
 def _panel_rows(product: Product, hardware: Hardware) -> int:
     """Each work-item packs its columns anew, so the rows are cut only as finely as keeps every core busy."""
     rows, columns = (product.filters, product.pixels) if product.nchw else (product.pixels, product.filters)
     wanted = ceil_div(4 * hardware.compute_units, ceil_div(columns, PANEL_COLUMNS))
     parts = max(ceil_div(rows, PANEL_ROWS), min(wanted, rows // (16 * PANEL_STRIP)))
     return round_up(ceil_div(rows, parts), PANEL_STRIP)
+
+
+def _reordered(view: View, axes: str, order: str) -> View:
+    return transposed(view, [axes.index(axis) for axis in order])
 
 
 def _every(view: View, stride: tuple[int, int]) -> View:

@@ -64,6 +64,15 @@ def test_arrays_stored_the_other_way_round_are_copied_first():
     assert len(report.job.launches) == 3
 
 
+def test_gathered_pixels_are_packed_first_only_for_many_filters(monkeypatch):
+    assert len(launches((64, 1024, 7, 7), 2048, "float16", target="nvidia")) == 2
+    assert len(launches((64, 1024, 7, 7), 256, "float16", target="nvidia")) == 1
+    monkeypatch.setattr(conv1x1_tuned, "LAUNCH_COST", -np.inf)
+    x, weights = noise(8, 16, 5, 5, dtype="float16"), noise(8, 16, dtype="float16")
+    report = assert_agrees(x, weights, stride=2, target="nvidia", device=False)
+    assert "-DX_BYTES=16" in report.job.launches[-1].program.options
+
+
 def split_product(x, weights, bias=None):
     """Pixels by channels, through the tensor cores' float32 path."""
     image = x[None, None]

@@ -6,11 +6,14 @@
 // neighbours in memory: pixels with -DNCHW, filters otherwise. Its *rows* are the other of the two.
 // The element type is one of -DF32, -DF16, -DQS8 and -DQS16.
 
+#include "divisor.h"
+
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"  // build options appear in plain conditions
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#define ROLLED _Pragma("nounroll")
 
 #if defined(F32)
 #define ELEMENT float
@@ -43,10 +46,6 @@ typedef float number;
 #define COLUMNS (COLUMNS_ARE_PIXELS ? PIXELS : FILTERS)
 #endif
 
-typedef struct {
-    uint value, multiplier, shift;
-} Divisor;
-
 // Starts and strides count elements. The planner splits a launch whose pixel or filter offsets need 64 bits.
 typedef struct {
     long x_start, weights_start, bias_start, out_start;
@@ -62,8 +61,6 @@ typedef struct {
 #define CONV1X1_PARAMETERS                                                                                     \
     __global const element *restrict x, __global const element *restrict weights,                              \
         __global const element *restrict bias, __global element *restrict out, const Shape shape
-
-INLINE int divide(int n, Divisor by) { return (mul_hi((uint)n, by.multiplier) + n) >> by.shift; }
 
 // Pixels and filters past the end stand for the last one: tiles are always full, and the excess is not stored.
 INLINE int pixel_offset(Shape shape, int pixel) {

@@ -39,7 +39,8 @@ INLINE void load_pixels(Fragment *to, __local const uchar *stage, Warp warp, int
             to->lanes[n] = load_matrices(tile, patch, lane, true);
         } else {  // ldmatrix cannot transpose 32-bit values
             int first = tile_offset(PIXELS * 4, true, lane % 4, 0, (warp.pixel + lane / 4) * 4);
-#define WORD(down, along) *(__local const uint *)(tile + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
+#define WORD(down, along)                                                                                      \
+    *(__local const uint *)(tile + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
             to->lanes[n] = (uint4)(WORD(0, 0), WORD(0, 8), WORD(4, 0), WORD(4, 8));
         }
     }

@@ -1,4 +1,4 @@
-// How conv1x1_mma.cl brings one step's pixels and weights into local memory. What lies past the end reads as zero.
+// How conv1x1_mma.cl brings one step's pixels and weights into local memory. Channels past the end read as zero.
 //
 // Work-items take neighbouring units of a line in global memory, and go down the lines in passes. Most units are
 // copied asynchronously, several steps ahead. Lone halves are fetched into registers one step ahead, and land later.
@@ -66,7 +66,8 @@ INLINE void start_copier(Copier *copier, __global const element *x, __global con
     EACH_PASS(of_weights) copier->weights.offsets[pass] = filter_offset(shape, filter + pass * of_weights.spacing);
 }
 
-INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels, bool reused) {
+INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels,
+                               bool reused) {
     channel += share.byte / ELEMENT_BYTES;
     __global const element *first = source->first + channel * (share.unit > ELEMENT_BYTES ? 1 : source->channel_stride);
     int remaining = channel < channels ? source->remaining : 0;

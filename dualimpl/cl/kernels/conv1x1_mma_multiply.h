@@ -108,7 +108,8 @@ INLINE void multiply(Sums sums, const Fragment *pixels, __local const uchar *wei
     UNROLL for (int j = 0; j < FILTERS / 8; j += 2) {
         Patch patch = {DEPTH_BYTES, 0, 8 * j, channel * ELEMENT_BYTES, true};
         Fragment filters;
-        UNROLL for (int n = 0; n < HELD_LANES; n++) filters.lanes[n] = load_matrices(weights, patch, held_lane(n, true), false);
+        UNROLL for (int n = 0; n < HELD_LANES; n++)
+            filters.lanes[n] = load_matrices(weights, patch, held_lane(n, true), false);
         sums[j] = multiply_8(adds ? sums[j] : (float4)0, pixels, &filters, false);
         sums[j + 1] = multiply_8(adds ? sums[j + 1] : (float4)0, pixels, &filters, true);
     }

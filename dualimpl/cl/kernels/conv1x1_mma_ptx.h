@@ -3,7 +3,6 @@
 // A warp's 32 lanes exchange registers inside ldmatrix and mma. The twins need no lockstep for that: a work-item
 // works out for itself what the 8 lanes that it would hear from hold, from the very addresses those lanes use.
 
-#define ROLLED _Pragma("nounroll")
 #ifdef DUALIMPL_PTX
 #define UNROLL _Pragma("unroll")  // register arrays need constant indices
 #define HELD_LANES 1
@@ -107,9 +106,10 @@ INLINE uint4 load_matrices(__local const uchar *tile, Patch patch, int lane, boo
 #undef LOAD
 #else
 #define ROW(type, r) ((__local const type *)(tile + lane_offset(patch, 8 * m + (r))))
+    int row = lane / 4, word = lane % 4;
     UNROLL for (int m = 0; m < 4; m++)
-        words[m] = transposed ? join_halves(ROW(ushort, lane % 4 * 2)[lane / 4], ROW(ushort, lane % 4 * 2 + 1)[lane / 4])
-                              : ROW(uint, lane / 4)[lane % 4];
+        words[m] = transposed ? join_halves(ROW(ushort, 2 * word)[row], ROW(ushort, 2 * word + 1)[row])
+                              : ROW(uint, row)[word];
 #undef ROW
 #endif
     return (uint4)(words[0], words[1], words[2], words[3]);

@@ -69,7 +69,8 @@ INLINE void mend_band(CONV1X1_PARAMETERS, __local const element *band, int2 orig
 INLINE void finish_sums(Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp) {
     uint id = get_local_id(0);
     __local float2 *biases = (__local float2 *)(memory + BIASES_OFFSET);
-#define HANDED(slice) ((__local float4 *)memory)[(((slice - 1) * BLOCKS + i) * FILTERS / 8 + j) * SLICE_SIZE + id % SLICE_SIZE]
+    __local float4 *handed = (__local float4 *)memory + id % SLICE_SIZE;
+#define HANDED(slice) handed[(((slice - 1) * BLOCKS + i) * FILTERS / 8 + j) * SLICE_SIZE]
     barrier(CLK_LOCAL_MEM_FENCE);
     if (id < FILTERS) ((__local float *)biases)[id] = own_bias;
     if (warp.slice) EACH_SUM(i, j) HANDED(warp.slice) = sums[i][j];
@@ -79,7 +80,8 @@ INLINE void finish_sums(Sums sums[BLOCKS], float own_bias, __local uchar *memory
     EACH_SUM(i, j) sums[i][j] = fma(sums[i][j], (float4)(1 / (SCALE * SCALE)), biases[4 * j + id % 4].xyxy);
 }
 
-INLINE void store_tile(CONV1X1_PARAMETERS, Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp, int2 origin) {
+INLINE void store_tile(CONV1X1_PARAMETERS, Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp,
+                       int2 origin) {
     __local element *band = (__local element *)memory;
     finish_sums(sums, own_bias, memory, warp);
     UNROLL for (int first = 0; first < ROWS; first += BAND, origin.x += BAND) {
@@ -87,7 +89,8 @@ INLINE void store_tile(CONV1X1_PARAMETERS, Sums sums[BLOCKS], float own_bias, __
         if (!warp.slice) EACH_SUM(i, j) if (j % 2) {
             int pixel = warp.pixel + 16 * i, filter = 8 * (j - 1);
             int row = COLUMNS_ARE_PIXELS ? filter : pixel, column = COLUMNS_ARE_PIXELS ? pixel : filter;
-            if (BAND == ROWS || row / BAND == first / BAND) place(band, row - first, column, (float8)(sums[i][j - 1], sums[i][j]));
+            if (BAND == ROWS || row / BAND == first / BAND)
+                place(band, row - first, column, (float8)(sums[i][j - 1], sums[i][j]));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         bool finite = shape.store_width == 8 && ELEMENT_BYTES == 2 ? store_band(out, shape, band, origin, 8)

@@ -100,7 +100,7 @@ INLINE void store_vector(__global element *row, elements result, const Columns *
     } else {
         element lanes[LANES];
         vstore16(result, 0, lanes);
-        _Pragma("nounroll") for (int n = 0; n < LANES; n++) row[columns->offsets[j][n]] = lanes[n];
+        ROLLED for (int n = 0; n < LANES; n++) row[columns->offsets[j][n]] = lanes[n];
     }
 }
 
@@ -121,7 +121,8 @@ INLINE void add_panel(const Strip *strip, Panel panel, const Tile *tile, int fir
 #define EACH_SUM UNROLL for (int i = 0; i < STRIP; i++) UNROLL for (int j = 0; j < STRIP_VECTORS; j++) if (j < count)
     EACH_SUM sums[i][j] = 0;
     if (!strip->is_first) EACH_SUM sums[i][j] = strip->partial[i][first + j];
-    for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride)
+    // Unrolled, this overflows a GPU's registers, and NVIDIA's driver 580 then gets it wrong.
+    ROLLED for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride)
         EACH_SUM sums[i][j] =
             accumulate(sums[i][j], to_number(strip->inputs[i][at]), panel[channel][first + j], strip->position, true);
 #define RESULT finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)strip->biases[i] : tile->biases[first + j])
@@ -149,7 +150,8 @@ INLINE void convolve_rows(CONV1X1_PARAMETERS, const Tile *tile, int top, int bot
                 strip.inputs[i] = first_row + row_offset(shape, at);
                 strip.outputs[i] = out + shape.out_start + at * out_row_stride(shape);
                 if (COLUMNS_ARE_PIXELS) strip.biases[i] = load_bias(bias, shape, at);
-                else for (int n = 0; n < strip.depth; n += LINE) PREFETCH(first_row + row_offset(shape, at + STRIP) + n);
+                else for (int n = 0; n < strip.depth; n += LINE)
+                    PREFETCH(first_row + row_offset(shape, at + STRIP) + n);
             }
             for (int first = 0; first < tile->vectors; first += STRIP_VECTORS)
                 UNROLL for (int n = 1; n <= STRIP_VECTORS; n++)

@@ -18,7 +18,6 @@
 #define COLUMN_PASSES (COLUMNS * DEPTH / GROUP_SIZE)
 #define QUADS (ITEM_COLUMNS / 4)
 #define UNROLL _Pragma("unroll")
-#define ROLLED _Pragma("nounroll")
 #define EACH_SUM(i, j) UNROLL for (int i = 0; i < ITEM_ROWS; i++) UNROLL for (int j = 0; j < QUADS; j++)
 
 typedef numbers Sums[ITEM_ROWS][QUADS];
@@ -52,7 +51,8 @@ INLINE bool may_saturate(Sums sums, int position) {
     int4 least = 0, most = 0;
     EACH_SUM(i, j) least = min(least, sums[i][j]), most = max(most, sums[i][j]);
     long room = SUM_MAX - (long)RUN * largest_term(position);
-    return max(max(most.x, most.y), max(most.z, most.w)) > room || min(min(least.x, least.y), min(least.z, least.w)) < -room;
+    return max(max(most.x, most.y), max(most.z, most.w)) > room ||
+           min(min(least.x, least.y), min(least.z, least.w)) < -room;
 #else
     return false;
 #endif
@@ -80,8 +80,9 @@ INLINE void store_sums(__global const element *bias, __global element *out, Shap
         UNROLL for (int i = 0; i < ITEM_ROWS; i++) {
             int row = first.x + i / 4 * ITEMS_DOWN * 4 + i % 4;
             if (row >= row_count(shape) || remaining <= 0) continue;
-            elements result = finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)load_bias(bias, shape, row)
-                                                                    : (numbers)(biases[0], biases[1], biases[2], biases[3]));
+            numbers added = COLUMNS_ARE_PIXELS ? (numbers)load_bias(bias, shape, row)
+                                               : (numbers)(biases[0], biases[1], biases[2], biases[3]);
+            elements result = finish(sums[i][j], added);
             __global element *to = out + shape.out_start + row * out_row_stride(shape);
             if (shape.store_width >= 4) {
                 *(__global elements *)(to + offsets[0]) = result;
@@ -112,7 +113,8 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_ti
     for (int channel = 0;; channel += DEPTH) {
         // Channels past the end stand for the last one, and are not summed.
         element held_rows[ROW_PASSES], held_columns[COLUMN_PASSES];
-#define READ(operand, at, offset) (operand.first + min(channel + at.y, shape.channels - 1) * operand.channel_stride)[offset]
+#define READ(operand, at, offset)                                                                              \
+    (operand.first + min(channel + at.y, shape.channels - 1) * operand.channel_stride)[offset]
         if (channel < shape.channels) {
             UNROLL for (int pass = 0; pass < ROW_PASSES; pass++)
                 held_rows[pass] = READ(rows, copied(pass, false, ROWS), row_offsets[pass]);
