@@ -17,9 +17,8 @@ def main(options: Namespace) -> int:
     for found in candidates:
         state = "used" if found.chosen else f"unusable: {found.problem}" if found.problem else "usable"
         print(f"PYOPENCL_CTX={found.selector}  {found.name}")
-        print(
-            f"  {found.kind}, target {found.target}, {found.platform}{' (bundled)' * found.bundled}\n  {state}"
-        )
+        print(f"  {found.kind}, target {found.target}, {found.platform}{' (bundled)' * found.bundled}")
+        print(f"  {state}")
     if not any(found.chosen for found in candidates):
         print(Bench.find().absence)
         print("The reference and sim back ends need no device.")

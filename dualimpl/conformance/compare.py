@@ -23,11 +23,18 @@ def differing(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance
     if tolerance is None:
         return np.asarray(bits(actual) != bits(expected))
     wide = np.result_type(actual, expected, np.float64)
-    with np.errstate(all="ignore"):
-        close = np.isclose(
-            actual.astype(wide), expected.astype(wide), tolerance.relative, tolerance.absolute, equal_nan=True
-        )
-    return np.asarray(~close)
+    # In blocks that fit the cache, a large array needs no wide copies.
+    blocks = np.nditer(
+        [actual, expected, tolerance.absolute, None],
+        ["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=[wide, wide, np.float64, np.bool_],
+        order="C",
+        buffersize=1 << 15,
+    )
+    with blocks, np.errstate(all="ignore"):
+        for got, wanted, absolute, wrong in blocks:
+            wrong[...] = ~np.isclose(got, wanted, tolerance.relative, absolute, equal_nan=True)
+        return blocks.operands[-1]
 
 
 def bits(array: NDArray[Any]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.job import Operand
+from dualimpl.tensor import View
 
 Integers = NDArray[np.int64]
 
@@ -11,6 +12,8 @@ Integers = NDArray[np.int64]
 def split(operand: Operand, byte_offset: Integers, nbytes: Integers) -> tuple[Integers, Integers]:
     """One entry for each element-sized piece of each access: the access's number, and the piece's offset."""
     size = operand.view.dtype.itemsize
+    if nbytes.max(initial=0) <= size:
+        return np.arange(len(nbytes)), byte_offset
     pieces = -(-nbytes // size)
     access = np.repeat(np.arange(len(pieces)), pieces)
     within = np.arange(len(access)) - (np.cumsum(pieces) - pieces)[access]
@@ -20,6 +23,9 @@ def split(operand: Operand, byte_offset: Integers, nbytes: Integers) -> tuple[In
 def flat_index(operand: Operand, byte_offset: Integers) -> Integers:
     """The C-order number of the element that holds each byte, or -1 in padding, in a gap or outside."""
     view = operand.view
+    if view.strides == View.dense(view.dtype, view.shape).strides:
+        flat = (byte_offset - view.offset) // view.dtype.itemsize
+        return np.where((flat >= 0) & (flat < view.size), flat, -1)
     index = view.coordinate(byte_offset)
     into_element = byte_offset - operand.offset_of(index)
     inside = (into_element >= 0) & (into_element < view.dtype.itemsize)

@@ -90,8 +90,8 @@ class Mismatch:
 
 def _code(position: Position) -> list[str]:
     here, *callers = position.stack()
-    lines = [f"  | {here.text.strip()}"] if here.text.strip() else []
-    return lines + [f"  called from {call}: {call.text.strip()}" for call in callers]
+    lines = [f"  | {here.code}"] if here.code else []
+    return lines + [f"  called from {call}: {call.code}" for call in callers]
 
 
 def _summary(reads: list[Element]) -> str:
