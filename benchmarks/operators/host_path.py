@@ -74,7 +74,7 @@ def numpy_in_and_out(device: Device, rng: np.random.Generator) -> dict[str, floa
 
 
 def large_tensors(device: Device, rng: np.random.Generator) -> dict[str, bool]:
-    """Whether tensors past 2^32 elements and 4 GiB come out right, in the first, a middle and the last batch."""
+    """Whether tensors past 2^32 elements and 4 GiB are right in their first, middle and last batch."""
     period, batches, image = random_period(rng, "uint8", PERIOD), 4400, (33, 151, 199)
     x = on_device(device.queue, period, (batches, *image))
     size = int(np.prod(image))

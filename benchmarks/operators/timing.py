@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from pyopencl import array as cl_array
 
 PERIOD = 1_000_003  # Data repeats after a prime number of elements, so a misplaced one still shows.
+PLAIN_COPY = """
+__kernel void copy(__global const uint4 *a, __global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }
+"""
 
 
 def seconds_per_call(
@@ -61,8 +64,7 @@ def copy_bandwidth(queue: cl.CommandQueue, nbytes: int = 1 << 29) -> float:
     """Bytes read and written each second by the faster of the driver's copy and a plain kernel."""
     source = on_device(queue, random_period(np.random.default_rng(), "uint8", nbytes), (nbytes,)).data
     destination = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
-    text = "kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }"
-    kernel = cl.Program(queue.context, text).build().copy
+    kernel = cl.Program(queue.context, PLAIN_COPY).build().copy
     copies = [
         lambda: kernel(queue, (nbytes // 16,), (256,), source, destination),
         lambda: cl.enqueue_copy(queue, destination, source),

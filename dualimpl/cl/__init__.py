@@ -2,5 +2,6 @@
 
 from dualimpl.cl.choice import REMEDY, Candidate, default_device, survey
 from dualimpl.cl.device import Device, device_of
+from dualimpl.cl.pool import release_memory
 
-__all__ = ["REMEDY", "Candidate", "Device", "default_device", "device_of", "survey"]
+__all__ = ["REMEDY", "Candidate", "Device", "default_device", "device_of", "release_memory", "survey"]

@@ -57,7 +57,7 @@ def _set_scalars(launch: Launch, kernel: cl.Kernel) -> None:
     for index, arg in enumerate(launch.args):
         try:
             if isinstance(arg, Local):
-                kernel.set_arg(index, cl.LocalMemory(arg.nbytes))
+                kernel.set_arg(index, cl.LocalMemory(arg.nbytes))  # type: ignore[arg-type]
             elif not isinstance(arg, Pointer):
                 kernel.set_arg(index, None if arg is None else arg.tobytes())
         except cl.Error as error:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Final, Literal
 
 import pyopencl as cl
 
@@ -67,7 +67,7 @@ class Device:
 
     @cached_property
     def _ptx_options(self) -> tuple[str, ...]:
-        """Hopper's warp-group matrix instructions exist on that generation alone, and not with every driver."""
+        """The warp-group matrix instructions exist on Hopper alone, and not with every driver."""
         if (self.handle.compute_capability_major_nv, self.handle.compute_capability_minor_nv) == (9, 0):
             with _BUILDING, suppress(BuildError):
                 self._compile(_WGMMA_PROBE, ())
@@ -76,7 +76,7 @@ class Device:
 
     def largest_group(self, program: Program, kernel: str) -> int:
         """The most work-items that a group of this kernel can have."""
-        size = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        size: Final = cl.kernel_work_group_info.WORK_GROUP_SIZE
         return _kernel(self.build(program), kernel).get_work_group_info(size, self.handle)
 
     def bind(self, launches: Sequence[Launch]) -> Bound:
@@ -94,7 +94,9 @@ class Device:
         quiet = [] if "-Werror" in options else ["-w"]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                return cl.Program(self.context, text).build([*options, *quiet], [self.handle])
+                program = cl.Program(self.context, text)
+                program.build([*options, *quiet], [self.handle])
+                return program
         except cl.Error as error:
             raise BuildError(_compiler_message(with_true_positions(str(error), text), self.name)) from None
 

@@ -39,10 +39,9 @@ class Host:
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
-        self._context = queue.context
+        self._context, self._device = queue.context, queue.device
         self.shares_memory = bool(queue.device.type & cl.device_type.CPU)
         self._alignment = queue.device.mem_base_addr_align // 8
-        self._largest = queue.device.max_mem_alloc_size
         self._budget = min(RECYCLED_BYTES, queue.device.global_mem_size // 8)
         self._pool = pool_of(queue)
         self._idle: deque[Bytes] = deque()
@@ -55,7 +54,7 @@ class Host:
 
         Fresh pages cost more to fault in, or to pin, than to fill.
         """
-        require_room(self.queue.device, nbytes, self._largest)
+        require_room(self._device, nbytes)
         block = self._take(nbytes) if LARGE <= nbytes <= self._budget else None
         if block is None:
             return np.empty(nbytes, np.uint8)
@@ -86,9 +85,9 @@ class Host:
                 buffers = [self._share(block, flags.READ_ONLY) for block in inputs]
                 result = self._share(output, flags.READ_WRITE)
             else:
-                buffers = [self._upload(block, self._pool(block.size)) for block in inputs]
-                result = self._pool(output.size)
-            buffers += [result, *map(self._pool, scratch)]
+                buffers = [self._upload(block, self._pool.take(block.size)) for block in inputs]
+                result = self._pool.take(output.size)
+            buffers += [result, *map(self._pool.take, scratch)]
             bound.enqueue(self.queue, buffers)
             if self.shares_memory:  # Mapping is what makes the array current; it copies nothing.
                 self._map(result, output.size, cl.map_flags.READ).base.release(self.queue)
@@ -105,14 +104,14 @@ class Host:
         except cl.Error as error:
             raise DeviceError(f"{self.queue.device.name} failed: {error}") from None
 
-    def _share(self, block: Bytes, flags: int) -> cl.Buffer | None:
-        require_room(self.queue.device, block.size, self._largest)
+    def _share(self, block: Bytes, flags: int) -> Any:
+        require_room(self._device, block.size)
         flags |= cl.mem_flags.USE_HOST_PTR
         return cl.Buffer(self._context, flags, hostbuf=block) if block.size else None
 
-    def _private_copy(self, block: Bytes) -> cl.Buffer:
+    def _private_copy(self, block: Bytes) -> Any:
         """An empty array still gets a buffer, so that its pointer is not null."""
-        require_room(self.queue.device, block.size, self._largest)
+        require_room(self._device, block.size)
         if self.shares_memory:
             spare = np.empty(block.size + 2 * self._alignment, np.uint8)
             copy = spare[-spare.ctypes.data % self._alignment :][: max(block.size, 1)]
@@ -120,7 +119,7 @@ class Host:
             return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=copy)
         return self._upload(block, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(block.size, 1)))
 
-    def _window(self, buffer: cl.Buffer, block: Bytes, start: int, is_written: bool) -> cl.Buffer:
+    def _window(self, buffer: Any, block: Bytes, start: int, is_written: bool) -> Any:
         """The buffer from `start` on."""
         if start >= block.size or not is_written:
             return self._private_copy(block[start:])
@@ -195,5 +194,5 @@ class Host:
         block: Bytes = self._map(pinned, nbytes, cl.map_flags.READ | cl.map_flags.WRITE)
         return block
 
-    def _map(self, buffer: Any, nbytes: int, flags: int) -> Any:
-        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), np.uint8)[0]
+    def _map(self, buffer: Any, nbytes: int, flags: Any) -> Any:
+        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), np.dtype(np.uint8))[0]

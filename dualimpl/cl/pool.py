@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
@@ -9,6 +10,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from dualimpl.errors import DeviceError
 
 _LARGE = 1 << 20
+_POOLS: "WeakSet[Pool]" = WeakSet()
 
 
 class Pool:
@@ -21,26 +23,46 @@ class Pool:
         self._most_idle = self._device.global_mem_size // 8
         self._allocate = ImmediateAllocator(queue)
         self._pool = MemoryPool(self._allocate)
+        _POOLS.add(self)
 
     def __call__(self, nbytes: int) -> Any:
+        """A fresh buffer. As a result's allocator this serves pyopencl, whose arrays may change queues."""
+        return self._allocate(nbytes)
+
+    def take(self, nbytes: int) -> Any:
+        """A buffer for use on this queue, or None for no bytes."""
         pool = self._pool
+        allocate = pool.allocate if self.in_order else self._allocate
+        if nbytes >= _LARGE:
+            if 2 * nbytes > self._largest:
+                require_room(self._device, nbytes)
+                allocate = self._allocate  # The pool rounds sizes up, perhaps past the limit.
+            if pool.managed_bytes - pool.active_bytes > max(self._most_idle, 2 * nbytes):
+                pool.free_held()
         try:
-            if nbytes >= _LARGE:
-                require_room(self._device, nbytes, self._largest)
-                if pool.managed_bytes - pool.active_bytes > max(self._most_idle, 2 * nbytes):
-                    pool.free_held()
-                if 2 * nbytes > self._largest:  # The pool rounds sizes up, perhaps past the limit.
-                    return self._allocate(nbytes)
-            return pool.allocate(nbytes) if self.in_order else self._allocate(nbytes)
+            return allocate(nbytes) if nbytes else None
+        except cl.Error:
+            release_memory()
+        try:
+            return allocate(nbytes)
         except cl.Error as error:
             raise DeviceError(f"{self._device.name} has no room for {nbytes:,} bytes: {error}") from None
 
+    def release(self) -> None:
+        self._pool.free_held()
 
-def require_room(device: cl.Device, nbytes: int, largest: int) -> None:
-    if nbytes > largest:
+
+def release_memory() -> None:
+    """Give the drivers back every device buffer that is waiting to be used again."""
+    for pool in list(_POOLS):
+        pool.release()
+
+
+def require_room(device: cl.Device, nbytes: int) -> None:
+    if nbytes > (largest := device.max_mem_alloc_size):
         raise DeviceError(f"a buffer of {nbytes:,} bytes is too large: {device.name} allows {largest:,}")
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def pool_of(queue: cl.CommandQueue) -> Pool:
     return Pool(queue)

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dualimpl.launch import Local, Pointer
-from dualimpl.ops.mapping import Axis, Encoder, Mapping
-from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, is_dense, round_up
+from dualimpl.launch import Argument, Local, Pointer
+from dualimpl.ops import copy_cpu
+from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
+from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, even_share, is_dense, round_up
 from dualimpl.tensor import View
 
 CHUNK = 16
@@ -21,23 +22,18 @@ LONGEST_PERIOD = 32  # bytes of a row's pattern that fit a work-item's registers
 LONG_ROW = 64  # bytes from which few chunks span two rows
 TILE_LOADS = 4  # for each work-item of a transposing group
 TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
-CPU_TASK_BYTES = 1 << 16
-CPU_BLOCK = 32
 
-_TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
-_KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_cpu", "copy_scatter")
-
-_PATTERNS = ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
+_KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_scatter")
 
 FAMILIES = (
     *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
-    *(Family("copy_gather", (f"UNIT={unit}",)) for unit in _TYPES),
-    *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in _PATTERNS for grain in (1, 2)),
+    *(Family("copy_gather", (f"UNIT={unit}",)) for unit in TYPES),
+    *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in PATTERNS for grain in (1, 2)),
     *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("STRAIGHT", "REPEATED", "INTERLEAVED")),
     *(Family("copy_rows", (f"PIECES={pieces}",), ("SEAMS_APART",)) for pieces in (2, 4)),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
     *(Family("copy_transpose", (f"LOAD={load}",)) for load in (8, 16)),
-    *(Family("copy_cpu", (f"PATTERN={p}",)) for p in (*_PATTERNS, "ANY")),
+    *copy_cpu.FAMILIES,
     Family("copy_clear"),
 )
 
@@ -49,7 +45,7 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
     grain = mapping.grain(unit)
     outer, last = mapping.split_last()
     if planner.hardware.target == "cpu":
-        _cpu(planner, source, mapping, unit, out)
+        copy_cpu.plan(planner, source, mapping, unit, out)
     elif (axis := _transposed_axis(mapping, unit)) is not None:
         _transpose(planner, source, mapping, axis, unit, out)
     # Finding four words one by one keeps up with memory. Finding eight halves or sixteen bytes does not.
@@ -79,21 +75,21 @@ def scatter(planner: Planner, source: Pointer, out: Pointer) -> None:
     grain = math.gcd(mapping.grain(unit), out.view.dtype.itemsize)
     mapping = mapping.with_axis(unit // grain, grain)
     encode = Encoder(planner.is_wide(source, out), mapping)
-    args = [
+    args: list[Argument] = [
         source,
         encode.index(source.view.offset),
         out,
         encode.mapping(mapping),
         encode.index(mapping.size),
     ]
-    macros = encode.macros | {"TYPE": _TYPES[grain]}
+    macros = encode.macros | {"TYPE": TYPES[grain]}
     planner.launch("copy_scatter.cl", "copy_scatter", macros, *_range(planner, mapping.size), args)
 
 
 def clear(planner: Planner, out: Pointer) -> None:
     """Fill a dense `out` with zero bytes."""
     first, end = out.view.span()
-    args = [out, np.uint64(first), np.uint64(end)]
+    args: list[Argument] = [out, np.uint64(first), np.uint64(end)]
     planner.launch("copy_clear.cl", "copy_clear", {}, *_range(planner, end - first), args)
 
 
@@ -104,21 +100,20 @@ def _range(planner: Planner, items: int, group: int = GROUP) -> tuple[tuple[int]
 
 
 def _is_regular(axis: Axis, unit: int) -> bool:
-    """Whether neighbours along an axis come from so near one another that wide loads serve several."""
-    return abs(axis.stride) <= 4 * unit and axis.block * unit <= LONGEST_PERIOD and axis.block <= 8
-
-
-def _pattern(axis: Axis, unit: int) -> str:
-    if axis.block > 1:
-        return "INTERLEAVED" if axis.within else "REPEATED"
-    return "STRAIGHT" if axis.stride == unit else "REVERSED" if axis.stride < 0 else "STEPPED"
+    return axis.is_compact(unit) and axis.block * unit <= LONGEST_PERIOD
 
 
 def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
     encode = Encoder(planner.is_wide(source, out), mapping)
     chunks = 2
-    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "CHUNKS": chunks}
-    args = [source, encode.mapping(mapping), out, encode.index(out.view.offset), encode.index(mapping.size)]
+    macros = encode.macros | {"UNIT": unit, "TYPE": TYPES[unit], "CHUNKS": chunks}
+    args: list[Argument] = [
+        source,
+        encode.mapping(mapping),
+        out,
+        encode.index(out.view.offset),
+        encode.index(mapping.size),
+    ]
     size, group = _range(planner, ceil_div(mapping.size * unit, CHUNK * chunks), NARROW_GROUP)
     planner.launch("copy_gather.cl", "copy_gather", macros, size, group, args)
 
@@ -133,11 +128,11 @@ def _rows(
     chunks, items = (4, NARROW_GROUP) if apart else (1, GROUP)
     size, group = _range(planner, ceil_div(rows.size * row_bytes, CHUNK * chunks), items)
     encode = Encoder(planner.is_wide(source, out), rows)
-    macros = encode.macros | {"PATTERN": _pattern(row, unit), "UNIT": unit, "STEP": row.stride}
+    macros = encode.macros | {"PATTERN": row.pattern(unit), "UNIT": unit, "STEP": row.stride}
     macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": 4 if row.block > 1 else 8}
     macros |= {"PIECES": 2 if row_bytes >= CHUNK - 1 else 4, "SEAMS_APART": apart}
     macros |= {"GROUP": group[0], "CHUNKS": chunks}
-    args = [
+    args: list[Argument] = [
         source,
         encode.struct(*source.view.span()),
         encode.mapping(rows),
@@ -173,8 +168,8 @@ def _transpose(
     loads = max(TILE_LOADS, ceil_div(2 * lanes, group))
     slots = min(group * loads, planner.hardware.local_bytes // (2 * CHUNK))
     widest = max(min(TILE_VECTORS, slots // (2 * lanes)), slots // (rows.size + overhang))
-    vectors = _even_share(ceil_div(columns, lanes), widest)
-    chunks = _even_share(ceil_div(rows.size, lanes), (slots // vectors - overhang) // lanes or 1)
+    vectors = even_share(ceil_div(columns, lanes), widest)
+    chunks = even_share(ceil_div(rows.size, lanes), (slots // vectors - overhang) // lanes or 1)
     if (rows.size + overhang) * vectors <= slots:
         chunks = ceil_div(rows.size, lanes)
     height = min(chunks * lanes, rows.size) + overhang
@@ -185,7 +180,7 @@ def _transpose(
 
     encode = Encoder(planner.is_wide(source, out), matrices, rows)
     tiling = [columns, rows.size, overhang, pitch, vector_pitch]
-    args = [
+    args: list[Argument] = [
         source,
         encode.struct(*source.view.span()),
         encode.mapping(matrices),
@@ -196,43 +191,9 @@ def _transpose(
         out,
         encode.index(out.view.offset),
     ]
-    macros = encode.macros | {"UNIT": unit, "TYPE": _TYPES[unit], "LOADS": loads}
+    macros = encode.macros | {"UNIT": unit, "TYPE": TYPES[unit], "LOADS": loads}
     others = Mapping(mapping.offset, matrices.axes + rows.axes)
     aligned = others.grain(CHUNK) == CHUNK and not overhang
     macros |= {"GRAIN": CHUNK, "LOAD": CHUNK} if aligned else {"GRAIN": unit, "LOAD": 8}
     size = (matrices.size * across * down * group,)
     planner.launch("copy_transpose.cl", "copy_transpose", macros, size, (group,), args)
-
-
-def _even_share(total: int, most: int) -> int:
-    """The smallest share that splits `total` into as few parts as `most` does."""
-    return ceil_div(total, ceil_div(total, most))
-
-
-def _cpu(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
-    """Each work-item copies a run of columns of a run of rows, in loops that the compiler vectorises."""
-    grain = math.gcd(mapping.grain(unit), 8)
-    if unit >= CPU_BLOCK or not mapping.axes:
-        rows, row, unit, grain = mapping, Axis(unit, 1), 1, 1
-    else:
-        rows, row = mapping.split_last()
-    regular = abs(row.stride) <= 4 * unit and row.block <= 8
-    # Rows that read across the source share its cache lines, so a task takes short runs of many of them.
-    is_transposed = not regular and any(abs(axis.stride) < abs(row.stride) for axis in rows.axes[-1:])
-    width = _even_share(row.extent, 128 if is_transposed else CPU_TASK_BYTES // unit)
-    height = max(CPU_TASK_BYTES // (width * unit), 1)
-    encode = Encoder(planner.is_wide(source, out), rows)
-    macros = encode.macros | {"PATTERN": _pattern(row, unit) if regular else "ANY", "UNIT": unit}
-    macros |= {"TYPE": _TYPES[unit] if unit == grain else None}
-    if regular:
-        macros |= {"STEP": row.stride, "BLOCK": row.block}
-    args = [
-        source,
-        encode.mapping(rows),
-        np.void(np.array(row, np.int64).tobytes()),
-        *map(encode.index, (rows.size, width, height)),
-        out,
-        encode.index(out.view.offset),
-    ]
-    size = (ceil_div(row.extent, width), ceil_div(rows.size, height))
-    planner.launch("copy_cpu.cl", "copy_cpu", macros, size, (1, 1), args)

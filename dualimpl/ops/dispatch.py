@@ -47,6 +47,8 @@ def dispatch(
         return Call(name, operation, hosted, output if out is None else view_of(out), variant, target)
     call = Call(name, operation, hosted, output, variant, target)
     if backend == "reference":
+        if variant == "classic":
+            call.plan(Hardware())  # What those kernels cannot express is an error on every back end.
         result = call.reference()
     else:
         result = _simulate(call) if backend == "sim" else _run_on_device(call, out)

@@ -7,6 +7,9 @@ import numpy as np
 
 from dualimpl.tensor import View
 
+TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
+PATTERNS = ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
+
 
 class Axis(NamedTuple):
     """One axis of the result, with strides in bytes.
@@ -20,6 +23,15 @@ class Axis(NamedTuple):
     block: int = 1
     within: int = 0
     skip: int = 0
+
+    def is_compact(self, unit: int) -> bool:
+        """Whether neighbours come from so near one another that wide loads serve several."""
+        return abs(self.stride) <= 4 * unit and self.block <= 8
+
+    def pattern(self, unit: int) -> str:
+        if self.block > 1:
+            return "INTERLEAVED" if self.within else "REPEATED"
+        return "STRAIGHT" if self.stride == unit else "REVERSED" if self.stride < 0 else "STEPPED"
 
 
 class Mapping(NamedTuple):
@@ -79,6 +91,8 @@ class Encoder:
     """Packs arguments for the types of mapping.h, whose members are all `index_t`."""
 
     def __init__(self, wide: bool, *mappings: Mapping) -> None:
+        # A block of a broadcast source can be larger than any buffer.
+        wide = wide or any(axis.block >= 1 << 30 for mapping in mappings for axis in mapping.axes)
         self.bits = 64 if wide else 32
         self.axes = max(1, *(len(mapping.axes) for mapping in mappings))
         blocked = {k for mapping in mappings for k, axis in enumerate(mapping.axes[::-1]) if axis.block > 1}

@@ -120,3 +120,8 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+def even_share(total: int, most: int) -> int:
+    """The smallest share that splits `total` into as few parts as `most` does."""
+    return ceil_div(total, ceil_div(total, most))

@@ -53,10 +53,10 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
         if array.allocator is not pool and type(array.allocator) is Pool:
             borrowed = True
     if out is None:
-        data = pool(ready.nbytes) if ready.nbytes else None
+        data = pool.take(ready.nbytes)
         buffers.append(data)
     if ready.scratch:
-        buffers += map(pool, ready.scratch)
+        buffers += map(pool.take, ready.scratch)
     event = ready.bound.enqueue(queue, buffers, wait_for or None)
     if not pool.in_order:  # A later write to an input must be able to wait for this read.
         for array in inputs:
@@ -98,6 +98,8 @@ def _pending(events: list[cl.Event], in_order: cl.CommandQueue | None) -> list[c
                 events.remove(event)
         elif status < 0 or in_order is None or event.command_queue != in_order:
             pending.append(event)
+            if status == cl.command_execution_status.QUEUED and event.command_queue is not None:
+                event.command_queue.flush()  # Another queue need not start its command until asked.
     return pending
 
 
@@ -152,8 +154,8 @@ def _views(operands: Sequence[Description], count: int, context: cl.Context) -> 
         first, end = view.span()
         if view.size and (first < 0 or end > nbytes or min(shape, default=0) < 0):
             raise ValueError(
-                f"{name} leaves its buffer: shape {shape} with strides {strides} takes bytes {first} to {end} "
-                f"of {nbytes} (pyopencl makes such a view from an empty slice like x[3:1])"
+                f"{name} leaves its buffer: shape {shape} with strides {strides} takes bytes {first} to "
+                f"{end} of {nbytes} (pyopencl makes such a view from an empty slice like x[3:1])"
             )
         views.append(view)
     return views
@@ -197,7 +199,8 @@ def _allocation(data: Any) -> int | None:
         return None
     if not isinstance(data, cl.MemoryObjectHolder) or data.flags & cl.mem_flags.USE_HOST_PTR:
         return 0
-    return (data.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) or data).int_ptr  # type: ignore[no-any-return]
+    parent: Any = data.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    return int((data if parent is None else parent).int_ptr)
 
 
 def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | None]:
@@ -208,10 +211,10 @@ def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | 
     for array, view in zip(operands, _views(_describe(operands)[1], len(inputs), queue.context), strict=True):
         first, end = view.span() if view.size else (0, 0)
         buffer = np.empty(end, np.uint8)
-        if isinstance(array.base_data, cl.SVMPointer):
-            cl.enqueue_copy(queue, buffer, array.base_data, byte_count=end, wait_for=array.events)
-        elif view.size:
-            cl.enqueue_copy(queue, buffer[first:], array.base_data, src_offset=first, wait_for=array.events)
+        if view.size:
+            data: Any = array.base_data
+            part: Any = {"byte_count": end - first} if isinstance(data, cl.SVMPointer) else {}
+            cl.enqueue_copy(queue, buffer[first:], data, src_offset=first, wait_for=array.events, **part)
         copies.append(view.over(buffer))
     return copies if out is not None else [*copies, None]
 

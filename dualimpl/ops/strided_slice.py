@@ -72,7 +72,7 @@ class StridedSlice(NamedTuple):
         return tuple(1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int))
 
     def _picks(self, shape: tuple[int, ...]) -> list[range | int | None]:
-        """In order: the indices kept of an input axis, the one index of a shrunk axis, or None for a new axis."""
+        """For each axis in order: the indices that it keeps, its one index if shrunk, or None if new."""
         entries = range(len(self.begin))
         ellipses = [i for i in entries if self.ellipsis_mask >> i & 1]
         if len(ellipses) > 1:

@@ -29,6 +29,8 @@ typedef struct {
     uchar bytes[32];
 } Block;
 
+#define COPY_BLOCK(at) (*(__global Block *)(dst + (at)) = *(__global const Block *)(src + (at)))
+
 static inline void copy_run(__global const uchar *restrict src, __global uchar *restrict dst, Row row, long first, long end)
 {
     const long size = sizeof(Block);
@@ -37,9 +39,15 @@ static inline void copy_run(__global const uchar *restrict src, __global uchar *
             dst[at] = src[at];
         return;
     }
-    for (long at = first; at < end - size; at += size)
-        *(__global Block *)(dst + at) = *(__global const Block *)(src + at);
-    *(__global Block *)(dst + end - size) = *(__global const Block *)(src + end - size);
+    long at = first;
+    if (end - first >= 8 * size) { // Stores that do not cross cache lines are worth one more.
+        COPY_BLOCK(first);
+        for (at += size - (size_t)(dst + first) % size; at < end - 4 * size; at += 4 * size)
+            COPY_BLOCK(at), COPY_BLOCK(at + size), COPY_BLOCK(at + 2 * size), COPY_BLOCK(at + 3 * size);
+    }
+    for (; at < end - size; at += size)
+        COPY_BLOCK(at);
+    COPY_BLOCK(end - size);
 }
 
 #else

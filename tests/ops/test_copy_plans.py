@@ -1,0 +1,72 @@
+"""The planner of data movement, and its kernels on shapes larger than one work-group."""
+
+import math
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl import ops
+from dualimpl.launch import Local
+from dualimpl.numba_sim import simulate
+from dualimpl.ops.mapping import Encoder, Mapping
+
+SMALL = ops.Hardware(work_group_size=256, local_bytes=16 << 10)
+
+
+def noise(shape, dtype):
+    return np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype)
+
+
+def nhwc_as_nchw(x, **options):
+    return di.flatten(x.transpose(0, 3, 1, 2), **options)
+
+
+CALLS = {
+    "repeated": (di.upsample, (2, 3, 9, 113), {"scale": 3}),
+    "repeated pixels": (di.upsample, (2, 9, 37, 3), {"layout": "NHWC"}),
+    "interleaved": (di.batch_to_space, (6, 5, 9, 41), {"block": (2, 3), "crops": ((1, 0), (2, 1))}),
+    "short rows": (di.strided_slice, (40, 50, 9), {"begin": [0, 1, 1], "end": [40, 49, 8]}),
+    "long rows": (di.strided_slice, (3, 9001), {"begin": [0, -1], "end": [3, 0], "strides": [1, -1]}),
+    "tall tiles": (nhwc_as_nchw, (2, 23, 25, 21), {}),
+    "wide tiles": (nhwc_as_nchw, (2, 7, 7, 601), {}),
+    "aligned tiles": (nhwc_as_nchw, (2, 12, 16, 160), {}),
+}
+
+
+@pytest.mark.parametrize("hardware", [SMALL, ops.Hardware("cpu")], ids=["small gpu", "cpu"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+@pytest.mark.parametrize("name", CALLS)
+def test_many_groups_replay_clean_within_the_limits(name, dtype, hardware):
+    operator, shape, parameters = CALLS[name]
+    call = ops.prepare(operator, noise(shape, dtype), **parameters)
+    plan = call.plan(hardware)
+    (launch,), memory = plan.launches, call.memory(plan)
+    assert math.prod(launch.local_size) <= hardware.work_group_size
+    assert sum(arg.nbytes for arg in launch.args if isinstance(arg, Local)) <= hardware.local_bytes
+    assert [finding for finding in simulate(launch, memory).findings if finding.severity != "note"] == []
+    assert np.array_equal(plan.output.view.over(memory[plan.output.buffer]), call.reference())
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_new_shape_needs_no_new_program(name):
+    operator, shape, parameters = CALLS[name]
+    calls = [ops.prepare(operator, np.empty((n * shape[0], *shape[1:]), "u1"), **parameters) for n in (1, 7)]
+    assert len({call.plan(SMALL).launches[0].program for call in calls}) == 1
+
+
+@pytest.mark.parametrize(("rows", "bits"), [((1 << 15) - 1, 32), (1 << 15, 64)])
+def test_indices_widen_at_two_gibibytes(rows, bits):
+    x = np.broadcast_to(np.zeros(1 << 16, np.uint8), (rows, 1 << 16))
+    (launch,) = ops.prepare(di.flatten, x).plan(SMALL).launches
+    assert f"-DINDEX_BITS={bits}" in launch.program.options
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_reciprocals_are_exact_up_to_the_top_bit(bits):
+    top = (1 << bits - 1) - 1
+    for divisor in (1, 2, 3, 7, 641, 1 << 20, (1 << 30) + 1, top):
+        packed = Encoder(bits == 64, Mapping(0, ())).divisor(divisor)
+        _, multiplier, shift = np.frombuffer(packed.tobytes(), f"u{bits // 8}").tolist()
+        for n in (0, divisor - 1, divisor, top - top % divisor - 1, top):
+            assert n * multiplier >> (shift if bits == 32 else 63 + shift) == n // divisor
