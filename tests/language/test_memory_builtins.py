@@ -78,6 +78,15 @@ def test_atomics_of_opencl_2(standard):
     assert (counts.tolist(), total[0], winners[0], run.findings) == ([4 * 3 + 4 * 7, 1, 9], 4, 1, [])
 
 
+@pytest.mark.parametrize(("beside", "kinds"), [("out[1] = *x", []), ("*x = 2", ["data_race"])])
+@pytest.mark.parametrize("peek", ["atomic_load((global atomic_int *)x)", "atomic_cmpxchg(x, 5, 6)"])
+def test_an_atomic_that_only_reads_races_with_stores_alone(peek, beside, kinds):
+    source = f"""kernel void k(global int *x, global int *out) {{
+        if (get_global_id(0)) {beside}; else *out = {peek}; }}"""
+    kernel = di.Kernel(source, "k", "-cl-std=CL2.0")
+    assert kinds_found(kernel, (2,), (2,), np.ones(1, "i4"), np.zeros(2, "i4")) == kinds
+
+
 COPIES = """kernel void k(global const int2 *src, global int2 *dst, int count, int step) {
     local int2 tile[4];
     size_t group = get_group_id(0);

@@ -19,7 +19,6 @@ _UPDATES: dict[str, tuple[str, int | None]] = {
     "dec": ("sub", 1),
     "exchange": ("xchg", None),
     "store": ("xchg", None),
-    "load": ("or", 0),
     "flag_test_and_set": ("xchg", 1),
     "flag_clear": ("xchg", 0),
 }
@@ -74,6 +73,9 @@ def _atomic(overload: Overload, operation: str) -> str | None:
     target, align = f"{pointer.ir} %p0", f"align {pointer.bits // 8}"
     if operation == "init" and others:
         return _function(overload, "void", f"store {kind} %p1, {target}, {align}", "ret void")
+    if operation == "load":
+        load = f"%value = load atomic {kind}, {target} monotonic, {align}"
+        return _function(overload, kind, load, f"ret {kind} %value")
     if operation == "cmpxchg" and len(others) == 2:
         swap = f"%pair = cmpxchg {target}, {kind} %p1, {kind} %p2 monotonic monotonic, {align}"
         return _function(
