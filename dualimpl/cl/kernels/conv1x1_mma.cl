@@ -112,6 +112,7 @@ __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void conv1x1_mm
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++)
         copy_step(&copier, stages + stage * STAGE_BYTES, shape, stage * DEPTH);
     fetch_step(&copier, shape, 0);
+    if (COLUMNS_ARE_PIXELS && X_BYTES >= 8 && !first_filter) prefetch_later_tile(x, shape, first_pixel);
     float own_bias = id < FILTERS ? load_bias(bias, shape, first_filter + id) : 0;
 
     Sums sums[BLOCKS];

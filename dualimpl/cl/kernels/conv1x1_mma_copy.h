@@ -113,6 +113,16 @@ INLINE void copy_step(Copier *copier, __local uchar *stage, Shape shape, int cha
 
 INLINE void fetch_step(Copier *copier, Shape shape, int channel) { read_step(copier, 0, shape, channel, false); }
 
+// With few channels a work-group spends most of its life waiting for x, so it prefetches for one that starts later.
+INLINE void prefetch_later_tile(__global const element *x, Shape shape, int first_pixel) {
+    const uint later_groups = 512, across = PIXELS * ELEMENT_BYTES / 64, id = get_local_id(0);
+    int pixel = first_pixel + divide(later_groups, shape.filter_tiles) * PIXELS + id % across * (PIXELS / across);
+    if (shape.channels > 256 / ELEMENT_BYTES || pixel >= shape.pixels) return;
+    x += shape.x_start + pixel_offset(shape, pixel);
+    ROLLED for (int channel = id / across; channel < shape.channels; channel += GROUP_SIZE / across)
+        prefetch_to_l2(x + channel * shape.x_channel);
+}
+
 INLINE void land_x(const uint *held, Share share, __local uchar *tile) {
     EACH_PASS(share) {
         if (!COLUMNS_ARE_PIXELS) {

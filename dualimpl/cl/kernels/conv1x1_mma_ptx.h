@@ -59,6 +59,13 @@ INLINE uint join_halves(uint first, uint second) {
 #endif
 }
 
+// Asks the L2 cache for the memory around an element.
+INLINE void prefetch_to_l2(__global const element *at) {
+#ifdef DUALIMPL_PTX
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+#endif
+}
+
 // Starts to copy 4, 8 or 16 bytes, or to write zeros if not `inside`. What is `reused` stays in the L1 cache.
 INLINE void copy_async(__local uchar *to, __global const element *from, int bytes, bool inside, bool reused) {
 #ifdef DUALIMPL_PTX
