@@ -1,24 +1,22 @@
 """Runs bound launches on host memory.
 
-A CPU device works in the arrays themselves. For any other, large inputs go through pinned blocks that
-several threads fill while earlier blocks are on the bus, and large results are born in pinned memory.
+A CPU device works in the arrays themselves. For any other, large inputs are staged, and large results are
+born in pinned memory.
 """
 
-import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import chain, cycle, pairwise
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from dualimpl.cl import staging
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.pool import pool_of, require_room
 from dualimpl.errors import DeviceError
@@ -28,10 +26,16 @@ Bytes = NDArray[np.uint8]
 
 POCL = "Portable Computing Language"
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
-STAGES = 3  # Few and small, so that they stay in the processor's cache.
-PIECE_BYTES = 4 << 20
-STAGE_THREADS = min(8, os.cpu_count() or 1)
 RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
+
+
+class Part(NamedTuple):
+    """Launches whose first input is `pieces`, end to end, and whose result belongs in `output`."""
+
+    bound: Bound
+    pieces: Sequence[Bytes]
+    output: Bytes
+    scratch: Sequence[int]
 
 
 class Host:
@@ -47,7 +51,11 @@ class Host:
         self._idle: deque[Bytes] = deque()
         self._recycled_bytes = 0
         self._recycling = threading.Lock()
-        self._staging = threading.Lock()
+
+    @property
+    def part_bytes(self) -> int | None:
+        """The most input that a Part may have, or None where streaming gains nothing."""
+        return None if self.shares_memory else staging.STAGE_BYTES
 
     def empty(self, nbytes: int) -> Bytes:
         """Memory for a result. A large block is used again once its last view is gone.
@@ -94,6 +102,31 @@ class Host:
             else:
                 cl.enqueue_copy(self.queue, output, result)
 
+    def stream(self, parts: Sequence[Part], shared_inputs: HostMemory) -> None:
+        """Compute the parts in turn. Each one's result comes down while the next one's input goes up."""
+        take = self._pool.take
+        downloads: list[tuple[cl.Event, Any]] = []
+
+        def launch(part: Part, source: Any) -> None:
+            result = take(part.output.size)
+            done = part.bound.enqueue(self.queue, [source, *shared, result, *map(take, part.scratch)])
+            self.queue.flush()
+            download = cl.enqueue_copy(
+                self._downward, part.output, result, wait_for=[done], is_blocking=False
+            )
+            self._downward.flush()
+            downloads.append((download, result))  # The pool must not get the buffer back yet.
+
+        with self._reporting():
+            shared = [self._upload(block, take(block.size)) for block in shared_inputs]
+            try:
+                self._stager.send(
+                    staging.Load(part.pieces, take(sum(map(len, part.pieces))), then=partial(launch, part))
+                    for part in parts
+                )
+            finally:
+                self._downward.finish()
+
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
@@ -133,39 +166,19 @@ class Host:
         )
 
     def _upload(self, block: Bytes, buffer: Any) -> Any:
-        if block.size < 2 * LARGE or self.shares_memory:
-            if block.size:
-                cl.enqueue_copy(self.queue, buffer, block)
-            return buffer
-        with self._staging:
-            stages, threads = self._stages
-            copies: deque[cl.Event] = deque()
-
-            def fill(start: int, stage: Bytes) -> tuple[int, Bytes, list[Future[None]]]:
-                part = block[start : start + stage.size]
-                stage = stage[: part.size]
-                pieces = [slice(at, at + PIECE_BYTES) for at in range(0, part.size, PIECE_BYTES)]
-                return (
-                    start,
-                    stage,
-                    [threads.submit(np.copyto, stage[piece], part[piece]) for piece in pieces],
-                )
-
-            # While one stage fills, the next is queued behind it and the rest are on the bus.
-            filling = map(fill, range(0, block.size, stages[0].size), cycle(stages))
-            for (start, stage, fills), _ in pairwise(chain(filling, [(0, block, [])])):
-                wait(fills)
-                copies.append(cl.enqueue_copy(self.queue, buffer, stage, dst_offset=start, is_blocking=False))
-                self.queue.flush()
-                if len(copies) == STAGES - 1:
-                    copies.popleft().wait()
-            self.queue.finish()
+        if block.size >= 2 * LARGE:
+            self._stager.upload(block, buffer)
+        elif block.size:
+            cl.enqueue_copy(self.queue, buffer, block)
         return buffer
 
     @cached_property
-    def _stages(self) -> tuple[Bytes, ThreadPoolExecutor]:
-        stages = self._new_block(STAGES * STAGE_THREADS * PIECE_BYTES).reshape(STAGES, -1)
-        return stages, ThreadPoolExecutor(STAGE_THREADS)
+    def _stager(self) -> staging.Stager:
+        return staging.Stager(self.queue, self._new_block)
+
+    @cached_property
+    def _downward(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._context, self._device)
 
     def _take(self, nbytes: int) -> Bytes | None:
         """An idle block that is not much too large, or a new one if the budget allows."""

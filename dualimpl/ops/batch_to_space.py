@@ -15,6 +15,7 @@ from dualimpl.ops.operation import (
     Backend,
     Layout,
     Pair,
+    Split,
     Variant,
     image_extents,
     integers,
@@ -81,6 +82,9 @@ class BatchToSpace(NamedTuple):
 
     def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
         return on_bits(reference.batch_to_space, inputs[0], *self)
+
+    def by_batch(self, shape: tuple[int, ...]) -> Split | None:
+        return self, range(0, shape[0], shape[0] // (self.block[0] * self.block[1]))
 
     def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
         x = inputs[0].view

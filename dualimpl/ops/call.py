@@ -128,7 +128,7 @@ class Call:
     arrays: tuple[NDArray[Any], ...]
     output: View
     variant: str
-    target: str | None
+    target: Target | None
 
     @property
     def inputs(self) -> dict[str, NDArray[Any]]:

@@ -17,6 +17,7 @@ from dualimpl.ops.operation import (
     Backend,
     Layout,
     Pair,
+    Split,
     Tolerance,
     Variant,
     image_extents,
@@ -104,6 +105,9 @@ class Conv1x1(NamedTuple):
 
     def tolerance(self, inputs: Sequence[NDArray[Any]]) -> Tolerance | None:
         return None if self.position else reference.tolerance(*_arrays(inputs), self.stride, self.layout)
+
+    def by_batch(self, shape: tuple[int, ...]) -> Split | None:
+        return self, [0]
 
     def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
         self._plan(conv1x1_tuned.plan, planner, inputs, out)

@@ -1,23 +1,21 @@
 """Sends a public call to its back end."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.errors import KernelFault
-from dualimpl.ops.call import INPUT_NAMES, Call, compacted, hardware_of, validate, view_of
+from dualimpl.ops import hosted
+from dualimpl.ops.call import INPUT_NAMES, Call, compacted, validate, view_of
 from dualimpl.ops.operation import Operation, one_of
-from dualimpl.ops.plan import Hardware, Plan, is_dense
+from dualimpl.ops.plan import Hardware
 from dualimpl.tensor import View
 
 if TYPE_CHECKING:
     from types import ModuleType
 
-    from dualimpl.cl import Device
-    from dualimpl.cl.bound import Bound
 
 _PREPARE = object()
 
@@ -40,18 +38,18 @@ def dispatch(
 
     if backend is not _PREPARE:
         one_of("backend", backend, ("cl", "sim", "reference"))
-    hosted = tuple(_host_array(*named) for named in zip(INPUT_NAMES, inputs, strict=False))
-    views = [View(array.dtype, array.shape, array.strides) for array in hosted]
+    arrays = tuple(_host_array(*named) for named in zip(INPUT_NAMES, inputs, strict=False))
+    views = [View(array.dtype, array.shape, array.strides) for array in arrays]
     output = validate(operation, views, None if out is None else _writable_view(out), variant, target)
     if backend is _PREPARE:
-        return Call(name, operation, hosted, output if out is None else view_of(out), variant, target)
-    call = Call(name, operation, hosted, output, variant, target)
+        return Call(name, operation, arrays, output if out is None else view_of(out), variant, target)
+    call = Call(name, operation, arrays, output, variant, target)
     if backend == "reference":
         if variant == "classic":
             call.plan(Hardware())  # What those kernels cannot express is an error on every back end.
         result = call.reference()
     else:
-        result = _simulate(call) if backend == "sim" else _run_on_device(call, out)
+        result = hosted.simulate(call) if backend == "sim" else hosted.run(call, out)
     if out is None or result is out:
         return result
     bits = f"u{out.itemsize}"
@@ -82,43 +80,3 @@ def _writable_view(out: Any) -> View:
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     return View(out.dtype, out.shape, out.strides)
-
-
-def _simulate(call: Call) -> NDArray[Any]:
-    from dualimpl.numba_sim import simulate
-
-    plan = call.plan(Hardware(call.target or "gpu"))  # type: ignore[arg-type]
-    sizes = (call.output.span()[1], *plan.scratch)
-    memory = [*call.buffers(plan), *(np.zeros(size, np.uint8) for size in sizes)]
-    for launch in plan.launches:
-        if not (run := simulate(launch, memory)).ok:
-            raise KernelFault(run.findings)
-    return call.output.over(memory[plan.output.buffer])
-
-
-def _run_on_device(call: Call, out: NDArray[Any] | None) -> NDArray[Any]:
-    from dualimpl import cl
-
-    device = cl.default_device()
-    plan = call.plan(hardware_of(device, call.target))
-    if not call.output.size:
-        return np.empty(call.shape, call.dtype)
-    bound = _bind(device, plan)
-    if out is not None and _can_receive(out, call.arrays):
-        device.host.compute(
-            bound, call.buffers(plan), np.asarray(out).reshape(-1).view(np.uint8), plan.scratch
-        )
-        return out
-    output = device.host.empty(call.output.span()[1])
-    device.host.compute(bound, call.buffers(plan), output, plan.scratch)
-    return call.output.over(output)
-
-
-def _can_receive(out: NDArray[Any], inputs: Sequence[NDArray[Any]]) -> bool:
-    view = view_of(out)
-    return is_dense(view) and not view.offset and not any(np.may_share_memory(out, x) for x in inputs)
-
-
-@lru_cache(maxsize=1024)
-def _bind(device: "Device", plan: Plan) -> "Bound":
-    return device.bind(plan.launches)

@@ -14,6 +14,7 @@ from dualimpl.ops.mapping import Mapping
 from dualimpl.ops.operation import (
     Array,
     Backend,
+    Split,
     Variant,
     integer,
     on_bits,
@@ -52,6 +53,9 @@ class Flatten(NamedTuple):
 
     def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
         return on_bits(reference.flatten, inputs[0], self.axis)
+
+    def by_batch(self, shape: tuple[int, ...]) -> Split | None:
+        return (self, [0]) if self.axis in (1, 1 - len(shape)) and self.axis else None
 
     def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
         copy(planner, inputs[0], Mapping.of(inputs[0].view), out)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualimpl.ops.divisor import reciprocal
 from dualimpl.tensor import View
 
 TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
@@ -110,18 +111,12 @@ class Encoder:
         return (np.uint64 if self.bits == 64 else np.uint32)(value % (1 << self.bits))
 
     def divisor(self, value: int) -> np.void:
-        return self.struct(*self._reciprocal(value))
+        return self.struct(*reciprocal(value, self.bits))
 
     def mapping(self, mapping: Mapping) -> np.void:
         members = [mapping.offset + sum(axis.skip * axis.within for axis in mapping.axes)]
         unused = [Axis(1, 0)] * (self.axes - len(mapping.axes))
         for extent, stride, block, within, skip in [*reversed(mapping.axes), *unused]:
             step, jump = (stride, 0) if block == 1 else (within, stride - block * within)
-            members += [*self._reciprocal(extent), step, *self._reciprocal(block), skip, jump]
+            members += [*reciprocal(extent, self.bits), step, *reciprocal(block, self.bits), skip, jump]
         return self.struct(*members)
-
-    def _reciprocal(self, value: int) -> tuple[int, int, int]:
-        """Granlund and Montgomery's multiplier and shift, exact for dividends whose top bit is clear."""
-        shift = (value - 1).bit_length()
-        multiplier = -(-(1 << self.bits - 1 + shift) // value)
-        return value, multiplier, shift if self.bits == 64 else 31 + shift

@@ -20,12 +20,18 @@ Variant = Literal["tuned", "classic"]
 Layout = Literal["NCHW", "NHWC"]
 Pair = tuple[int, int]
 Tolerance = tuple[NDArray[np.float64], NDArray[np.float64]]
+Split = tuple["Operation", Sequence[int]]
+"""An operation that makes `result[a:b]` from the runs `x[s + a : s + b]` end to end, and each start `s`."""
 
 LARGEST_RANK = 8
 
 
 class Operation(Protocol):
-    """An operator with its parameters, as a named tuple, so that it is a cheap key for cached plans."""
+    """An operator with its parameters, as a named tuple, so that it is a cheap key for cached plans.
+
+    Two more methods are optional. `tolerance(inputs) -> Tolerance | None` allows results that differ from
+    the reference's bits. `by_batch(shape) -> Split | None` lets a large NumPy input travel in parts.
+    """
 
     def __hash__(self) -> int: ...
 

@@ -213,8 +213,9 @@ def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | 
         buffer = np.empty(end, np.uint8)
         if view.size:
             data: Any = array.base_data
-            part: Any = {"byte_count": end - first} if isinstance(data, cl.SVMPointer) else {}
-            cl.enqueue_copy(queue, buffer[first:], data, src_offset=first, wait_for=array.events, **part)
+            is_svm = isinstance(data, cl.SVMPointer)  # pyopencl copies those from their start only.
+            part: Any = {"byte_count": end} if is_svm else {"src_offset": first}
+            cl.enqueue_copy(queue, buffer[0 if is_svm else first :], data, wait_for=array.events, **part)
         copies.append(view.over(buffer))
     return copies if out is not None else [*copies, None]
 

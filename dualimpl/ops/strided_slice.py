@@ -13,6 +13,7 @@ from dualimpl.ops.mapping import Axis, Mapping
 from dualimpl.ops.operation import (
     Array,
     Backend,
+    Split,
     Variant,
     integers,
     on_bits,
@@ -103,6 +104,14 @@ class StridedSlice(NamedTuple):
 
     def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
         return on_bits(reference.strided_slice, inputs[0], *self)
+
+    def by_batch(self, shape: tuple[int, ...]) -> Split | None:
+        first = self._picks(shape)[0]
+        if not isinstance(first, range) or first.step != 1 or self.ellipsis_mask & 1:
+            return None
+        strides = tuple(step if i else 1 for i, step in enumerate(self.strides))
+        whole = self._replace(strides=strides, begin_mask=self.begin_mask | 1, end_mask=self.end_mask | 1)
+        return whole, [first.start]
 
     def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
         x = inputs[0].view

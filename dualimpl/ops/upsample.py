@@ -15,6 +15,7 @@ from dualimpl.ops.operation import (
     Backend,
     Layout,
     Pair,
+    Split,
     Variant,
     image_extents,
     on_bits,
@@ -55,6 +56,9 @@ class Upsample(NamedTuple):
 
     def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
         return on_bits(reference.upsample, inputs[0], *self)
+
+    def by_batch(self, shape: tuple[int, ...]) -> Split | None:
+        return self, [0]
 
     def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
         x = inputs[0].view

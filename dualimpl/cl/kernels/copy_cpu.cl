@@ -31,7 +31,8 @@ typedef struct {
 
 #define COPY_BLOCK(at) (*(__global Block *)(dst + (at)) = *(__global const Block *)(src + (at)))
 
-static inline void copy_run(__global const uchar *restrict src, __global uchar *restrict dst, Row row, long first, long end)
+static inline void copy_run(__global const uchar *restrict src, __global uchar *restrict dst, Row row,
+                            long first, long end)
 {
     const long size = sizeof(Block);
     if (end - first < size) {
@@ -52,7 +53,8 @@ static inline void copy_run(__global const uchar *restrict src, __global uchar *
 
 #else
 
-static inline void copy_run(__global const uchar *restrict src, __global Unit *restrict dst, Row row, long first, long end)
+static inline void copy_run(__global const uchar *restrict src, __global Unit *restrict dst, Row row,
+                            long first, long end)
 {
     const long within = PATTERN == INTERLEAVED || PATTERN == ANY ? row.within : 0;
     long block = (first + row.skip) / BLOCK, u = first;
@@ -79,11 +81,12 @@ static inline void copy_run(__global const uchar *restrict src, __global Unit *r
 
 #endif
 
-__kernel void copy_cpu(__global const uchar *restrict src, Mapping rows, Row row, index_t row_count, index_t width, index_t height,
-                       __global uchar *restrict dst, index_t dst_offset)
+__kernel void copy_cpu(__global const uchar *restrict src, Mapping rows, Row row, index_t row_count,
+                       index_t width, index_t height, __global uchar *restrict dst, index_t dst_offset)
 {
     const long first = get_global_id(0) * width, end = min(first + (long)width, row.extent);
     const index_t top = get_global_id(1) * height;
     for (index_t n = top; n < min(top + height, row_count); ++n)
-        copy_run(src + locate(&rows, n), (__global Unit *)(dst + dst_offset) + n * row.extent, row, first, end);
+        copy_run(src + locate(&rows, n), (__global Unit *)(dst + dst_offset) + n * row.extent, row, first,
+                 end);
 }

@@ -1,5 +1,6 @@
-// Transposes matrices on a CPU. A work-item takes a tile, and turns it a square at a time in vector registers.
-// The source is contiguous along its columns. A square at an edge steps back to lie within the matrix.
+// Transposes matrices on a CPU. A work-item takes a tile, and turns it a square at a time in vector
+// registers. The source is contiguous along its columns. A square at an edge steps back to lie within the
+// matrix.
 //
 // TYPE   the element.
 // LANES  the side of a square: 4, 8 or 16, and no more than either side of the matrix.
@@ -45,9 +46,9 @@ static inline void turn_square(__global const uchar *src, long row_stride, __glo
         ((__global Unaligned *)(dst + i * rows))->line = lines[i];
 }
 
-__kernel void copy_cpu_transpose(__global const uchar *restrict src, Mapping matrices, long columns, long rows,
-                                 long row_stride, long width, long height, __global uchar *restrict dst,
-                                 long dst_offset)
+__kernel void copy_cpu_transpose(__global const uchar *restrict src, Mapping matrices, long columns,
+                                 long rows, long row_stride, long width, long height,
+                                 __global uchar *restrict dst, long dst_offset)
 {
     const long top = get_global_id(0) * height, left = get_global_id(1) * width, matrix = get_global_id(2);
     __global TYPE *result = (__global TYPE *)(dst + dst_offset) + matrix * columns * rows;
@@ -55,7 +56,8 @@ __kernel void copy_cpu_transpose(__global const uchar *restrict src, Mapping mat
     for (long c = left; c < min(left + width, columns); c += LANES) {
         for (long r = top; r < min(top + height, rows); r += LANES) {
             const long column = min(c, columns - LANES), row = min(r, rows - LANES);
-            turn_square(src + row * row_stride + column * (long)sizeof(TYPE), row_stride, result + column * rows + row, rows);
+            turn_square(src + row * row_stride + column * (long)sizeof(TYPE), row_stride,
+                        result + column * rows + row, rows);
         }
     }
 }

@@ -41,7 +41,8 @@ static inline uint deal_word(const uint *windows, uint w)
         return windows[a / 4];
     const uint first = a / 4, second = b / 4 != first ? b / 4 : c / 4 != first ? c / 4 : d / 4;
 #define DIGIT(byte) ((byte) % 4 + ((byte) / 4 == first ? 0 : 4))
-    const uint word = pick_bytes(windows[first], windows[second], DIGIT(a) | DIGIT(b) << 4 | DIGIT(c) << 8 | DIGIT(d) << 12);
+    const uint word = pick_bytes(windows[first], windows[second],
+                                 DIGIT(a) | DIGIT(b) << 4 | DIGIT(c) << 8 | DIGIT(d) << 12);
     if ((c / 4 == first || c / 4 == second) && (d / 4 == first || d / 4 == second))
         return word;
     return pick_bytes(word, pick_bytes(windows[c / 4], windows[d / 4], c % 4 | (d % 4 + 4) << 4), 0x5410);
@@ -56,7 +57,8 @@ typedef struct {
 
 // Starts the loads for the bytes from `column` on, which may lie up to a chunk before the row.
 // False if they would leave the span.
-static inline bool fetch(Piece *piece, __global const uchar *src, Span span, index_t row_at, index_t within, index_t column)
+static inline bool fetch(Piece *piece, __global const uchar *src, Span span, index_t row_at, index_t within,
+                         index_t column)
 {
     const index_t ahead = column + CHUNK * PERIOD;
     piece->phase = ahead % PERIOD;
@@ -86,7 +88,8 @@ static inline uint4 assemble(Piece *piece, index_t within)
 static inline uint4 blend(uint4 head, uint4 tail, uint count)
 {
     const int4 bits = max((int4)(32, 64, 96, 128) - 8 * (int)count, 0);
-    const uint4 kept = (uint4)(funnel(~0u, 0, bits.x), funnel(~0u, 0, bits.y), funnel(~0u, 0, bits.z), funnel(~0u, 0, bits.w));
+    const uint4 kept = (uint4)(funnel(~0u, 0, bits.x), funnel(~0u, 0, bits.y), funnel(~0u, 0, bits.z),
+                               funnel(~0u, 0, bits.w));
     return (head & kept) | (tail & ~kept);
 }
 
@@ -175,7 +178,8 @@ static inline void copy_seams(const Copy *copy, index_t first, index_t end)
     const uint item = get_local_id(0), halves = SECTOR / CHUNK;
     const index_t last_row = divide(end, copy->row_bytes);
 #pragma unroll 1
-    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row; row += GROUP / halves) {
+    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row;
+         row += GROUP / halves) {
         const index_t row_end = (row + 1) * copy->row_bytes.value;
         const index_t start = row_end - row_end % SECTOR + item % halves * CHUNK;
         if (row_end % SECTOR && start < end)

@@ -2,7 +2,8 @@
 
 #include "mapping.h"
 
-__kernel void copy_scatter(__global const uchar *src, index_t src_offset, __global uchar *dst, Mapping mapping, index_t count)
+__kernel void copy_scatter(__global const uchar *src, index_t src_offset, __global uchar *dst,
+                           Mapping mapping, index_t count)
 {
     const index_t n = get_global_id(0);
     if (n < count)

@@ -17,7 +17,8 @@
 
 typedef struct {
     index_t columns, rows, overhang;
-    index_t pitch, vector_pitch; // in the tile: elements from one column, and one vector's columns, to the next
+    index_t pitch,
+        vector_pitch; // in the tile: elements from one column, and one vector's columns, to the next
 } Shape;
 
 // What load_window gives, with zeros for the bytes outside the span.
@@ -45,9 +46,10 @@ static inline TYPE lane_of(const uint *window, uint lane)
 #endif
 }
 
-__kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapping matrices, Mapping rows, Shape shape,
-                             Divisor tiles_down, Divisor tiles_across, Divisor vectors, Divisor chunks,
-                             __local uint4 *tile_chunks, __global uchar *restrict dst, index_t dst_offset)
+__kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapping matrices, Mapping rows,
+                             Shape shape, Divisor tiles_down, Divisor tiles_across, Divisor vectors,
+                             Divisor chunks, __local uint4 *tile_chunks, __global uchar *restrict dst,
+                             index_t dst_offset)
 {
     // The last group goes first: its slow path would otherwise hold up the end of the launch.
     const index_t group = (get_group_id(0) ? get_group_id(0) : get_num_groups(0)) - 1;
@@ -95,7 +97,8 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
         const uint column = divide(n, chunks), chunk = n - column * chunks.value;
         const index_t column_start = corner + column * shape.rows;
         const uint row = -column_start % LANES + chunk * LANES;
-        const uint from = corner % LANES + column / LANES * shape.vector_pitch + column % LANES * shape.pitch + row;
+        const uint from =
+            corner % LANES + column / LANES * shape.vector_pitch + column % LANES * shape.pitch + row;
         const index_t to = column_start + row;
         if (row < height && to + LANES <= matrix_end)
             *(__global uint4 *)(result + to) = tile_chunks[from / LANES];
@@ -105,8 +108,10 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
         if (top == 0 && left == 0 && n < -corner % LANES)
             result[corner + n] = tile[corner % LANES + n];
         const uint column = width - 1;
-        const index_t last_chunk = matrix_end - matrix_end % LANES, row = last_chunk - (corner + column * shape.rows);
+        const index_t last_chunk = matrix_end - matrix_end % LANES,
+                      row = last_chunk - (corner + column * shape.rows);
         if (left + width == shape.columns && row < height && last_chunk + n < matrix_end)
-            result[last_chunk + n] = tile[corner % LANES + column / LANES * shape.vector_pitch + column % LANES * shape.pitch + row + n];
+            result[last_chunk + n] = tile[corner % LANES + column / LANES * shape.vector_pitch +
+                                          column % LANES * shape.pitch + row + n];
     }
 }

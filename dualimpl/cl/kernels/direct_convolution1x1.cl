@@ -61,8 +61,8 @@ static inline Sums load_pixels(__global const DATA_TYPE *row)
 }
 
 // A work-item computes eight neighbouring pixels of one filter.
-__kernel void direct_convolution1x1(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst), TENSOR3D_DECLARATION(weights),
-                                    BIASES_DECLARATION uint weights_stride_w)
+__kernel void direct_convolution1x1(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst),
+                                    TENSOR3D_DECLARATION(weights), BIASES_DECLARATION uint weights_stride_w)
 {
     const uint filter = get_global_id(2);
     const Tensor3D dst = CONVERT_TO_TENSOR3D_STRUCT(dst);
@@ -72,7 +72,8 @@ __kernel void direct_convolution1x1(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARAT
 
     Sums sums = 0;
     for (int channel = 0; channel < WEIGHTS_DEPTH; ++channel) {
-        const Sums weight = (Sums)LOAD_ONE((__global const DATA_TYPE *)tensor3D_offset(&weights, 0, 0, channel));
+        const Sums weight =
+            (Sums)LOAD_ONE((__global const DATA_TYPE *)tensor3D_offset(&weights, 0, 0, channel));
         sums = ADD(sums, MULTIPLY(weight, load_pixels((__global const DATA_TYPE *)src.ptr)));
         src.ptr += src_stride_z;
     }
@@ -87,7 +88,8 @@ __kernel void direct_convolution1x1(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARAT
 
 // For float with both strides 1. A work-item computes four rows of four pixels of one filter.
 __kernel void direct_convolution1x1_f32_bifrost(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst),
-                                                TENSOR3D_DECLARATION(weights), BIASES_DECLARATION uint weights_stride_w)
+                                                TENSOR3D_DECLARATION(weights),
+                                                BIASES_DECLARATION uint weights_stride_w)
 {
     const uint filter = get_global_id(2);
     const Tensor3D dst = CONVERT_TO_TENSOR3D_STRUCT(dst);

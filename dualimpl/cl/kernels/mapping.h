@@ -5,11 +5,7 @@
 // AXES        how many axes a Mapping has.
 // BLOCKED     bit k is set if axis k may be cut into blocks.
 
-#if INDEX_BITS == 64
-typedef ulong index_t;
-#else
-typedef uint index_t;
-#endif
+#include "divisor.h"
 
 #define CHUNK 16
 
@@ -20,10 +16,6 @@ typedef uint index_t;
 #define REPEATED 4
 #define INTERLEAVED 5
 #define ANY 6
-
-typedef struct {
-    index_t value, multiplier, shift;
-} Divisor;
 
 // Index i lies at i * step + (i + skip) / block * jump.
 typedef struct {
@@ -37,15 +29,6 @@ typedef struct {
     index_t offset;
     Axis axes[AXES]; // innermost first
 } Mapping;
-
-static inline index_t divide(index_t n, Divisor divisor)
-{
-#if INDEX_BITS == 64
-    return mul_hi(2 * n, divisor.multiplier) >> divisor.shift;
-#else
-    return (ulong)n * divisor.multiplier >> divisor.shift;
-#endif
-}
 
 // The byte offset of the n-th element in C order.
 static inline index_t locate(const Mapping *mapping, index_t n)

@@ -13,7 +13,8 @@ __kernel void strided_slice(TENSOR4D_DECLARATION(input), TENSOR4D_DECLARATION(ou
 {
     const Tensor4D input = CONVERT_TO_TENSOR4D_STRUCT_NO_STEP(input, SRC_DEPTH);
     const Tensor4D output = CONVERT_TO_TENSOR4D_STRUCT(output, DST_DEPTH);
-    int4 to = (int4)(get_global_id(0), get_global_id(1), get_global_id(2) % DST_DEPTH, get_global_id(2) / DST_DEPTH);
+    int4 to = (int4)(get_global_id(0), get_global_id(1), get_global_id(2) % DST_DEPTH,
+                     get_global_id(2) / DST_DEPTH);
 #if defined(VEC_SIZE) && defined(LAST_ACCESSED_X)
     const int step_back = min(LAST_ACCESSED_X - to.x * VEC_SIZE, 0);
     to.x = to.x * VEC_SIZE + step_back;
@@ -45,9 +46,11 @@ __kernel void strided_slice(TENSOR4D_DECLARATION(input), TENSOR4D_DECLARATION(ou
     from.w = START_3 + to.x * STRIDE_3;
 #endif
 
-    __global const DATA_TYPE *source = (__global const DATA_TYPE *)tensor4D_offset(&input, from.x, from.y, from.z, from.w);
+    __global const DATA_TYPE *source =
+        (__global const DATA_TYPE *)tensor4D_offset(&input, from.x, from.y, from.z, from.w);
 #if defined(VEC_SIZE) && defined(LAST_ACCESSED_X)
-    VSTORE(VEC_SIZE)(VLOAD(VEC_SIZE)(0, source), 0, (__global DATA_TYPE *)tensor4D_offset(&output, step_back, 0, 0, 0));
+    VSTORE(VEC_SIZE)(VLOAD(VEC_SIZE)(0, source), 0,
+                     (__global DATA_TYPE *)tensor4D_offset(&output, step_back, 0, 0, 0));
 #else
     *(__global DATA_TYPE *)output.ptr = *source;
 #endif

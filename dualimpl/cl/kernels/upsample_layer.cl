@@ -7,7 +7,8 @@
 
 #include "helpers.h"
 
-#if defined(VEC_SIZE_IN) && defined(VEC_SIZE_OUT) && defined(LAST_ACCESSED_X_IN) && defined(LAST_ACCESSED_X_OUT)
+#if defined(VEC_SIZE_IN) && defined(VEC_SIZE_OUT) && defined(LAST_ACCESSED_X_IN) && \
+    defined(LAST_ACCESSED_X_OUT)
 #define VECTORISED
 #define STEP_BACK(lanes, last) min((int)(last) - (int)get_global_id(0) * (lanes), 0)
 #endif

@@ -76,6 +76,7 @@ MULQ_SAT_IMPL(qs16x16, qs32x16)
 
 #define DUALIMPL_MUL_SAT(type, lanes) mul_sat_##type##x##lanes
 #define MUL_SAT_OP_EXPAND(a, b, type, lanes, position) DUALIMPL_MUL_SAT(type, lanes)((a), (b), (position))
-#define ADD_SAT_OP_EXPAND(a, b, type, lanes) add_sat((VEC_DATA_TYPE(type, lanes))(a), (VEC_DATA_TYPE(type, lanes))(b))
+#define ADD_SAT_OP_EXPAND(a, b, type, lanes) \
+    add_sat((VEC_DATA_TYPE(type, lanes))(a), (VEC_DATA_TYPE(type, lanes))(b))
 
 #endif

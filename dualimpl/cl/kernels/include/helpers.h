@@ -83,13 +83,15 @@ static inline size_t dualimpl_batched_steps(uint step_x, uint step_y, uint step_
 #define CONVERT_TO_TENSOR3D_STRUCT(t) DUALIMPL_TENSOR3D(t, dualimpl_steps(t##_step_x, t##_step_y, t##_step_z))
 #define CONVERT_TO_TENSOR4D_STRUCT(t, depth) \
     DUALIMPL_TENSOR4D(t, dualimpl_batched_steps(t##_step_x, t##_step_y, t##_step_z, t##_step_w, depth))
-#define CONVERT_TENSOR3D_TO_IMAGE_STRUCT(t) DUALIMPL_IMAGE(t, dualimpl_steps(t##_step_x, t##_step_y, t##_step_z))
+#define CONVERT_TENSOR3D_TO_IMAGE_STRUCT(t) \
+    DUALIMPL_IMAGE(t, dualimpl_steps(t##_step_x, t##_step_y, t##_step_z))
 
 #define CONVERT_TO_VECTOR_STRUCT_NO_STEP(t) DUALIMPL_VECTOR(t, 0)
 #define CONVERT_TO_IMAGE_STRUCT_NO_STEP(t) DUALIMPL_IMAGE(t, 0)
 #define CONVERT_TO_TENSOR3D_STRUCT_NO_STEP(t) DUALIMPL_TENSOR3D(t, 0)
 // This divides by `depth` as the library's does, so a kernel that would fault there faults here.
-#define CONVERT_TO_TENSOR4D_STRUCT_NO_STEP(t, depth) DUALIMPL_TENSOR4D(t, dualimpl_batched_steps(0, 0, 0, 0, depth))
+#define CONVERT_TO_TENSOR4D_STRUCT_NO_STEP(t, depth) \
+    DUALIMPL_TENSOR4D(t, dualimpl_batched_steps(0, 0, 0, 0, depth))
 #define CONVERT_TENSOR3D_TO_IMAGE_STRUCT_NO_STEP(t) DUALIMPL_IMAGE(t, dualimpl_steps(0, 0, t##_step_z))
 
 static inline __global uchar *vector_offset(const Vector *vector, int x)
@@ -109,7 +111,8 @@ static inline __global uchar *tensor3D_offset(const Tensor3D *tensor, int x, int
 
 static inline __global uchar *tensor4D_offset(const Tensor4D *tensor, int x, int y, int z, int w)
 {
-    return tensor->ptr + x * tensor->stride_x + y * tensor->stride_y + z * tensor->stride_z + w * tensor->stride_w;
+    return tensor->ptr + x * tensor->stride_x + y * tensor->stride_y + z * tensor->stride_z +
+           w * tensor->stride_w;
 }
 
 #endif
