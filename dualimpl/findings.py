@@ -1,10 +1,12 @@
 """What the simulator has to say about a launch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
+
+_WIDEST_LINE = 200
 
 SEVERITIES: dict[str, Severity] = {
     "out_of_bounds": "error",
@@ -29,7 +31,7 @@ class Position:
     file: str
     line: int
     column: int = 0
-    text: str = ""
+    text: str = field(default="", repr=False)
     caller: "Position | None" = None
 
     def __str__(self) -> str:
@@ -39,11 +41,21 @@ class Position:
         """This position and its callers, ending in the kernel."""
         return [self, *(self.caller.stack() if self.caller else [])]
 
+    @property
+    def code(self) -> str:
+        """The line without its indentation; of a very long one, the part around the column."""
+        return self.text[self._first_shown() :][:_WIDEST_LINE].rstrip().replace("\t", " ")
+
     def excerpt(self) -> list[str]:
-        """The line, with a caret under the column."""
-        code = self.text.lstrip()
-        caret = " " * (self.column - 1 - (len(self.text) - len(code))) + "^"
-        return [code, caret] if code and self.column else []
+        """The code, with a caret under the column."""
+        before = self.text.encode()[: self.column - 1].decode(errors="ignore")  # clang counts bytes
+        return (
+            [self.code, " " * (len(before) - self._first_shown()) + "^"] if self.code and self.column else []
+        )
+
+    def _first_shown(self) -> int:
+        indentation = len(self.text) - len(self.text.lstrip())
+        return max(indentation, min(self.column - _WIDEST_LINE // 2, len(self.text) - _WIDEST_LINE))
 
 
 def short_name(parameter: str) -> str:
@@ -92,6 +104,6 @@ class Finding:
         headline, *remarks = self.message.splitlines()
         lines = [f"{self.position}:{self.column}: {self.severity}: {self.kind}: {headline}{times}"]
         lines += [f"    {line}" for line in self.position.excerpt()]
-        lines += [f"  called from {call}: {call.text.strip()}" for call in self.position.stack()[1:]]
+        lines += [f"  called from {call}: {call.code}" for call in self.position.stack()[1:]]
         lines += [f"  {remark}" for remark in remarks]
         return "\n".join(lines)

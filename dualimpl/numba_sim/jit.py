@@ -57,7 +57,7 @@ class Runtime:
     def __init__(self) -> None:
         here = Path(__file__).parent
         sources = [path.read_text("utf-8") for path in [here / "abi.py", *sorted(here.glob("runtime/*.py"))]]
-        key = repr((sources, builtins.SUPPORT_IR, llvmlite.__version__, _host()))
+        key = _key(*sources, builtins.SUPPORT_IR)
         exports = [*_RUNTIME_EXPORTS, *_SUPPORT_EXPORTS]
         self._library = Library(
             cached("runtime", key, _compile_runtime), exports, {**builtins.host_functions()}
@@ -78,16 +78,23 @@ def runtime() -> Runtime:
 
 
 def load_kernel(ir: str, exports: Iterable[str], *, optimised: bool) -> Library:
+    def compile_kernel() -> bytes:
+        with llvm.create_context() as context, _parse(ir, context) as module:
+            if optimised:
+                _optimise(module)
+            return bytes(_machine(2 if optimised else 0).emit_object(module))
+
     with _lock:
         symbols = _runtime().symbols
         try:
-            with llvm.create_context() as context, _parse(ir, context) as module:
-                if optimised:
-                    _optimise(module)
-                code = _machine(2 if optimised else 0).emit_object(module)
+            code = cached("kernels", _key(ir), compile_kernel) if optimised else compile_kernel()
             return Library(code, exports, {name: symbols[name] for name in symbols if name.encode() in code})
         except RuntimeError as error:
             raise BuildError(f"the simulator cannot compile this kernel: {error}") from error
+
+
+def _key(*sources: str) -> str:
+    return "\0".join([llvmlite.__version__, *_host(), *sources])
 
 
 def _optimise(module: llvm.ModuleRef) -> None:

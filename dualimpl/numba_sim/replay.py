@@ -1,7 +1,7 @@
 """Runs a launch to a result that one thread and unoptimised code would give too.
 
-A run starts in the cheapest way and starts over when that proves wrong: with optimised code once it has
-taken as long as optimising would, with wider cells if stamps run out, and on one thread if several met a
+A run starts in the cheapest way and starts over when that proves wrong: with optimised code once that looks
+worth its build, with wider cells if stamps run out, and on one thread if several met a
 fault or touched the same cell, since which fault comes first must not depend on timing.
 """
 
@@ -27,6 +27,7 @@ from dualimpl.numba_sim.workspace import Workspace
 FIRST_POISON = 0xAB
 
 _CHUNKS_PER_THREAD = 64
+_FEWEST_SECONDS_UNOPTIMISED = 0.001
 _FEWEST_SECONDS_PER_SITE = 2e-9  # without optimisation
 
 Observer = Callable[[Workspace], None]
@@ -99,7 +100,9 @@ class Replay:
             return math.inf
         if Variant(self.memory.tracking, self._wide_cells, logged_wraps) in build.variants:
             return 0
-        left = build.seconds_to_optimise - build.unoptimised_seconds
+        cost = build.seconds_to_optimise
+        # Nobody notices a short build, so the shorter it is, the sooner it comes.
+        left = min(cost - build.unoptimised_seconds, max(cost * min(cost, 1), _FEWEST_SECONDS_UNOPTIMISED))
         least = self._group_count * self.grid.group_size * len(build.sites) * _FEWEST_SECONDS_PER_SITE
         return left if left > least else 0
 

@@ -82,7 +82,7 @@ class Trace:
         ):
             first, *others = steps
             indent = "  " * len(stack)
-            lines.append(f"{indent}{first.position}  {first.position.text.strip()}")
+            lines.append(f"{indent}{first.position}  {first.position.code}")
             lines += [f"{indent}    {step}" for step in (first, *others)]
         return "\n".join(lines if self.complete else [*lines, "  ... and more"])
 

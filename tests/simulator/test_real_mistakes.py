@@ -142,3 +142,12 @@ def test_padding_in_a_struct_need_not_be_written(kernel):
     outputs = [np.zeros(2, point) for _ in range(2)]
     assert kernel(source).simulate((2,), None, *map(di.Out, outputs)).findings == []
     assert outputs[1]["position"][:, :3].tolist() == [[2, 2, 3]] * 2
+
+
+@pytest.mark.parametrize("before", ["\t\t", "/* é */ ", "p[0] = 0; " * 100])
+def test_the_caret_is_under_the_fault(kernel, findings, before):
+    source = f"kernel void k(global int *p) {{\n{before}p[0] = 1 / p[0]; {'p[0] = 0; ' * 100}\n}}"
+    [finding] = findings(kernel(source), (1,), None, np.zeros(1, np.int32))
+    code, caret = finding.position.excerpt()
+    assert code[len(caret) - 1 :].startswith("/ p[0]")
+    assert len(code) <= 200

@@ -57,7 +57,7 @@ def data_race(fault: Fault) -> Finding:
         reason = f"the barrier between them lacks {fence}"
     other = f"{work_item_name(other_id)} {_PRESENT[replay.build.sites[record.other_site].kind]}"
     lines = " called from ".join(map(str, position.stack()))
-    message = f"{access}, which {other}\nthe other is at {lines}: {position.text.strip()}\n{reason}"
+    message = f"{access}, which {other}\nthe other is at {lines}: {position.code}\n{reason}"
     return fault.finding("data_race", message, other_global_id=other_id, other_position=position)
 
 

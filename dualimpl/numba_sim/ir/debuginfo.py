@@ -28,7 +28,7 @@ class DebugInfo:
     def __init__(self, ir: str, source_line: Callable[[str, int], str]) -> None:
         self._nodes = dict(_NODE.findall(ir, max(ir.find("\n!0 = "), 0)))
         self._source_line = source_line
-        self._types: dict[str, SourceType] = {}
+        self._types: dict[tuple[str, bool], SourceType] = {}
 
     def items(self, name: str) -> list[str]:
         """The entries of a list node, with strings decoded."""
@@ -64,25 +64,25 @@ class DebugInfo:
     def _fields(self, name: str) -> dict[str, str]:
         return dict(_FIELD.findall(self._nodes[name]))
 
-    def _type(self, name: str) -> SourceType:
-        if name not in self._types:
-            self._types[name] = VOID  # what a struct's pointer to itself sees
-            if name != "null":
-                self._types[name] = self._read_type(self._fields(name))
-        return self._types[name]
+    def _type(self, name: str, is_member: bool = False) -> SourceType:
+        if (name, is_member) not in self._types:
+            self._types[name, is_member] = (
+                VOID if name == "null" else self._read_type(self._fields(name), is_member)
+            )
+        return self._types[name, is_member]
 
-    def _read_type(self, node: dict[str, str]) -> SourceType:
+    def _read_type(self, node: dict[str, str], is_member: bool) -> SourceType:
         size, tag = int(node.get("size", 0)) // 8, node.get("tag", "")
         if "encoding" in node:
             code = _NUMPY_KINDS.get(node["encoding"], "u") + str(size)
             return SourceType("scalar", size, code if size <= 8 else f"V{size}")
-        base = self._type(node.get("baseType", "null"))
-        if tag == "DW_TAG_pointer_type":
-            return SourceType("pointer", 8, "u8", base)
+        if tag == "DW_TAG_pointer_type":  # a member's target is left out, since it may be the struct itself
+            return SourceType("pointer", 8, "u8", VOID if is_member else self._type(node["baseType"]))
+        base = self._type(node.get("baseType", "null"), is_member)
         if tag in ("DW_TAG_structure_type", "DW_TAG_union_type") and "elements" in node:
             members = [self._fields(member) for member in self.items(node["elements"])]
             fields = [
-                (unescape(m.get("name", "")), int(m.get("offset", 0)) // 8, self._type(m["baseType"]))
+                (unescape(m.get("name", "")), int(m.get("offset", 0)) // 8, self._type(m["baseType"], True))
                 for m in members
                 if m.get("tag") == "DW_TAG_member"
             ]
