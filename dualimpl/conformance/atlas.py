@@ -102,7 +102,7 @@ def _draw_stores(atlas: Atlas, chart: Chart, stage: Stage, first_item: int) -> b
     flat = elements.flat_index(operand, offsets)
     drawn = (flat >= 0) & (flat < len(chart.status))
     access, flat = access[drawn], flat[drawn]
-    writers = _item_numbers(stage, log)[access] + first_item
+    writers = stage.item_numbers(log.global_id)[access] + first_item
     sites = np.array([atlas.sites.setdefault(position, len(atlas.sites)) for position in log.positions], int)
     chart.writer[flat], chart.site[flat] = writers, sites[log.site[access]]  # the last store wins
 
@@ -116,7 +116,7 @@ def _draw_stores(atlas: Atlas, chart: Chart, stage: Stage, first_item: int) -> b
 def _loads(stage: Stage, log: AccessLog, first_item: int) -> Integers:
     """Rows of work-item, operand, first element and element count."""
     rows = np.full((4, len(log.argument)), -1, np.int64)
-    rows[0] = _item_numbers(stage, log) + first_item
+    rows[0] = stage.item_numbers(log.global_id) + first_item
     for slot in np.flatnonzero(np.bincount(log.argument)).tolist():
         if operand := stage.job.operand_at(stage.launch, slot):
             own = log.argument == slot
@@ -124,10 +124,3 @@ def _loads(stage: Stage, log: AccessLog, first_item: int) -> Integers:
             rows[2, own] = elements.flat_index(operand, log.byte_offset[own])
             rows[3, own] = -(-log.nbytes[own] // operand.view.dtype.itemsize)
     return rows
-
-
-def _item_numbers(stage: Stage, log: AccessLog) -> Integers:
-    launch = stage.launch
-    ids = log.global_id - np.array(launch.global_offset or 0)
-    numbers: Integers = np.ravel_multi_index(tuple(ids.T), launch.global_size, order="F")
-    return numbers

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.conformance.compare import Tolerance
-from dualimpl.findings import element_name
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
-from dualimpl.numba_sim.results import AccessLog
+from dualimpl.numba_sim.results import AccessLog, Step
 from dualimpl.tensor import View
 
 Index = tuple[int, ...]
@@ -33,9 +33,6 @@ class Operand:
 
     def over(self, memory: HostMemory) -> NDArray[Any]:
         return self.view.over(memory[self.pointer.buffer])
-
-    def element(self, index: Index) -> str:
-        return element_name(self.name, index)
 
     def index_at(self, byte_offset: int) -> Index:
         return tuple(map(int, self.view.coordinate(byte_offset)))
@@ -96,3 +93,12 @@ class Stage:
         return numba_sim.record(
             self.launch, self.memory, limits=job.limits, extensions=job.extensions, **filters
         )
+
+    def steps(self, global_id: Index) -> list[Step]:
+        job = self.job
+        return numba_sim.trace(self.launch, self.memory, global_id, limits=job.limits).steps
+
+    def item_numbers(self, global_ids: NDArray[np.int64]) -> Any:
+        """Work-items counted from 0, x first. The last axis of `global_ids` is the dimension."""
+        ids = global_ids - np.array(self.launch.global_offset or 0)
+        return np.ravel_multi_index(tuple(ids.T), self.launch.global_size, order="F")

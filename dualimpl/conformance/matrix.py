@@ -39,9 +39,9 @@ def quick() -> list[Case]:
         convolution((1, 5, 5, 7), 3, "float32", target="bifrost"),
     ]
     movement = [
-        _moving("upsample", (2, 3, 5, 37), "uint8", scale=(2, 3)),
+        _moving("upsample", (2, 3, 35, 137), "uint8", scale=(2, 3)),
         _moving("upsample", (2, 5, 7, 12), "float32", layout="NHWC"),
-        _transposed((2, 19, 7, 9), "float16"),
+        _transposed((2, 19, 17, 9), "float16"),
         _moving("strided_slice", (3, 9, 70), "float16", **slicing(*_[1:, ::-2, 3:-2])),
         _moving("batch_to_space", (12, 2, 5, 19), "float32", block=(2, 3), crops=((1, 0), (2, 1))),
     ]
@@ -154,6 +154,13 @@ def _tuned_movement() -> Iterator[Case]:
         ):
             cases.append(_moving("strided_slice", (3, 9, 131), dtype, **slicing(*index)))
         cases.append(_moving("strided_slice", (3,) * 8, dtype, **slicing(*[_[::2], _[::-1]] * 4)))
+        cases += [  # large enough for several of a CPU's tasks, both down and along the rows
+            _moving("upsample", (1, 2, 67, 331), dtype),
+            _moving("batch_to_space", (4, 2, 67, 131), dtype, block=2, crops=((1, 0), (1, 2))),
+            *(_moving("strided_slice", (2, 140_001), dtype, **slicing(*_[:, 1::step])) for step in (1, 2, 5)),
+            _moving("strided_slice", (2, 70_001), dtype, **slicing(*_[:, ::-1])),
+            _transposed((2, 300, 19, 15), dtype),
+        ]
         yield from (replace(case, target=target) for case in cases)
 
 

@@ -27,9 +27,24 @@ class Suspect:
 
     step: Step
     wanted: int
+    action: str  # "load" or "store"
+
+    @property
+    def remark(self) -> str:
+        effect = "read the expected value" if self.action == "load" else "put this value where it belongs"
+        return f"{self.step}, where {self.wanted} would {effect}"
 
     def __str__(self) -> str:
-        return f"{self.step.position}: {self.step}, where {self.wanted} would read the expected value"
+        return f"{self.step.position}: {self.remark}"
+
+
+@dataclass(frozen=True, slots=True)
+class Detour:
+    """The work-item that loaded the value of an unwritten element, and its store."""
+
+    global_id: Index
+    position: Position
+    element: Element
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +64,7 @@ class Mismatch:
     expected_at: Element | None = None  # the nearest place in an input that holds the expected value
     expected_places: int = 0
     suspects: list[Suspect] = field(default_factory=list)
+    detour: Detour | None = None
     earlier: "Mismatch | None" = None  # the story of `source`, if an earlier launch left it in scratch
 
     @property
@@ -64,6 +80,10 @@ class Mismatch:
         if self.position:
             lines += [f"written by work-item {self.global_id} at {self.position}", *_code(self.position)]
         lines += self._reading()
+        if detour := self.detour:
+            went_to = element_name(*detour.element)
+            lines.append(f"work-item {detour.global_id} read that, but wrote {went_to} at {detour.position}")
+            lines += _code(detour.position)
         for suspect in self.suspects:
             lines += [str(suspect), *_code(suspect.step.position)]
         return "\n".join([*lines, str(self.earlier)] if self.earlier else lines)

@@ -137,13 +137,15 @@ def _sources(report: Report) -> dict[str, list[_Line]]:
     for difference in report.differences:
         first = difference.mismatches[0]
         for suspect in first.suspects:
-            mark(suspect.step.position, "error", f"{suspect.step}, where {suspect.wanted} is wanted")
+            mark(suspect.step.position, "error", suspect.remark)
         if first.source and first.source.position:
             mark(
                 first.source.position,
                 "warning" if first.suspects else "error",
                 f"reads {element_name(*first.source.element)}",
             )
+        if first.detour:
+            mark(first.detour.position, "error", f"writes {element_name(*first.detour.element)} instead")
         if first.position:
             mark(first.position, "warning", first.headline())
     for finding in report.findings:

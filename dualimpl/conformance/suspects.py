@@ -1,17 +1,18 @@
 """Finds the variable that holds the wrong part of an address.
 
-A suspect was assigned before the faulty load, and its value is the coordinate (or element number, or byte
-offset) that was read where another was wanted. Small numbers match by chance, so it must follow the address
-in every work-item that is traced, and a few are traced only for that.
+A misplaced value was either loaded from the wrong place or stored to the wrong place. The side whose address
+is just the work-item's id is taken to be right. On the other, a suspect is a variable whose value is the
+coordinate (or element number, or byte offset) that was used where another was wanted. Small numbers match by
+chance, so it must follow the address in every work-item that is traced, and a few are traced only for that.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from dualimpl import numba_sim
 from dualimpl.conformance.job import Index, Operand, Stage
 from dualimpl.conformance.mismatch import Suspect
 from dualimpl.findings import Position
@@ -25,56 +26,79 @@ Measure = int | str
 
 
 @dataclass(frozen=True, slots=True)
-class Misread:
-    """A load at one byte offset that should have been at another."""
+class Access:
+    """A load or store at `offset` that would be right `shift` bytes further on. A shift of 0 is unknown."""
 
-    global_id: Index
+    action: str
     operand: Operand
     position: Position
     offset: int
-    wanted_offset: int
+    shift: int
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    global_id: Index
+    load: Access
+    store: Access
 
 
 @dataclass(frozen=True, slots=True)
 class _Moment:
-    """A load, with the latest assignment to each integer variable before it."""
+    """An access by one work-item, with the latest assignment to each integer variable before it."""
 
-    misread: Misread
+    global_id: Index
     address: dict[Measure, int]
     variables: dict[str, Step]
 
-    def contradicts(self, step: Step, measure: Measure) -> bool:
-        own = self.variables.get(step.name)
-        return own is None or own.value != self.address[measure]
+    def agrees(self, name: str, measure: Measure) -> bool:
+        return name in self.variables and self.variables[name].value == self.address[measure]
 
 
-def suspects(stage: Stage, misreads: Sequence[Misread]) -> list[list[Suspect]]:
-    """Each misread's suspects."""
-    moments = [_moment(stage, misread) for misread in misreads]
-    known = [moment for moment in moments if moment]
-    if not any(_suspects(moment, known) for moment in known):
-        return [[] for _ in misreads]
-    known += filter(None, (_moment(stage, replace(misreads[0], global_id=item)) for item in _controls(stage)))
-    return [_suspects(moment, known) if moment else [] for moment in moments]
+def suspects(stage: Stage, moves: Sequence[Move]) -> list[list[Suspect]]:
+    """Each move's suspects."""
+    steps_of = cache(stage.steps)
+    items = [*(move.global_id for move in moves), *_controls(stage)]
+
+    def blame(move: Move, access: Access) -> list[Suspect]:
+        if not access.shift or not (own := _moment(move.global_id, steps_of(move.global_id), access)):
+            return []
+        moments = [own, *filter(None, (_moment(item, steps_of(item), access) for item in items))]
+        return [] if _is_own_id(stage, access, moments) else _followers(access, moments)
+
+    return [blame(move, move.load) + blame(move, move.store) for move in moves]
 
 
-def _suspects(moment: _Moment, known: Sequence[_Moment]) -> list[Suspect]:
-    misread = moment.misread
-    witnesses = [other for other in known if other.misread.position == misread.position]
+def _followers(access: Access, moments: Sequence[_Moment]) -> list[Suspect]:
     found: dict[Measure, list[Suspect]] = {}
-    for measure, wanted in _address(misread.operand, misread.wanted_offset).items():
+    for measure, wanted in _address(access.operand, access.offset + access.shift).items():
         steps = [
             step
-            for step in moment.variables.values()
-            if step.value != wanted and not any(other.contradicts(step, measure) for other in witnesses)
+            for name, step in moments[0].variables.items()
+            if step.value != wanted and all(moment.agrees(name, measure) for moment in moments)
+            if not _equals_an_id(moments, measure)
         ]
         # A helper's parameter only repeats what the kernel gave it.
         steps = [step for step in steps if step.position.caller is None] or steps
         if 0 < len(steps) <= _MOST_RIVALS:
-            found[measure] = [Suspect(step, wanted) for step in steps]
+            found[measure] = [Suspect(step, wanted, access.action) for step in steps]
     # A wrong coordinate says more than the offset that follows from it.
     by_axis = [suspect for measure in found if isinstance(measure, int) for suspect in found[measure]]
     return by_axis or next(iter(found.values()), [])
+
+
+def _is_own_id(stage: Stage, access: Access, moments: Sequence[_Moment]) -> bool:
+    """Whether the address is the work-item's number, or has one of its ids for each coordinate."""
+    numbers = stage.item_numbers(np.array([moment.global_id for moment in moments]))
+    if numbers.tolist() == [moment.address["elements"] for moment in moments]:
+        return True
+    axes = [axis for axis, extent in enumerate(access.operand.view.shape) if extent > 1]
+    return all(_equals_an_id(moments, axis) for axis in axes)
+
+
+def _equals_an_id(moments: Sequence[_Moment], measure: Measure) -> bool:
+    ids = zip(*(moment.global_id for moment in moments), strict=True)
+    return tuple(moment.address[measure] for moment in moments) in ids
 
 
 def _controls(stage: Stage) -> Iterator[Index]:
@@ -84,25 +108,24 @@ def _controls(stage: Stage) -> Iterator[Index]:
         yield tuple((np.array(np.unravel_index(number, size, order="F")) + offset).tolist())
 
 
-def _moment(stage: Stage, misread: Misread) -> _Moment | None:
-    """The work-item's load at the misread's position: that very one, or else its first there."""
-    steps = numba_sim.trace(stage.launch, stage.memory, misread.global_id, limits=stage.job.limits).steps
-    operand = misread.operand
-    loads = {
+def _moment(global_id: Index, steps: Sequence[Step], access: Access) -> _Moment | None:
+    """The work-item's access at that position in the source: that very one, or else its first there."""
+    operand = access.operand
+    offsets = {
         number: operand.offset_of(step.index)
         for number, step in enumerate(steps)
-        if step.action == "load" and step.position == misread.position
+        if step.action == access.action and step.position == access.position
         if step.index is not None and len(step.index) == len(operand.view.shape)
     }
-    if not loads:
+    if not offsets:
         return None
-    load = next((number for number, offset in loads.items() if offset == misread.offset), min(loads))
+    chosen = next((number for number, offset in offsets.items() if offset == access.offset), min(offsets))
     variables: dict[str, Step] = {}
-    for step in steps[:load]:
+    for step in steps[:chosen]:
         if step.action == "assign" and isinstance(step.value, int | np.integer):
             variables.pop(step.name, None)
             variables[step.name] = step
-    return _Moment(misread, _address(operand, loads[load]), variables)
+    return _Moment(global_id, _address(operand, offsets[chosen]), variables)
 
 
 def _address(operand: Operand, offset: int) -> dict[Measure, int]:

@@ -156,7 +156,7 @@ def _differences(
     alike = (
         len(wrong) == 2
         and np.array_equal(wrong["sim"], wrong["cl"])
-        and not differing(values["cl"], values["sim"], tolerance and rounding_allowance(values["sim"])).any()
+        and not differing(values["cl"], values["sim"], rounding_allowance(values["sim"])).any()
     )
     for backends in [tuple(wrong)] if alike else [(backend,) for backend in wrong]:
         mask, actual = wrong[backends[0]], values[backends[0]]

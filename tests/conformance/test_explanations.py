@@ -52,6 +52,21 @@ def test_a_variable_that_matches_by_chance_is_no_suspect():
     assert [(one.step.name, one.wanted) for one in report.mismatches[0].suspects] == [("from", 3)]
 
 
+def test_a_wrong_store_address_is_blamed_on_the_store():
+    body = "int from = i, to = i * 3 % 8; dst[to] = src[from];"
+    (suspect,) = check(body).mismatches[0].suspects
+    assert suspect.remark == "to = 1, where 3 would put this value where it belongs"
+
+
+def test_an_unwritten_element_says_where_its_value_went():
+    assert "work-item (0,) read that, but wrote dst[1]" in str(check("dst[i | 1] = src[i];"))
+
+
+def test_a_sum_that_equals_an_input_by_chance_has_no_place():
+    first = check("dst[i] = src[i] + 1;", X + 2).mismatches[0]
+    assert (first.source, first.expected_at) == (None, None)
+
+
 def test_a_computed_value_lists_the_reads_and_guesses_no_source():
     report = check("dst[i] = src[i] * 100 + src[i / 2] + src[0];", X * 101)
     mismatch = report.mismatches[6]

@@ -13,7 +13,7 @@ from dualimpl.ops import call, plan
 
 NO_DEVICE = Bench.find(False)
 
-# Each of these stays in bounds, so only the comparison with the reference can see it.
+# The comparison with the reference must see each of these, whether or not it also leaves a buffer.
 MISPLACING = [
     ("batch_to_space_nd.cl", "y % BLOCK_SIZE0 * BLOCK_SIZE1", "y % BLOCK_SIZE0 * BLOCK_SIZE0"),
     ("upsample_layer.cl", "column / 2 - column", "column / 4 * 2 - column"),
@@ -74,7 +74,6 @@ def test_the_quick_cases_catch_a_misplaced_element(name, right, wrong, kernels):
     plant(kernels / name, right, wrong)
     outcome = first_failure(matrix.quick(), lambda source: source.name == name or name in source.read_text())
     assert outcome.report["differences"]
-    assert [finding for finding in outcome.report["findings"] if finding["severity"] == "error"] == []
 
 
 def test_the_command_fails_and_explains(kernels, tmp_path, capsys):

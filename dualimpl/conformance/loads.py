@@ -1,0 +1,79 @@
+"""The elements that one work-item loaded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance import elements
+from dualimpl.conformance.elements import Integers
+from dualimpl.conformance.job import Operand, Stage
+from dualimpl.conformance.mismatch import Element
+from dualimpl.findings import Position
+from dualimpl.numba_sim.results import AccessLog
+
+MOST_READS = 4096  # the latest are kept
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """One element, at `offset`, of an access to the bytes in `span`."""
+
+    operand: Operand
+    offset: int
+    span: range
+    position: Position
+    region: str  # empty for one of the operand's own elements
+
+
+class Loads:
+    def __init__(self, stage: Stage, log: AccessLog, rows: NDArray[np.intp]) -> None:
+        self._stage, self._log, self._rows = stage, log, rows[-MOST_READS:]
+
+    def elements(self) -> list[Element]:
+        """Each once, in the order of their first loads."""
+        found: list[tuple[int, Element]] = []
+        for operand, rows, offsets in self._by_operand():
+            axes = [axis.tolist() for axis in operand.view.coordinate(offsets)]
+            indices = zip(*axes, strict=True) if axes else [()] * len(rows)
+            found += zip(rows.tolist(), zip(repeat(operand.name), indices), strict=True)
+        return list(dict.fromkeys(element for _, element in sorted(found)))[-MOST_READS:]
+
+    def giving(self, value: Any) -> Load | None:
+        """The latest load that gave `value`, or else the only load if it left its buffer."""
+        wanted = np.frombuffer(value.tobytes(), np.uint8)
+        loads = []
+        for operand, rows, offsets in self._by_operand():
+            buffer = self._stage.memory[operand.pointer.buffer]
+            inside = (offsets >= 0) & (offsets + len(wanted) <= len(buffer))
+            gives = ~inside & (len(self._rows) == 1)
+            if operand.view.dtype.itemsize == len(wanted):
+                gives[inside] = (buffer[offsets[inside, None] + np.arange(len(wanted))] == wanted).all(axis=1)
+            loads += [
+                (rows[n], self._load(operand, rows[n], offsets[n], inside[n]))
+                for n in np.flatnonzero(gives)[-1:]
+            ]
+        return max(loads, key=lambda entry: entry[0])[1] if loads else None
+
+    def _load(self, operand: Operand, row: int, offset: int, in_buffer: bool) -> Load:
+        log, view = self._log, operand.view
+        if not in_buffer:
+            region = "outside the buffer"
+        else:
+            region = (
+                "" if view.holds(int(offset)) else "padding" if view.padding else "not one of its elements"
+            )
+        span = range(log.byte_offset[row], log.byte_offset[row] + log.nbytes[row])
+        return Load(operand, int(offset), span, log.positions[log.site[row]], region)
+
+    def _by_operand(self) -> Iterator[tuple[Operand, NDArray[np.intp], Integers]]:
+        """Each operand, with the row of the log and the offset of every element that was loaded of it."""
+        log, slots = self._log, self._log.argument[self._rows]
+        for slot in np.unique(slots).tolist():
+            if operand := self._stage.job.operand_at(self._stage.launch, slot):
+                rows = self._rows[slots == slot]
+                access, offsets = elements.split(operand, log.byte_offset[rows], log.nbytes[rows])
+                yield operand, rows[access[-MOST_READS:]], offsets[-MOST_READS:]
