@@ -15,7 +15,7 @@ from dualimpl.conformance import origins
 from dualimpl.conformance.job import Index, Job, Operand, Stage
 from dualimpl.conformance.loads import Loads
 from dualimpl.conformance.mismatch import Detour, Mismatch
-from dualimpl.conformance.suspects import suspects
+from dualimpl.conformance.suspects import Move, suspects
 from dualimpl.numba_sim.results import AccessLog
 
 _SAMPLES = 4  # mismatches that are traced; each costs a replay and a search of the inputs
@@ -63,7 +63,8 @@ def _stories(
     to_output = log.is_store & np.isin(log.argument, stage.slots_of(output))
     numbers = list(writers)
     samples = {numbers[n] for n in np.linspace(0, len(numbers) - 1, _SAMPLES, dtype=int)}
-    stories, moves = {}, {}
+    stories: dict[int, Mismatch] = {}
+    moves: dict[int, Move] = {}
     for number, writer in writers.items():
         story = replace(mismatches[number], written=True, global_id=writer)
         own = items == stage.item_numbers(np.array(writer))

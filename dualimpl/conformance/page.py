@@ -123,7 +123,7 @@ def _squeeze(array: NDArray[Any]) -> str:
 
 
 def _sources(report: Report) -> dict[str, list[_Line]]:
-    """The lines to show of each file: those at fault with their surroundings, or else a short kernel."""
+    """Each file that has a marked line: all of it if it is short, and otherwise those lines in context."""
     marks: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     known: dict[str, dict[int, str]] = defaultdict(dict)
 
