@@ -6,7 +6,17 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from dualimpl import numba_sim
-from dualimpl.binding import Binding, Options, Size, bind, kinds, ndrange, program_of, work_item
+from dualimpl.binding import (
+    Binding,
+    Options,
+    Size,
+    bind,
+    device_arrays,
+    kinds,
+    ndrange,
+    program_of,
+    work_item,
+)
 from dualimpl.errors import KernelFault
 from dualimpl.launch import Launch, Limits, Signature
 
@@ -74,16 +84,19 @@ class Kernel:
         """
         from dualimpl import cl
 
-        launch, binding = self._bind(global_size, local_size, global_offset, arguments, on_device=True)
-        if not (arrays := binding.device_arrays):
-            cl.default_device().run([launch], binding.memory)
+        arrays = device_arrays(arguments)
+        queue = next((array.queue for array in arrays if array.queue is not None), None)
+        if arrays and queue is None:
+            raise ValueError("none of the device arrays has a queue: use .with_queue(queue)")
+        device = cl.default_device() if queue is None else cl.device_of(queue)
+        sizes = global_size, local_size, global_offset
+        launch, binding = self._bind(*sizes, arguments, device.extensions, on_device=bool(arrays))
+        if queue is None:
+            device.run([launch], binding.memory)
             binding.copy_back()
             return
-        queue = next((array.queue for array in arrays if array.queue is not None), None)
-        if queue is None:
-            raise ValueError("none of the device arrays has a queue: use .with_queue(queue)")
         earlier = [event for array in arrays for event in array.events]
-        event = cl.device_of(queue).bind([launch]).enqueue(queue, binding.memory, earlier)
+        event = device.bind([launch]).enqueue(queue, binding.memory, earlier)
         for array in arrays:
             array.add_event(event)
 
@@ -100,10 +113,11 @@ class Kernel:
 
         `device`: True requires one, False does without, and None uses one if there is one.
         """
-        from dualimpl.conformance import check_launch
+        from dualimpl.conformance import Bench, check_launch
 
-        launch, binding = self._bind(global_size, local_size, global_offset, arguments)
-        return check_launch(launch, binding, self.limits, ignore, device)
+        bench = Bench.find(device)
+        launch, binding = self._bind(global_size, local_size, global_offset, arguments, bench.extensions)
+        return check_launch(launch, binding, self.limits, ignore, bench)
 
     def trace(
         self,
@@ -123,9 +137,11 @@ class Kernel:
         local_size: Size | None,
         global_offset: Size | None,
         arguments: Sequence[Any],
+        extensions: frozenset[str] | None = None,
         on_device: bool = False,
     ) -> tuple[Launch, Binding]:
-        signature = self.signature
+        # A device's extensions can change the parameters' types, by way of the preprocessor.
+        signature = numba_sim.signature(self.program, self.name, self.limits, extensions=extensions)
         extents, group, offset = ndrange(signature, global_size, local_size, global_offset)
         binding = bind(self.name, signature, arguments, on_device=on_device)
         return Launch(self.program, self.name, extents, group, binding.args, offset), binding

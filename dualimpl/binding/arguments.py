@@ -1,7 +1,7 @@
 """Matching a user's arguments to a kernel's parameters."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal
@@ -27,7 +27,6 @@ class Binding:
     memory: list[Any]
     outs: dict[int, Out]
     padded: list[tuple[NDArray[Any], NDArray[Any]]]  # a caller's array, and its elements in a padded copy
-    device_arrays: list[Any]  # if there are any, `memory` holds their pyopencl buffers
 
     def copy_back(self) -> None:
         """Bring what the kernel wrote to padded copies back to the caller's arrays."""
@@ -52,7 +51,7 @@ class _Array:
 def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_device: bool = False) -> Binding:
     """Check every argument against its parameter. Only a Tensor with padding is read or copied.
 
-    With `on_device`, the arrays may be pyopencl's instead of NumPy's.
+    With `on_device`, the arrays are pyopencl's, and so are the buffers in `memory`.
     """
     parameters = signature.parameters
     args: list[Argument] = [None] * len(parameters)
@@ -68,8 +67,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
             if isinstance(argument, Out):
                 outs[slot] = argument
 
-    device_arrays = _device_arrays(arrays) if on_device else []
-    if device_arrays:
+    if on_device:
         memory, placements = place_on_device(
             [(describe(array.parameter), array.data, array.rank is not None) for array in arrays]
         )
@@ -86,12 +84,12 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
         if array.rank is not None:
             expanded = _expanded(array, pointer, array.rank, parameters)
             args[array.slot : array.slot + len(expanded)] = expanded
-    return Binding(tuple(args), memory, outs, padded, device_arrays)
+    return Binding(tuple(args), memory, outs, padded)
 
 
 def _slots(
     kernel: str, parameters: Sequence[Parameter], arguments: Sequence[Any]
-) -> Iterator[tuple[int, int | None, Any]]:
+) -> list[tuple[int, int | None, Any]]:
     """Each argument with the place of its first parameter and, if it is a Tensor, its rank."""
     slots: list[tuple[int, int | None, Any]] = []
     slot = 0
@@ -105,11 +103,21 @@ def _slots(
         names = ", ".join(parameter.name for parameter in parameters)
         expansion = "" if slot == len(arguments) else " once each Tensor is expanded"
         raise TypeError(f"{kernel}({names}) takes {len(parameters)} arguments, but got {slot}{expansion}")
-    return iter(slots)
+    return slots
+
+
+def device_arrays(arguments: Sequence[Any]) -> list[Any]:
+    """The pyopencl arrays among the arguments."""
+    return [data for data in map(_data, arguments) if hasattr(data, "base_data")]
 
 
 def _inside(argument: Any) -> Any:
     return argument.array if isinstance(argument, Out) else argument
+
+
+def _data(argument: Any) -> Any:
+    inside = _inside(argument)
+    return inside.array if isinstance(inside, Tensor) else inside
 
 
 def _rank(parameters: Sequence[Parameter], later_arguments: Sequence[Any]) -> int:
@@ -147,9 +155,10 @@ def _local(parameter: Parameter, argument: Any) -> Local:
 
 
 def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool) -> _Array:
-    inside = _inside(argument)
-    data: Any = inside.array if isinstance(inside, Tensor) else inside
+    inside, data = _inside(argument), _data(argument)
     if isinstance(data, np.ndarray) and not hasattr(data, "mask"):
+        if on_device:
+            raise TypeError(f"{describe(parameter)} is on the host, but other arrays are on a device")
         array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
     elif not hasattr(data, "base_data"):
         raise TypeError(f"{describe(parameter)} needs a plain NumPy array or None, not {type(data).__name__}")
@@ -165,6 +174,8 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
         array.role = "inout" if isinstance(argument, InOut) else "output"
     if isinstance(inside, Tensor):
         array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside)
+        if on_device and array.padding:
+            raise ValueError(f"{describe(parameter)}: to pad a device array, pass a view of a larger one")
         backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
         if backwards and not array.padding:
             raise ValueError(f"{describe(parameter)} cannot take a reversed view: its strides are unsigned")
@@ -174,20 +185,6 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
             "use np.ascontiguousarray, or a Tensor"
         )
     return array
-
-
-def _device_arrays(arrays: Sequence[_Array]) -> list[Any]:
-    """All of the arrays if they are on a device, or none."""
-    if all(isinstance(array.data, np.ndarray) for array in arrays):
-        return []
-    for array in arrays:
-        if isinstance(array.data, np.ndarray):
-            raise TypeError(f"{describe(array.parameter)} is on the host, but other arrays are on a device")
-        if array.padding:
-            raise ValueError(
-                f"{describe(array.parameter)}: to pad a device array, pass a view of a larger one"
-            )
-    return [array.data for array in arrays]
 
 
 def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:

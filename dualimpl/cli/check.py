@@ -9,11 +9,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from dualimpl import cache, ops
+from dualimpl import ops
 from dualimpl.cli import check_table
 from dualimpl.cli.status import CLEAN, FAULTS
 from dualimpl.cli.values import literal, load
 from dualimpl.conformance import check, matrix, runner
+from dualimpl.conformance.fuzzing import fuzz_operators
 from dualimpl.conformance.threeway import Bench
 
 
@@ -42,11 +43,6 @@ def _own_input(options: Namespace) -> bool:
 
 
 def _fuzz(options: Namespace) -> bool:
-    from hypothesis.configuration import set_hypothesis_home_dir
-
-    from dualimpl.conformance.fuzzing import fuzz_operators
-
-    set_hypothesis_home_dir(cache.directory() / "hypothesis")
     bench = Bench.find(options.device)
     operators = options.operators or list(ops.OPERATORS)
     variants = [options.variant] if options.variant else matrix.VARIANTS

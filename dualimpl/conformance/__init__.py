@@ -6,5 +6,6 @@ from dualimpl.conformance.mismatch import Mismatch
 from dualimpl.conformance.operators import check
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.shrink import Search, fuzz
+from dualimpl.conformance.threeway import Bench
 
-__all__ = ["Mismatch", "Report", "Search", "check", "check_launch", "fuzz", "noise", "telltale"]
+__all__ = ["Bench", "Mismatch", "Report", "Search", "check", "check_launch", "fuzz", "noise", "telltale"]

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from hypothesis import strategies
-
 from dualimpl.conformance.case import Case
 from dualimpl.conformance.draws import Dice, draw
-from dualimpl.conformance.shrink import Search, smallest
+from dualimpl.conformance.shrink import Search, load_hypothesis, smallest
 from dualimpl.conformance.threeway import Bench
 
 
@@ -19,6 +17,9 @@ def fuzz_operators(
     seed: int,
     on_case: Callable[[], None] = lambda: None,
 ) -> Search:
+    load_hypothesis()
+    from hypothesis import strategies
+
     @strategies.composite
     def cases(choose: strategies.DrawFn) -> Case:
         return draw(

@@ -20,15 +20,15 @@ _UNDEFINED = 0xA5
 
 
 def check_launch(
-    launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str], device: bool | None
+    launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str], bench: Bench
 ) -> Report:
     """What Kernel.check does once its arguments are bound."""
-    return check_job(_job(launch, binding, limits, ignore), Bench.find(device))
+    return check_job(_job(launch, binding, limits, ignore, bench), bench)
 
 
-def _job(launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str]) -> Job:
+def _job(launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str], bench: Bench) -> Job:
     """The job holds its own copy of the arrays, so a report stays true when they change."""
-    signature = numba_sim.signature(launch.program, launch.kernel, limits)
+    signature = numba_sim.signature(launch.program, launch.kernel, limits, extensions=bench.extensions)
     operands = []
     for slot, (parameter, pointer) in enumerate(zip(signature.parameters, launch.args, strict=True)):
         if isinstance(pointer, Pointer):

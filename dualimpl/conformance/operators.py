@@ -1,7 +1,10 @@
 """One call of an operator, checked on all three back ends."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,13 +53,22 @@ def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Har
 def check_call(call: ops.Call, hardware: Hardware, bench: Bench, *, explained: bool = True) -> Report:
     plan = call.plan(hardware)
     report = check_job(job_of(call, plan), bench, explained=explained)
+    on_device = bench.device is not None and bench.device.uses_ptx
     remarks = []
-    if hardware.target == "nvidia":
-        on_device = bench.device and bench.device.uses_ptx
-        remarks.append(
-            f"any inline PTX was replaced by its OpenCL C twin on sim{'' if on_device else ' and cl'}"
-        )
+    if (on_device or hardware.target == "nvidia") and any(
+        _has_ptx(launch.program.source) for launch in plan.launches
+    ):
+        twinned = [name for name in report.backends if name == "sim" or (name == "cl" and not on_device)]
+        remarks.append(f"inline PTX was replaced by its OpenCL C twin on {' and '.join(twinned)}")
     return replace(report, target=hardware.target, remarks=remarks)
+
+
+@cache
+def _has_ptx(source: Path) -> bool:
+    """Whether a kernel's file, or a header beside it that it includes, has code for NVIDIA alone."""
+    text = source.read_text("utf-8", "replace")
+    headers = (source.parent / name for name in re.findall(r'#include "(.+?)"', text))
+    return "DUALIMPL_PTX" in text or any(header.is_file() and _has_ptx(header) for header in headers)
 
 
 def job_of(call: ops.Call, plan: Plan) -> Job:

@@ -1,10 +1,12 @@
 """Draws cases until a check fails, then reduces that case to the smallest that still fails."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, Any
 
+from dualimpl import cache
 from dualimpl.conformance.report import Report
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ def fuzz(case: Callable[..., Report], /, *, examples: int = 100, seed: int = 0, 
 
     A choice is a Hypothesis strategy, or a range or list that shrinks towards its first item.
     """
+    load_hypothesis()
     from hypothesis import strategies
 
     def fails(arguments: dict[str, Any]) -> bool:
@@ -67,6 +70,14 @@ def fuzz(case: Callable[..., Report], /, *, examples: int = 100, seed: int = 0, 
         return Search(tried)
     listed = ", ".join(f"{name}={value!r}" for name, value in found.items())
     return Search(tried, found, f"{getattr(case, '__name__', 'case')}({listed})", failures[0])
+
+
+def load_hypothesis() -> None:
+    """Unless the caller uses Hypothesis too, its files go to our cache and not to the working folder."""
+    if "hypothesis" not in sys.modules:
+        from hypothesis.configuration import set_hypothesis_home_dir
+
+        set_hypothesis_home_dir(cache.directory() / "hypothesis")
 
 
 def smallest(

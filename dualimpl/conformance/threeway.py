@@ -43,6 +43,10 @@ class Bench:
     device: "Device | None"
     absence: str = ""
 
+    @property
+    def extensions(self) -> frozenset[str] | None:
+        return self.device.extensions if self.device else None
+
     @staticmethod
     def find(wanted: bool | None = None) -> "Bench":
         """True requires a device, False does without, and None takes one if there is one."""
@@ -61,7 +65,7 @@ class Bench:
 def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     """Give both executors the very same launches, the simulator first."""
     device = bench.device
-    job = replace(job, extensions=device.extensions if device else None)
+    job = replace(job, extensions=bench.extensions)
     job = replace(job, launches=[_with_local_size(job, launch, device) for launch in job.launches])
     results = {"sim": job.working_copy()}
     findings, printed = _simulate(job, results["sim"])
@@ -111,7 +115,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
 def _with_local_size(job: Job, launch: Launch, device: "Device | None") -> Launch:
     if launch.local_size is not None:
         return launch
-    signature = numba_sim.signature(launch.program, launch.kernel, job.limits)
+    signature = numba_sim.signature(launch.program, launch.kernel, job.limits, extensions=job.extensions)
     largest = min(_LARGEST_GROUP, device.work_group_size) if device else _LARGEST_GROUP
     return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, signature, largest))
 

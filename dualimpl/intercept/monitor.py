@@ -39,8 +39,8 @@ class Monitor:
     def _replay(self, call: Enqueued) -> None:
         name = call.kernel.function_name
         try:
-            launch, memory = snapshot(call, self.limits)
             extensions = frozenset(call.queue.device.extensions.split())
+            launch, memory = snapshot(call, self.limits, extensions)
             run = numba_sim.simulate(
                 launch, memory, ignore=self.ignore, limits=self.limits, extensions=extensions
             )

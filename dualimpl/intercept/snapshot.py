@@ -20,11 +20,11 @@ class Unreplayable(Exception):
     """The launch uses something that the simulator cannot be given."""
 
 
-def snapshot(call: Enqueued, limits: Limits) -> tuple[Launch, HostMemory]:
+def snapshot(call: Enqueued, limits: Limits, extensions: frozenset[str]) -> tuple[Launch, HostMemory]:
     if call.may_block:
         raise Unreplayable("its buffers cannot be read while a user event is open")
     program, name = _program(call), call.kernel.function_name
-    signature = numba_sim.signature(program, name, limits)
+    signature = numba_sim.signature(program, name, limits, extensions=extensions)
     if len(call.arguments) != len(signature.parameters):
         raise Unreplayable("not all of its arguments were set through pyopencl")
     size, group, offset = ndrange(signature, call.global_size, call.local_size, call.global_offset)

@@ -210,3 +210,9 @@ def test_an_operator_report_names_what_ran(device):
     report = di.check(di.batch_to_space, np.arange(12.0).reshape(6, 1, 2, 1), (2, 3), target="gpu")
     assert (report.ok, report.backends, report.target) == (True, ["reference", "sim", "cl"], "gpu")
     assert "local size" in str(report)
+
+
+def test_a_report_says_where_ptx_did_not_run():
+    x, weights = np.ones((1, 16, 2, 2), np.float16), np.ones((8, 16), np.float16)
+    assert "twin on sim" in str(di.check(di.conv1x1, x, weights, target="nvidia", device=False))
+    assert "twin" not in str(di.check(di.conv1x1, x, weights, target="cpu", device=False))

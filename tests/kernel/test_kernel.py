@@ -119,6 +119,18 @@ def test_an_edited_file_is_noticed(execute, tmp_path):
         assert y[0] == value
 
 
+def test_a_type_is_the_one_that_the_device_builds(device):
+    source = """#ifdef cl_khr_fp16
+    __kernel void k(__global half *y) {}
+    #else
+    __kernel void k(__global float *y) {}
+    #endif"""
+    wrong = np.zeros(1, "f4" if "cl_khr_fp16" in device.extensions else "f2")
+    for method in (di.Kernel.run, di.Kernel.check):
+        with pytest.raises(TypeError, match="convert it"):
+            method(di.Kernel(source, "k"), 1, None, wrong)
+
+
 @pytest.fixture
 def upload(device):
     from pyopencl.array import to_device
