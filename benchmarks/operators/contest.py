@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.operators import peers
-from benchmarks.operators.timing import on_device, random_period, seconds_per_call
+from benchmarks.operators.timing import Contender, on_device, random_period, seconds_per_call
 from benchmarks.operators.workloads import Workload
 from dualimpl.cl import Device
 
@@ -83,13 +83,11 @@ class Contest:
         nbytes = math.prod(self.work.shapes[0]) * self.periods[0].itemsize
         copies = min(math.ceil(ROTATED_BYTES / nbytes), MOST_COPIES)
         arrays, tensors = self._arrays(copies), self._tensors(copies)
-        return {
-            **{name: seconds_per_call(call, arrays, self.queue.finish) for name, call in self.ours.items()},
-            **{
-                name: seconds_per_call(call, tensors, torch.cuda.synchronize)
-                for name, call in self.theirs.items()
-            },
+        ours = {name: Contender(call, arrays, self.queue.finish) for name, call in self.ours.items()}
+        theirs = {
+            name: Contender(call, tensors, torch.cuda.synchronize) for name, call in self.theirs.items()
         }
+        return seconds_per_call(ours | theirs)
 
     def _arrays(self, copies: int) -> list[tuple[Any, ...]]:
         x, *others = map(partial(on_device, self.queue), self.periods, self.work.shapes)
@@ -113,4 +111,5 @@ def _fresh(function: Any) -> Any:
 def peak_flops(dtype: str, side: int = 8192) -> float:
     """The rate of a large cuBLAS product."""
     matrix = torch.randn(side, side, device="cuda", dtype=getattr(torch, dtype))
-    return 2 * side**3 / seconds_per_call(torch.mm, [(matrix, matrix)], torch.cuda.synchronize)
+    product = Contender(torch.mm, [(matrix, matrix)], torch.cuda.synchronize)
+    return 2 * side**3 / seconds_per_call({dtype: product})[dtype]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.operators import peers, workloads
-from benchmarks.operators.timing import random_period, seconds_per_call
+from benchmarks.operators.timing import Contender, random_period, seconds_per_call
 from dualimpl import cl
 
 
@@ -33,8 +33,8 @@ def speed_up(work: workloads.Workload, rng: np.random.Generator) -> float:
         if result.tobytes() != peer(x).tobytes():
             raise AssertionError(f"{work} is wrong")
     del result
-    own = seconds_per_call(work.call, [(work.view(x), *others)], lambda: None, 0.03)
-    other = seconds_per_call(peer, [theirs], lambda: None, 0.03)
+    contenders = {"own": Contender(work.call, [(work.view(x), *others)]), "peer": Contender(peer, [theirs])}
+    own, other = seconds_per_call(contenders, 0.03).values()
     print(f"| {work} | {1e3 * own:.2f} | {1e3 * other:.2f} | {other / own:.2f}x |", flush=True)
     return other / own
 

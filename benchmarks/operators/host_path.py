@@ -9,7 +9,7 @@ import pyopencl as cl
 from pyopencl import array as cl_array
 
 import dualimpl as di
-from benchmarks.operators.timing import PERIOD, on_device, random_period, seconds_per_call
+from benchmarks.operators.timing import PERIOD, Contender, on_device, random_period, seconds_per_call
 from dualimpl.cl import Device
 
 
@@ -26,7 +26,9 @@ def small_calls(device: Device, rng: np.random.Generator) -> dict[str, float]:
         "batch_to_space": lambda: di.batch_to_space(x, 2),
         "conv1x1": lambda: di.conv1x1(x, w, b),
     }
-    return {name: seconds_per_call(call, [()], device.queue.finish, 0.03) for name, call in calls.items()}
+    return seconds_per_call(
+        {name: Contender(call, wait=device.queue.finish) for name, call in calls.items()}, 0.03
+    )
 
 
 def new_shapes(device: Device, rng: np.random.Generator) -> dict[str, float]:
@@ -68,8 +70,10 @@ def numpy_in_and_out(device: Device, rng: np.random.Generator) -> dict[str, floa
         result = call(x)
         if not np.array_equal(result, call(x, backend="reference")):
             raise AssertionError(f"{name} on NumPy arrays is wrong")
-        least = seconds_per_call(transfer, [(result.nbytes,)], queue.finish)
-        shares[name] = least / seconds_per_call(call, [(x,)], queue.finish)
+        seconds = seconds_per_call(
+            {"bus": Contender(transfer, [(result.nbytes,)]), "call": Contender(call, [(x,)])}
+        )
+        shares[name] = seconds["bus"] / seconds["call"]
     return shares
 
 

@@ -2,10 +2,10 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, islice
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -18,26 +18,36 @@ __kernel void copy(__global const uint4 *a, __global uint4 *b) { b[get_global_id
 """
 
 
-def seconds_per_call(
-    function: Callable[..., Any],
-    inputs: Sequence[Sequence[Any]],
-    wait: Callable[[], Any],
-    budget: float = 0.01,
-) -> float:
-    """Wall clock over back-to-back calls that rotate through `inputs`: the median of three rounds."""
-    rotation = cycle(inputs)
+class Contender(NamedTuple):
+    """A function, the argument lists that it rotates through, and how to wait for its device."""
 
-    def round_of(calls: int) -> float:
-        wait()
+    function: Callable[..., Any]
+    inputs: Sequence[Sequence[Any]] = ((),)
+    wait: Callable[[], Any] = lambda: None
+
+
+def seconds_per_call(contenders: Mapping[str, Contender], budget: float = 0.008) -> dict[str, float]:
+    """Wall clock over back-to-back calls: the median of five rounds of about `budget` seconds.
+
+    Contenders take their rounds in turn, so that a drift in the machine's speed meets all alike.
+    """
+    rotations = {name: cycle(contender.inputs) for name, contender in contenders.items()}
+
+    def round_of(name: str, calls: int) -> float:
+        function, _, wait = contenders[name]
         start = perf_counter()
-        for arguments in islice(rotation, calls):
+        for arguments in islice(rotations[name], calls):
             function(*arguments)
         wait()
         return (perf_counter() - start) / calls
 
-    round_of(len(inputs))
-    calls = math.ceil(budget / round_of(len(inputs)))
-    return statistics.median(round_of(max(calls, 3)) for _ in range(3))
+    calls = {}
+    for name, contender in contenders.items():
+        contender.wait()
+        round_of(name, len(contender.inputs))
+        calls[name] = max(math.ceil(budget / round_of(name, len(contender.inputs))), 2)
+    rounds = [{name: round_of(name, count) for name, count in calls.items()} for _ in range(5)]
+    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 
 def random_period(rng: np.random.Generator, dtype: str, size: int) -> NDArray[Any]:
@@ -65,8 +75,10 @@ def copy_bandwidth(queue: cl.CommandQueue, nbytes: int = 1 << 29) -> float:
     source = on_device(queue, random_period(np.random.default_rng(), "uint8", nbytes), (nbytes,)).data
     destination = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, nbytes)
     kernel = cl.Program(queue.context, PLAIN_COPY).build().copy
-    copies = [
-        lambda: kernel(queue, (nbytes // 16,), (256,), source, destination),
-        lambda: cl.enqueue_copy(queue, destination, source),
-    ]
-    return 2 * nbytes / min(seconds_per_call(copy, [()], queue.finish, 0.05) for copy in copies)
+    copies = {
+        "kernel": Contender(
+            lambda: kernel(queue, (nbytes // 16,), (256,), source, destination), wait=queue.finish
+        ),
+        "driver": Contender(lambda: cl.enqueue_copy(queue, destination, source), wait=queue.finish),
+    }
+    return 2 * nbytes / min(seconds_per_call(copies, 0.03).values())

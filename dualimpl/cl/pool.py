@@ -21,22 +21,23 @@ class Pool:
         self._device = queue.device
         self._largest = self._device.max_mem_alloc_size
         self._most_idle = self._device.global_mem_size // 8
-        self._allocate = ImmediateAllocator(queue)
-        self._pool = MemoryPool(self._allocate)
+        self._context = queue.context
+        # It fails at once when memory is short. It enqueues a command to find out, so it needs queue order.
+        self._pool = MemoryPool(ImmediateAllocator(queue))
         _POOLS.add(self)
 
     def __call__(self, nbytes: int) -> Any:
         """A fresh buffer. As a result's allocator this serves pyopencl, whose arrays may change queues."""
-        return self._allocate(nbytes)
+        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes) if nbytes else None
 
     def take(self, nbytes: int) -> Any:
         """A buffer for use on this queue, or None for no bytes."""
         pool = self._pool
-        allocate = pool.allocate if self.in_order else self._allocate
+        allocate = pool.allocate if self.in_order else self
         if nbytes >= _LARGE:
             if 2 * nbytes > self._largest:
                 require_room(self._device, nbytes)
-                allocate = self._allocate  # The pool rounds sizes up, perhaps past the limit.
+                allocate = self  # The pool rounds sizes up, perhaps past the limit.
             if pool.managed_bytes - pool.active_bytes > max(self._most_idle, 2 * nbytes):
                 pool.free_held()
         try:

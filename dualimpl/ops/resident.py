@@ -61,7 +61,9 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
     if not pool.in_order:  # A later write to an input must be able to wait for this read.
         for array in inputs:
             _supersede_events(array, event)
-    if borrowed:  # Another queue's pool must not get a buffer back while this queue uses it.
+    # Another queue's pool must not get a buffer back while this queue uses it. Nor may scratch be freed
+    # early: behind a user event that is undefined, and it crashes NVIDIA's driver.
+    if borrowed or (ready.scratch and (wait_for or not pool.in_order)):
         event.set_callback(cl.command_execution_status.COMPLETE, lambda _: buffers.clear())
     if out is not None:
         return _supersede_events(out, event)
