@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from dualimpl.findings import Position
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi, jit
-from dualimpl.numba_sim.declared import KEPT_KERNELS, DeclaredKernel, declared_kernel
+from dualimpl.numba_sim.declared import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
 from dualimpl.numba_sim.frontend import compile_program
 from dualimpl.numba_sim.instrument.analysis import analyse
 from dualimpl.numba_sim.instrument.emit import Variant, argument_offsets, emit
@@ -14,6 +14,7 @@ from dualimpl.numba_sim.instrument.inline import Inliner
 from dualimpl.numba_sim.ir.instruction import Where
 
 _KEPT_VARIANTS = 8
+_LONGEST_OPTIMISATION = 20  # seconds
 
 
 class Code:
@@ -34,6 +35,7 @@ class Code:
 
 
 class Build:
+    @bounded_nesting()
     def __init__(self, declared: DeclaredKernel, limits: Limits, for_trace: bool) -> None:
         self.declared = declared
         flat = Inliner(declared.module, declared.debug, limits, keep_parameters=for_trace).flatten(
@@ -57,13 +59,12 @@ class Build:
         self.unoptimised_seconds = 0.0
         self.variants: dict[Variant, Code] = {}
 
-    @property
+    @cached_property
     def seconds_to_optimise(self) -> float:
-        """About how long an optimised build takes, and so how long it pays to run without one."""
-        is_huge = (
-            len(self.sites) > 4000 or len(self.analysis.body) > 50_000
-        )  # LLVM's time grows faster from here
-        return math.inf if is_huge else 0.012 + 0.0013 * len(self.sites)
+        """About how long an optimised build takes, by a fit to measurements. Infinite if too long to try."""
+        shadowed = sum(any(self.regions[slot].written for slot in site.slots) for site in self.sites)
+        seconds = 0.012 + 1e-3 * len(self.sites) + 2e-5 * len(self.analysis.body) + 1e-5 * shadowed**2
+        return seconds if seconds < _LONGEST_OPTIMISATION else math.inf
 
     def code(self, variant: Variant) -> Code:
         code = self.variants.get(variant)

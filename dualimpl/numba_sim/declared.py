@@ -1,6 +1,8 @@
 """What a program declares: its kernels and their signatures. This needs the front end only."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -32,12 +34,23 @@ def kernel_names(program: Program, limits: Limits = Limits()) -> list[str]:
     return list(_kernels(compile_program(program, limits))[2])
 
 
-def signature(program: Program, kernel: str, limits: Limits = Limits()) -> Signature:
+def signature(
+    program: Program, kernel: str, limits: Limits = Limits(), extensions: frozenset[str] | None = None
+) -> Signature:
     """What a kernel declares. This also works for kernels that the simulator cannot run."""
-    return declared_kernel(compile_program(program, limits), kernel).signature
+    return declared_kernel(compile_program(program, limits, extensions), kernel).signature
+
+
+@contextmanager
+def bounded_nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise BuildError("the kernel's types or calls are nested hundreds deep") from None
 
 
 @lru_cache(maxsize=KEPT_KERNELS)
+@bounded_nesting()
 def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
     module, debug, symbols = _kernels(compiled)
     if name not in symbols:

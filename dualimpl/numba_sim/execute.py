@@ -83,10 +83,15 @@ def record(
 
 
 def trace(
-    launch: Launch, memory: HostMemory, global_id: Sequence[int], *, limits: Limits = Limits()
+    launch: Launch,
+    memory: HostMemory,
+    global_id: Sequence[int],
+    *,
+    limits: Limits = Limits(),
+    extensions: frozenset[str] | None = None,
 ) -> Trace:
     """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
-    build = build_for(launch, limits, None, for_trace=True)
+    build = build_for(launch, limits, extensions, for_trace=True)
     grid = Grid(launch, build.declared.signature, limits)
     item = grid.number(global_id)
     replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])

@@ -4,7 +4,8 @@ import ctypes
 import itertools
 import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from pathlib import Path
 from threading import RLock
@@ -87,10 +88,22 @@ def load_kernel(ir: str, exports: Iterable[str], *, optimised: bool) -> Library:
     with _lock:
         symbols = _runtime().symbols
         try:
-            code = cached("kernels", _key(ir), compile_kernel) if optimised else compile_kernel()
+            code = (
+                cached("kernels", _key(ir), lambda: _interruptibly(compile_kernel))
+                if optimised
+                else compile_kernel()
+            )
             return Library(code, exports, {name: symbols[name] for name in symbols if name.encode() in code})
         except RuntimeError as error:
             raise BuildError(f"the simulator cannot compile this kernel: {error}") from error
+
+
+def _interruptibly(work: Callable[[], bytes]) -> bytes:
+    """Wait for LLVM on another thread, since Ctrl-C cannot reach a thread that is inside it."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future.result()
 
 
 def _key(*sources: str) -> str:

@@ -11,6 +11,10 @@ import dualimpl as di
 NESTED_CALLS = "int f0(int x) { return x * x; }" + "".join(
     f"int f{n + 1}(int x) {{ return f{n}(x) + f{n}(x + 1); }}" for n in range(40)
 )
+DEEP_CALLS = "int f0(int x) { return x; }" + "".join(
+    f"\nint f{n + 1}(int x) {{ return f{n}(x); }}" for n in range(1500)
+)
+DEEP_TYPES = "typedef int S0;" + "".join(f"\ntypedef struct {{ S{n} inner; }} S{n + 1};" for n in range(1500))
 
 # name: what comes before the kernel, its body, and words that its finding or error must have
 KERNELS = {
@@ -26,6 +30,8 @@ KERNELS = {
         "recursion",
     ),
     "call explosion": (NESTED_CALLS, "out[id] = f40(id);", "Limits.instructions"),
+    "deep calls": (DEEP_CALLS, "out[id] = f1500(id);", "nested hundreds deep"),
+    "deep types": (DEEP_TYPES, "S1500 s; *(int *)&s = 1;", "nested hundreds deep"),
     "huge private array": ("", "int a[1L << 34]; a[id] = 1; out[id] = a[one];", "Limits.private_bytes"),
     "huge local array": ("", "local int a[1L << 34]; a[id] = 1;", "Limits.local_bytes"),
     "huge constant array": ("constant int a[1L << 32] = {1};", "out[id] = a[id];", "Limits.constant_bytes"),

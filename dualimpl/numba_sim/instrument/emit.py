@@ -18,6 +18,8 @@ from dualimpl.numba_sim.ir.instruction import Instruction
 from dualimpl.numba_sim.ir.module import replace_symbols
 from dualimpl.numba_sim.ir.syntax import integer, round_up
 
+_LONGEST_BLOCK = 128  # LLVM's time grows with the square of a block's length
+
 
 @dataclass(frozen=True, slots=True)
 class Variant:
@@ -149,7 +151,9 @@ class _Emitter:
             **dict.fromkeys(("fptosi", "fptoui"), partial(arithmetic.float_to_integer, out)),
             **dict.fromkeys(("extractelement", "insertelement"), partial(arithmetic.lane, out)),
         }
-        for one in self._analysis.body:
+        for place, one in enumerate(self._analysis.body):
+            if not place % _LONGEST_BLOCK and one.op != "label":
+                out.new_block()
             if one.op in others:
                 others[one.op](one)
             elif one.op in at_sites:
@@ -179,9 +183,9 @@ class _Emitter:
         if not (self._fast and self._fast.applies(site)):
             out.do(f"{one.result} = inttoptr i64 {self._check_access(one, number, pointer)} to ptr")
             return
-        passed, slow, joined = out.name(), out.name(), out.name()
-        direct = self._fast.translate(site, pointer, slow)
-        out.do(f"br label {passed}\n{passed[1:]}:\nbr label {joined}\n{slow[1:]}:")
+        slow, joined = out.name(), out.name()
+        direct, passed = self._fast.translate(site, pointer, slow), out.new_block()
+        out.do(f"br label {joined}\n{slow[1:]}:")
         checked = out.let(f"inttoptr i64 {self._check_access(one, number, pointer)} to ptr")
         out.do(f"br label {joined}\n{joined[1:]}:")
         out.do(f"{one.result} = phi ptr [{direct}, {passed}], [{checked}, {slow}]")

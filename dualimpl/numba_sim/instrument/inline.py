@@ -11,8 +11,6 @@ from dualimpl.numba_sim.ir.instruction import Instruction, Where
 from dualimpl.numba_sim.ir.module import Function, FunctionParameter, Module, Variable, unescape
 from dualimpl.numba_sim.ir.syntax import Types
 
-_DEEPEST_CALL = 256
-
 # What the `__builtin_` functions may reach: arithmetic, and nothing that touches the host.
 _PURE_INTRINSIC = re.compile(
     r"@llvm\.(fmuladd|fma|fabs|sqrt|floor|ceil|trunc|rint|round|nearbyint|copysign|(min|max)num|is\.fpclass"
@@ -60,8 +58,6 @@ class Inliner:
         """Prepare a function and all that it calls. Return its size once inlined."""
         if name in callers:
             self._debug.refuse("recursion is not allowed in OpenCL C", call)
-        if len(callers) > _DEEPEST_CALL:
-            self._debug.refuse(f"calls are nested more than {_DEEPEST_CALL} deep", call)
         if name not in self._sizes:
             function = prepare(self._module, name, self._types, keep_parameters=self._keep_parameters)
             size = len(function.body)

@@ -40,6 +40,12 @@ class Writer:
     def block(self, label: str) -> None:
         self.lines.append(f"{label[1:]}:")
 
+    def new_block(self) -> str:
+        label = self.name()
+        self.do(f"br label {label}")
+        self.block(label)
+        return label
+
     def branch_unless(self, condition: str, otherwise: str) -> None:
         onward = self.name()
         self.do(f"br i1 {condition}, label {onward}, label {otherwise}, {LIKELY}")
