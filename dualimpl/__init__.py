@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from dualimpl.kernel import Kernel as Kernel
     from dualimpl.launch import Limits as Limits
     from dualimpl.launch import Local as Local
-    from dualimpl.ops import batch_to_space as batch_to_space
-    from dualimpl.ops import conv1x1 as conv1x1
-    from dualimpl.ops import flatten as flatten
-    from dualimpl.ops import strided_slice as strided_slice
-    from dualimpl.ops import upsample as upsample
+    from dualimpl.ops.batch_to_space import batch_to_space as batch_to_space
+    from dualimpl.ops.conv1x1 import conv1x1 as conv1x1
+    from dualimpl.ops.flatten import flatten as flatten
+    from dualimpl.ops.strided_slice import strided_slice as strided_slice
+    from dualimpl.ops.upsample import upsample as upsample
     from dualimpl.tensor import Out as Out
     from dualimpl.tensor import Tensor as Tensor
 

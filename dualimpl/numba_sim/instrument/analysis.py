@@ -156,7 +156,7 @@ def _add_private_variables(analysis: Analysis, every_variable: bool) -> None:
 
 def _loop_ticks(body: list[Instruction]) -> dict[str, Instruction]:
     """A "tick" for each loop's first block, with the instructions in an iteration, inner loops aside."""
-    starts, ticks = {}, {}
+    starts, ticks = dict[str, int](), dict[str, Instruction]()
     counted = bytearray(len(body))
     for place, one in enumerate(body):
         if one.op == "label":

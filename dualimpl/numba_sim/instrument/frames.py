@@ -16,7 +16,7 @@ def without_long_lived_values(body: list[Instruction]) -> list[Instruction]:
     """Pass through variables all values that outlive their straight run of code, except fixed addresses."""
     run, defined_in, types = 0, dict[str, int](), dict[str, str]()
     addresses: set[str] = set()
-    reloaded = []
+    reloaded: list[Instruction] = []
     for one in body:
         for place, value in enumerate(one.operands):
             if defined_in.get(value, run) != run:
