@@ -22,7 +22,7 @@ _ = np.s_
 
 
 def quick() -> list[Case]:
-    """Each kernel, with its main branches. Every case costs a device build, so there are few."""
+    """Each kernel, with its main branches. Most cases cost a device build, so there are few."""
     classic = [
         _moving("upsample", (2, 2, 3, 7), "uint8"),
         _moving("upsample", (2, 2, 3, 9), "float32"),
@@ -53,12 +53,19 @@ def quick() -> list[Case]:
         *(replace(case, variant="classic") for case in classic),
         *(replace(case, target=target) for case in movement + convolutions for target in ("gpu", "cpu")),
         replace(convolutions[1], target="nvidia"),
-        convolution((2, 21, 5, 7), 19, "int8", layout="NHWC"),
-        convolution((2, 21, 5, 7), 19, "int16", saturating=True),
+        *(
+            convolution((2, 21, 5, 7), 19, dtype, layout=layout, stride=stride, saturating=stride > 1)
+            for dtype, layout, stride in product(CONVOLVED_TYPES, LAYOUTS, (1, 2))
+        ),
+        *(
+            _moving(operator, (8, 3, 5, last), dtype, layout=layout, **options)
+            for operator, options in (("upsample", {}), ("batch_to_space", {"block": 2}))
+            for dtype, layout, last in product(("uint8", "float32"), LAYOUTS, (3, 33))
+        ),
         convolution((1, 0, 2, 3), 4, "float32", bias=False),
         _moving("strided_slice", (5, 40), "int64", **slicing(*_[None, ..., ::-1])),
         _moving("strided_slice", (3,), "float32", **slicing(_[5:6])),
-        _moving("batch_to_space", (8, 3, 5, 3), "uint8", block=2, layout="NHWC"),
+        _moving("flatten", (), "float16", axis=0),
     ]
 
 

@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import signal
+import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
@@ -50,18 +51,29 @@ def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> It
     if jobs == 1:
         yield from (outcome_of(case, bench) for batch in work for case in batch)
         return
+    while work := (yield from _in_workers(work, bench, jobs)):
+        # A worker died and took the pool with it. Batches start in order, so one of the first is to blame.
+        for batch in work[:jobs]:
+            if (yield from _in_workers([batch], bench, 1)):
+                reason = "this case, or one with the same kernel, killed its worker process"
+                yield from (_broken(case, bench, reason, "cl" if bench.device else "sim") for case in batch)
+        work = work[jobs:]
+
+
+def _in_workers(
+    work: Sequence[list[Case]], bench: Bench, jobs: int
+) -> Generator[Outcome, None, list[list[Case]]]:
+    """Yields outcomes, and returns the batches that a worker's death left unfinished."""
     # A forked child would inherit the driver's state without its threads.
-    pool = ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
-    )
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
     try:
-        futures = {pool.submit(_run_batch, batch, bench.device is not None): batch for batch in work}
-        for future in as_completed(futures):
-            try:
+        unfinished = {pool.submit(_run_batch, batch, bench.device is not None): batch for batch in work}
+        for future in as_completed(unfinished):
+            if not isinstance(future.exception(), BrokenProcessPool):
+                del unfinished[future]
                 yield from future.result()
-            except BrokenProcessPool:
-                reason = "not finished: a worker process died, most likely in the driver; try --jobs 1"
-                yield from (_broken(case, bench, reason, "skipped") for case in futures[future])
+        return list(unfinished.values())
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -70,7 +82,9 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
     try:
         report, code = case.check(bench)
     except BuildError as error:
-        return _broken(case, bench, str(error), "failed")
+        return _broken(case, bench, str(error), "sim")
+    except Exception:  # a fault of our own must not hide the other cases' results
+        return _broken(case, bench, traceback.format_exc(), "sim")
     failed = {backend for difference in report.differences for backend in difference.backends}
     failed |= {"sim" for finding in report.findings if finding.severity != "note"}
     failed |= {"cl"} if report.device_error else set()
@@ -83,8 +97,9 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
     return Outcome(case, str(report.target), verdicts, f"{code}\n\n{report}", report.as_json())
 
 
-def _broken(case: Case, bench: Bench, reason: str, on_sim: str) -> Outcome:
-    return Outcome(case, case.hardware_on(bench).target, {"sim": on_sim, "cl": "skipped"}, reason)
+def _broken(case: Case, bench: Bench, reason: str, backend: str) -> Outcome:
+    verdicts = {"sim": "skipped", "cl": "skipped", backend: "failed"}
+    return Outcome(case, case.hardware_on(bench).target, verdicts, reason)
 
 
 def _run_batch(batch: list[Case], on_device: bool) -> list[Outcome]:

@@ -142,6 +142,18 @@ def test_a_fault_stops_the_program_and_names_its_line(device, tmp_path):
     assert all(text in result.stderr for text in ("out_of_bounds", "faulty.py:7", "1 with errors"))
 
 
+def test_tallies_of_several_processes_add_up():
+    tally = Monitor().tally
+    for _ in range(2):
+        tally.add(3, 1, {"k: no source": 2}, {"place": "a warning"})
+    assert str(tally).splitlines() == [
+        "a warning",
+        "dualimpl checked 6 kernel launches: 2 with errors",
+        "dualimpl could not check 4 kernel launches:",
+        "  4 x k: no source",
+    ]
+
+
 def test_the_plugin(device, tmp_path, monkeypatch):
     tests = (
         "def test_clean(): launch(0)\ndef test_faulty(): launch(1)\ndef test_each(backend): print(backend)\n"

@@ -1,5 +1,6 @@
 """The cases of `dualimpl check`, proof that they reach every kernel, and proof that they can fail."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -34,12 +35,28 @@ def test_quick_case(case):
 
 
 def test_the_quick_cases_run_on_a_device(device):
+    """They do without one where there is none; this is the test that then says so."""
     assert Bench.find().device is device
 
 
 @pytest.mark.parametrize("case", COVERING, ids=str)
 def test_code_path_replays_clean(case):
     assert_passes(case, NO_DEVICE)
+
+
+class Fatal:
+    """Ends the process that unpickles it, as a driver's crash would."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_dead_worker_fails_only_its_own_cases():
+    sound = Case("flatten", (Sample((2, 3), "uint8"),))
+    fatal = replace(sound, options={"axis": Fatal()})
+    outcomes = runner.run([[fatal], [sound], [sound]], NO_DEVICE, jobs=2)
+    verdicts = sorted((outcome.verdicts["sim"], outcome.case is fatal) for outcome in outcomes)
+    assert verdicts == [("failed", True), ("passed", False), ("passed", False)]
 
 
 def test_every_family_of_kernels_is_reached():
