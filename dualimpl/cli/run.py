@@ -4,6 +4,7 @@ import atexit
 import os
 import runpy
 import sys
+import threading
 import traceback
 from argparse import Namespace
 from contextlib import ExitStack
@@ -26,6 +27,7 @@ def main(options: Namespace) -> int:
     if not options.module and not Path(argv[0]).exists():
         raise ValueError(f"there is no script {argv[0]}")
     monitor = Monitor(options.ignore, limits_of(options.limit))
+    hooks = ExitStack()
 
     def observe(call: Enqueued) -> None:
         if monitor.tally.faulty:
@@ -35,10 +37,11 @@ def main(options: Namespace) -> int:
         except KernelFault as fault:
             sys.stdout.flush()
             print(fault, *fault.__notes__, sep="\n", file=sys.__stderr__)
+            if threading.current_thread() is not threading.main_thread():  # an exception would end only it
+                _finish(monitor, hooks, os.getpid())
             raise _Stopped from None
 
     # The program's threads and exit handlers may launch kernels too, so the hooks stay to the very end.
-    hooks = ExitStack()
     hooks.enter_context(intercepting(observe))
     atexit.register(_finish, monitor, hooks, os.getpid())
     try:

@@ -133,10 +133,15 @@ def test_a_clean_program_keeps_its_arguments_output_and_status(device, tmp_path)
     assert result.stderr.endswith("dualimpl checked 1 kernel launch: no errors\n")
 
 
-def test_a_fault_stops_the_program_and_names_its_line(device, tmp_path):
-    (tmp_path / "faulty.py").write_text(
-        PROGRAM + "try: launch(1)\nexcept Exception: pass\nprint('went on')\n"
-    )
+@pytest.mark.parametrize(
+    "launching",
+    [
+        "try: launch(1)\nexcept Exception: pass",
+        "import threading\nthread = threading.Thread(target=launch, args=[1])\nthread.start()\nthread.join()",
+    ],
+)
+def test_a_fault_stops_the_program_and_names_its_line(device, tmp_path, launching):
+    (tmp_path / "faulty.py").write_text(f"{PROGRAM}{launching}\nprint('went on')\n")
     result = python(tmp_path, "dualimpl", "run", "faulty.py")
     assert (result.returncode, result.stdout) == (1, "")
     assert all(text in result.stderr for text in ("out_of_bounds", "faulty.py:7", "1 with errors"))

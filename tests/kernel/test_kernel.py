@@ -1,5 +1,7 @@
 """Kernel.simulate, run and trace, from real source."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -94,6 +96,16 @@ def test_a_write_to_a_read_only_array_is_a_fault():
 def test_what_the_kernel_prints_reaches_stdout(capsys):
     SHOUT.simulate(1, None, 42)
     assert capsys.readouterr().out == "n is 42\n"
+
+
+def test_several_threads_at_once(execute):
+    def scaled(factor):
+        y = np.zeros(512, "f4")
+        execute(SCALE, 512, None, np.ones(512, "f4"), di.Out(y), factor)
+        return set(y.tolist())
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(scaled, range(64))) == [{factor} for factor in range(64)]
 
 
 def test_trace():
