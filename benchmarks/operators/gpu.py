@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,7 @@ def work_through(
     with turn:
         for contest in contests:
             work = contest.work
+            print("timing", work, file=sys.stderr)
             with reporting(failures, work):
                 row = {"name": str(work), "group": work.group, "operator": work.operator, "dtype": work.dtype}
                 rows.append(
@@ -76,8 +78,13 @@ def contests(
         ]
         for process in processes:
             process.start()
+        # None ends before all are done, unless it crashes. The others would then wait for it for ever.
+        wait([process.sentinel for process in processes])
         for process in processes:
+            process.kill()
             process.join()
+        if len(rows) < len(chosen):
+            failures.append(f"only {len(rows)} of {len(chosen)} workloads were timed")
         failures += failed
         order = list(map(str, chosen))
         return sorted(rows, key=lambda row: order.index(row["name"]))
