@@ -45,6 +45,7 @@ class Device:
         self.target = target_of(device)
         self.uses_ptx = self.target == "nvidia"
         self.work_group_size = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        self.group_sides = tuple(device.max_work_item_sizes)
         self.local_bytes = device.local_mem_size
         self.compute_units = device.max_compute_units
         self.largest_buffer = device.max_mem_alloc_size

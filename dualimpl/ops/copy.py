@@ -17,7 +17,7 @@ from dualimpl.tensor import View
 
 CHUNK = 16
 GROUP = 256
-NARROW_GROUP = 128  # for kernels that take several chunks for each work-item
+NARROW_GROUP = 128  # for kernels with several chunks for each work-item, and for short tiles
 LONGEST_PERIOD = 32  # bytes of a row's pattern that fit a work-item's registers
 LONG_ROW = 64  # bytes from which few chunks span two rows
 TILE_LOADS = 4  # for each work-item of a transposing group
@@ -162,9 +162,10 @@ def _transpose(
 ) -> None:
     matrices, rows = Mapping(mapping.offset, mapping.axes[:axis]), Mapping(0, mapping.axes[axis + 1 :])
     columns, lanes = mapping.axes[axis].extent, CHUNK // unit
-    group = min(GROUP, planner.hardware.work_group_size)
     # A chunk of the result that starts in a tile may end in the next, unless all are aligned.
     overhang = lanes - 1 if rows.size % lanes else 0
+    is_short = (rows.size + overhang) * TILE_VECTORS <= NARROW_GROUP * TILE_LOADS
+    group = min(NARROW_GROUP if is_short else GROUP, planner.hardware.work_group_size)
     loads = max(TILE_LOADS, ceil_div(2 * lanes, group))
     slots = min(group * loads, planner.hardware.local_bytes // (2 * CHUNK))
     widest = max(min(TILE_VECTORS, slots // (2 * lanes)), slots // (rows.size + overhang))

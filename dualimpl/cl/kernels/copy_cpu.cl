@@ -25,30 +25,26 @@ typedef struct {
 
 #if PATTERN == STRAIGHT && UNIT == 1
 
-typedef struct {
-    uchar bytes[32];
-} Block;
-
-#define COPY_BLOCK(at) (*(__global Block *)(dst + (at)) = *(__global const Block *)(src + (at)))
+// Copies whole vectors, the last of which steps back. Packed, they may lie at any address.
+#define COPY_VECTORS(Vector)                                                                       \
+    do {                                                                                           \
+        typedef struct __attribute__((packed)) { Vector whole; } Packed;                           \
+        const long last = end - sizeof(Packed);                                                    \
+        for (long at = first; at < last; at += sizeof(Packed))                                     \
+            ((__global Packed *)(dst + at))->whole = ((__global const Packed *)(src + at))->whole; \
+        ((__global Packed *)(dst + last))->whole = ((__global const Packed *)(src + last))->whole; \
+    } while (0)
 
 static inline void copy_run(__global const uchar *restrict src, __global uchar *restrict dst, Row row,
                             long first, long end)
 {
-    const long size = sizeof(Block);
-    if (end - first < size) {
+    if (end - first >= 64)
+        COPY_VECTORS(uint16);
+    else if (end - first >= 16)
+        COPY_VECTORS(uint4);
+    else
         for (long at = first; at < end; ++at)
             dst[at] = src[at];
-        return;
-    }
-    long at = first;
-    if (end - first >= 8 * size) { // Stores that do not cross cache lines are worth one more.
-        COPY_BLOCK(first);
-        for (at += size - (size_t)(dst + first) % size; at < end - 4 * size; at += 4 * size)
-            COPY_BLOCK(at), COPY_BLOCK(at + size), COPY_BLOCK(at + 2 * size), COPY_BLOCK(at + 3 * size);
-    }
-    for (; at < end - size; at += size)
-        COPY_BLOCK(at);
-    COPY_BLOCK(end - size);
 }
 
 #else
