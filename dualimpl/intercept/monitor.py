@@ -13,10 +13,11 @@ from dualimpl import numba_sim
 from dualimpl.binding import kinds
 from dualimpl.errors import BuildError, KernelFault
 from dualimpl.findings import Finding
+from dualimpl.intercept import allowances
 from dualimpl.intercept.hooks import Enqueued
 from dualimpl.intercept.snapshot import Unreplayable, snapshot
 from dualimpl.intercept.tally import Tally
-from dualimpl.launch import Launch, Limits, Pointer
+from dualimpl.launch import Limits
 
 _LIBRARIES = (Path(cl.__file__).parent, Path(pytools.__file__).parent, Path(__file__).parents[1])
 
@@ -41,8 +42,9 @@ class Monitor:
         try:
             extensions = frozenset(call.queue.device.extensions.split())
             launch, memory = snapshot(call, self.limits, extensions)
+            launch, allowed = allowances.for_pyopencls_scan(launch)
             run = numba_sim.simulate(
-                launch, memory, ignore=self.ignore, limits=self.limits, extensions=extensions
+                launch, memory, ignore=self.ignore + allowed, limits=self.limits, extensions=extensions
             )
         except (Unreplayable, BuildError, ValueError, TypeError, MemoryError) as error:
             reason = str(error).strip().partition("\n")[0]
@@ -53,8 +55,7 @@ class Monitor:
         for finding in run.findings:
             if finding.severity == "warning":
                 self._warn(name, finding, str(finding))
-            elif finding.kind == "uninitialized_read" and _may_store_structs(launch):
-                # Programs pad structs with members that nobody sets or reads, and declare no outputs.
+            elif allowances.may_be_a_spare_member(launch, finding):
                 errors.remove(finding)
                 text = f"{finding.position}: note: an unset value is stored, perhaps in a spare struct member"
                 self._warn(name, finding, text)
@@ -69,12 +70,6 @@ class Monitor:
         key = f"{kernel} {finding.kind} {finding.position} {finding.position.text}"
         if key not in self.tally.warnings:
             self.tally.warnings[key] = f"{text}\n  in {kernel}, launched at {_launch_site()[0]}"
-
-
-def _may_store_structs(launch: Launch) -> bool:
-    return any(
-        isinstance(arg, Pointer) and arg.role != "input" and arg.view.dtype.names for arg in launch.args
-    )
 
 
 def _launch_site() -> tuple[str, str]:

@@ -44,12 +44,6 @@ def _program(call: Enqueued) -> Program:
     program: Any = call.kernel.get_info(cl.kernel_info.PROGRAM)
     if not (source := program.get_info(cl.program_info.SOURCE)):
         raise Unreplayable("its program was linked or loaded from a binary, and has no source")
-    if "psc_partial_scan_buffer" in source:
-        # pyopencl's own scan hands a global value across a barrier that fences only local memory. Its users
-        # cannot mend that, so the barrier counts as a full one, and any other race is still found.
-        source = source.replace(
-            "barrier(CLK_LOCAL_MEM_FENCE)", "barrier(CLK_LOCAL_MEM_FENCE|CLK_GLOBAL_MEM_FENCE)"
-        )
     return program_of(source + "\n", program.get_build_info(call.queue.device, cl.program_build_info.OPTIONS))
 
 

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+import pyopencl.scan
 import pytest
 
 from dualimpl import KernelFault
@@ -105,7 +106,13 @@ def test_pyopencls_own_kernels_raise_no_alarm(device, tally):
     x = pyopencl.array.to_device(device.queue, np.arange(3000, dtype=np.int32))
     assert pyopencl.array.sum(2 * x[1:] + 1).get() == 3000**2 - 1
     assert pyopencl.array.cumsum(x).get()[-1] == 2999 * 1500
-    assert tally.checked >= 5
+    segmented = pyopencl.scan.GenericScanKernel(
+        device.context, np.int32, "int *x", "x[i]", "across_seg_boundary ? b : a + b", "0",
+        "x[i] = item;", is_segment_start_expr="i % 10 == 9",
+    )  # fmt: skip
+    segmented(few := x[:12].copy())
+    assert few.get()[-1] == 9 + 10 + 11
+    assert tally.checked >= 8
     assert not tally.unchecked
 
 
