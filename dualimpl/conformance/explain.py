@@ -74,7 +74,12 @@ def _stories(
         ).size:
             store = stores[-1]
             loads = Loads(stage, log, np.flatnonzero((own & ~log.is_store)[:store]))
-            story = replace(story, position=log.positions[log.site[store]], reads=loads.elements())
+            story = replace(
+                story,
+                position=log.positions[log.site[store]],
+                reads=loads.elements(),
+                reads_complete=loads.are_all,
+            )
             if number in samples:
                 story, move = origins.with_places(
                     stage.job, output, story, loads, int(log.byte_offset[store])

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from dualimpl.conformance import elements
 from dualimpl.conformance.elements import Integers
 from dualimpl.conformance.job import Operand, Stage
-from dualimpl.conformance.mismatch import Element
+from dualimpl.conformance.mismatch import MOST_READS, Element
 from dualimpl.findings import Position
 from dualimpl.numba_sim.results import AccessLog
-
-MOST_READS = 4096  # the latest are kept
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +30,12 @@ class Load:
 class Loads:
     def __init__(self, stage: Stage, log: AccessLog, rows: NDArray[np.intp]) -> None:
         self._stage, self._log, self._rows = stage, log, rows[-MOST_READS:]
+
+    @property
+    def are_all(self) -> bool:
+        """Whether none had to be left out."""
+        pieces = sum(len(offsets) for _, _, offsets in self._by_operand())
+        return pieces < MOST_READS
 
     def elements(self) -> list[Element]:
         """Each once, in the order of their first loads."""

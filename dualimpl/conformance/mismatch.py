@@ -7,6 +7,8 @@ from typing import Any
 from dualimpl.findings import Position, element_name
 from dualimpl.numba_sim.results import Step
 
+MOST_READS = 4096  # of one work-item; the latest are kept
+
 Index = tuple[int, ...]
 Element = tuple[str, Index]
 """An argument's name and a NumPy coordinate in it."""
@@ -60,6 +62,7 @@ class Mismatch:
     global_id: Index | None = None
     position: Position | None = None
     reads: list[Element] = field(default_factory=list, repr=False)
+    reads_complete: bool = True
     source: Source | None = None
     expected_at: Element | None = None  # the nearest place in an input that holds the expected value
     expected_places: int = 0
@@ -97,7 +100,7 @@ class Mismatch:
             rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
             load_code = _code(source.position.stack()[-1]) if elsewhere else []
         elif self.position:
-            rows.append(("it read", _summary(self.reads)))
+            rows.append(("it read" if self.reads_complete else "it read, last of all,", _summary(self.reads)))
         if source and not source.position:
             rows.append((f"the value {self.actual!s} is at", element_name(*source.element)))
         if self.expected_at:

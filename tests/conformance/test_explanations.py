@@ -75,6 +75,13 @@ def test_a_computed_value_lists_the_reads_and_guesses_no_source():
     assert "3 elements of src[0:7]" in str(mismatch)
 
 
+def test_a_long_list_of_reads_says_that_it_is_cut():
+    x = np.ones(5000, np.int32)
+    summing = kernel("int sum = 0; for (int k = 1; k < 5000; k++) sum += src[k]; dst[0] = sum;")
+    report = summing.check(1, None, x, di.Out(x[:1].copy(), 5000), device=False)
+    assert "it read, last of all, 4,096 elements of src[904:5000]" in str(report)
+
+
 def test_a_value_that_passed_through_local_memory_is_found():
     body = "__local int t[8]; t[i] = src[i]; barrier(CLK_LOCAL_MEM_FENCE); dst[i] = t[i ^ 1];"
     first = check(body).mismatches[0]
