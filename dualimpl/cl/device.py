@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Final, Literal
+from typing import Literal
 
 import pyopencl as cl
 
@@ -45,7 +45,6 @@ class Device:
         self.target = target_of(device)
         self.uses_ptx = self.target == "nvidia"
         self.work_group_size = min(device.max_work_group_size, device.max_work_item_sizes[0])
-        self.group_sides = tuple(device.max_work_item_sizes)
         self.local_bytes = device.local_mem_size
         self.compute_units = device.max_compute_units
         self.largest_buffer = device.max_mem_alloc_size
@@ -74,11 +73,6 @@ class Device:
                 self._compile(_WGMMA_PROBE, ())
                 return "-DDUALIMPL_PTX", "-DDUALIMPL_WGMMA"
         return ("-DDUALIMPL_PTX",)
-
-    def largest_group(self, program: Program, kernel: str) -> int:
-        """The most work-items that a group of this kernel can have."""
-        size: Final = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        return _kernel(self.build(program), kernel).get_work_group_info(size, self.handle)
 
     def bind(self, launches: Sequence[Launch]) -> Bound:
         """Build the launches and set their scalars, so that only buffers remain to be given."""

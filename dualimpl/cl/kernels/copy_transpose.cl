@@ -21,6 +21,12 @@ typedef struct {
         vector_pitch; // in the tile: elements from one column, and one vector's columns, to the next
 } Shape;
 
+// Where a column starts in the tile, less the misalignment of the tile's corner.
+static inline uint column_place(Shape shape, uint column)
+{
+    return column / LANES * shape.vector_pitch + column % LANES * shape.pitch;
+}
+
 // What load_window gives, with zeros for the bytes outside the span.
 static inline void load_edge(uint *window, __global const uchar *src, Span span, index_t at)
 {
@@ -97,8 +103,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
         const uint column = divide(n, chunks), chunk = n - column * chunks.value;
         const index_t column_start = corner + column * shape.rows;
         const uint row = -column_start % LANES + chunk * LANES;
-        const uint from =
-            corner % LANES + column / LANES * shape.vector_pitch + column % LANES * shape.pitch + row;
+        const uint from = corner % LANES + column_place(shape, column) + row;
         const index_t to = column_start + row;
         if (row < height && to + LANES <= matrix_end)
             *(__global uint4 *)(result + to) = tile_chunks[from / LANES];
@@ -111,7 +116,6 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
         const index_t last_chunk = matrix_end - matrix_end % LANES,
                       row = last_chunk - (corner + column * shape.rows);
         if (left + width == shape.columns && row < height && last_chunk + n < matrix_end)
-            result[last_chunk + n] = tile[corner % LANES + column / LANES * shape.vector_pitch +
-                                          column % LANES * shape.pitch + row + n];
+            result[last_chunk + n] = tile[corner % LANES + column_place(shape, column) + row + n];
     }
 }
