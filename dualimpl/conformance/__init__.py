@@ -1,4 +1,12 @@
-"""Runs the same launches on the simulator and the device, compares them with a reference, and says why."""
+"""Runs the same launches on the simulator and the device, compares them with a reference, and says why.
+
+kernels, operators                  a user's launch, or an operator's call, as a Job
+job, threeway, compare              running a Job on each back end, and what counts as a difference
+explain, loads, origins, suspects   the story of each wrong element, from replays with logging on
+report, mismatch, page, atlas       the result as text, as data and as a page
+case, data, draws, matrix, runner   the cases of `dualimpl check`, and running them in workers
+shrink, fuzzing                     random cases, reduced to the smallest that fails
+"""
 
 from dualimpl.conformance.data import noise, telltale
 from dualimpl.conformance.kernels import check_launch
