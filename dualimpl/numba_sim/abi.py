@@ -23,7 +23,7 @@ PRIVATE, GLOBAL, CONSTANT, LOCAL, GENERIC = range(5)
 LOCAL_FENCE, GLOBAL_FENCE = 1, 2
 
 # A shadow cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
-# runtime/races.py explains stamps.
+# runtime/races.py explains stamps. A cell of one byte has no stamp, and only says whether it was WRITTEN.
 LOAD, STORE, ATOMIC = 1, 2, 4
 PEEK = 0  # an atomic that only reads, as a failed cmpxchg does: it races with plain stores alone
 EVER_SHIFT, STAMP_SHIFT = 3, 6
@@ -53,7 +53,7 @@ BARRIER, PRINT, WRAP = 8, 16, 32
 ) = range(13)
 
 # Why a run stopped early.
-RUNNING, CANCELLED, ENDLESS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(6)
+RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(7)
 
 # Where a work-item stopped: one of these, or FIRST_BARRIER plus a site, below the barrier's arguments.
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
@@ -107,7 +107,7 @@ class Region(ctypes.Structure):
 
     _fields_ = _words(
         "origin base size load_limit store_limit shadow profile "
-        "space writable item_stride granule_shift starts_undefined poison "
+        "space writable item_stride granule_shift cell_size starts_undefined poison "
         "elements allowed backup saved_pages logged"
     )
 

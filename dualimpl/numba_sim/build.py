@@ -57,6 +57,7 @@ class Build:
         rows = [abi.Site(site.slot, site.kind, site.nbytes, site.align, site.may_peek) for site in self.sites]
         self.site_table = (abi.Site * len(rows))(*rows)
         self.unoptimised_seconds = 0.0
+        self.rewrites_outputs = False  # until a run shows otherwise
         self.variants: dict[Variant, Code] = {}
 
     @cached_property

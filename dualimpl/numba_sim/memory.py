@@ -27,6 +27,7 @@ class Buffer:
     read: bool = False
     written: bool = False
     starts_undefined: bool = False
+    cell_size: int = 1
     backup: Backup | None = None
 
     @property
@@ -53,9 +54,7 @@ class Memory:
                 self.sizes[slot] = argument.nbytes
             elif isinstance(argument, Pointer) and region.space != abi.LOCAL:
                 data = host[argument.buffer]
-                buffer = shared[argument.buffer] = shared.get(argument.buffer) or Buffer(
-                    data, address_of(data), []
-                )
+                buffer = shared.setdefault(argument.buffer, Buffer(data, address_of(data), []))
                 self.pointers[slot] = argument
                 self._attach(slot, region, buffer, argument.role)
             elif argument is not None:
@@ -66,7 +65,6 @@ class Memory:
         self.tracked = [
             buffer for slot, buffer in self.buffers.items() if buffer.written and buffer.slots[0] == slot
         ]
-        self.tracking = tuple(map(self._tracking, range(len(build.regions))))
         local_bytes = sum(
             size for size, one in zip(self.sizes, build.regions, strict=True) if one.space == abi.LOCAL
         )
@@ -92,14 +90,22 @@ class Memory:
             return space == abi.GLOBAL and pointer.role != "input" and self.buffers[slot].data.flags.writeable
         return space != abi.CONSTANT
 
-    def _tracking(self, slot: int) -> Tracking:
+    def choose_cells(self, stamp_size: int, stamp_outputs: bool) -> None:
+        """Set `tracking`. Without `stamp_outputs`, a buffer that is only written gets cells of one byte."""
+        for buffer in self.tracked:
+            buffer.cell_size = stamp_size if buffer.read or stamp_outputs else 1
+        self.tracking = tuple(self._tracking(slot, stamp_size) for slot in range(len(self._regions)))
+
+    def _tracking(self, slot: int, stamp_size: int) -> Tracking:
         region, buffer = self._regions[slot], self.buffers.get(slot)
         if buffer:
             at_origin = buffer.slots[0] == slot and not (slot in self.pointers and self.pointers[slot].start)
-            return Tracking(region.space, buffer.granule * buffer.written, buffer.starts_undefined, at_origin)
-        undefined = region.space == abi.LOCAL or region.maybe_undefined
-        is_null = region.parameter is not None and region.space != abi.LOCAL
-        return Tracking(region.space, region.granule * undefined, undefined, not is_null)
+            granule = buffer.granule * buffer.written
+            return Tracking(region.space, granule, buffer.cell_size, buffer.starts_undefined, at_origin)
+        if region.space == abi.LOCAL:
+            return Tracking(region.space, region.granule, stamp_size, True, True)
+        granule, is_null = region.granule * region.maybe_undefined, region.parameter is not None
+        return Tracking(region.space, granule, 1, region.maybe_undefined, not is_null)
 
     def view(self, slot: int) -> View:
         """The elements of any region, to name them by."""

@@ -1,8 +1,8 @@
 """Runs a launch to a result that one thread and unoptimised code would give too.
 
-A run starts in the cheapest way and starts over when that proves wrong: with optimised code once that looks
-worth its build, with wider cells if stamps run out, and on one thread if several met a
-fault or touched the same cell, since which fault comes first must not depend on timing.
+A run starts in the cheapest way, and starts over when that proves wrong: with optimised code once that
+looks worth its build, with larger shadow cells if they are needed, and on one thread if several met a fault
+or touched the same cell, since which fault comes first must not depend on timing.
 """
 
 import ctypes
@@ -38,10 +38,8 @@ Observer = Callable[[Workspace], None]
 class Outcome:
     stop: int
     faults: list[tuple[int, int, Any]]  # site, kind, abi.Fault
-    checksum: int
     code: Code
     shadows: dict[Buffer, Bytes]
-    wide_cells: bool
     _censuses: dict[Buffer, tuple[int, int]] = field(default_factory=dict)
 
     def census(self, buffer: Buffer) -> tuple[int, int]:
@@ -49,14 +47,17 @@ class Outcome:
         if buffer not in self._censuses:
             totals = (ctypes.c_int64 * 2)()
             shadow = address_of(self.shadows[buffer])
-            jit.runtime().census(shadow, buffer.cells, self.wide_cells, ctypes.addressof(totals))
+            jit.runtime().census(shadow, buffer.cells, self._cell_size(buffer), ctypes.addressof(totals))
             self._censuses[buffer] = totals[0], totals[1]
         return self._censuses[buffer]
 
     def written_bytes(self, buffer: Buffer) -> NDArray[np.bool_]:
         # A cell's flags are in its first byte.
-        cells = self.shadows[buffer][:: 8 if self.wide_cells else 4] & abi.WRITTEN != 0
+        cells = self.shadows[buffer][:: self._cell_size(buffer)] & abi.WRITTEN != 0
         return np.repeat(cells, buffer.granule)[: buffer.data.size]
+
+    def _cell_size(self, buffer: Buffer) -> int:
+        return self.shadows[buffer].size // (buffer.cells or 1) or 1
 
 
 class Replay:
@@ -88,8 +89,9 @@ class Replay:
     ) -> Outcome:
         """`poisons` gives the byte that stands for an undefined one, by slot."""
         while True:
+            self.memory.choose_cells(8 if self._wide_cells else 4, self.build.rewrites_outputs)
             deadline = self._seconds_without_optimising(logged_wraps)
-            variant = Variant(None if deadline else self.memory.tracking, self._wide_cells, logged_wraps)
+            variant = Variant(None if deadline else self.memory.tracking, logged_wraps)
             if outcome := self._attempt(variant, observer, poisons or {}, deadline or math.inf):
                 return outcome
 
@@ -98,7 +100,7 @@ class Replay:
         build = self.build
         if self.memory.sparse:  # inline checks do not save pages
             return math.inf
-        if Variant(self.memory.tracking, self._wide_cells, logged_wraps) in build.variants:
+        if Variant(self.memory.tracking, logged_wraps) in build.variants:
             return 0
         cost = build.seconds_to_optimise
         # Nobody notices a short build, so the shorter it is, the sooner it comes.
@@ -116,9 +118,7 @@ class Replay:
         if self._has_run:
             memory.rewind()
         self._has_run = True
-        shadows = {
-            buffer: self._zeros(buffer.cells * (8 if self._wide_cells else 4)) for buffer in memory.tracked
-        }
+        shadows = {buffer: self._zeros(buffer.cells * buffer.cell_size) for buffer in memory.tracked}
         shared = abi.Shared()
         main = self._workspace(code, shared, shadows, poisons)
         if observer:
@@ -135,8 +135,10 @@ class Replay:
         if variant.tracking is None:
             build.unoptimised_seconds += seconds
         checksum = sum(workspace.state.checksum for workspace in supervisor.workspaces) % (1 << 64)
-        outcome = Outcome(shared.stop, main.faults(), checksum, code, shadows, self._wide_cells)
-        if shared.stop == abi.OUT_OF_STAMPS and not self._wide_cells:
+        outcome = Outcome(shared.stop, main.faults(), code, shadows)
+        if shared.stop == abi.NEEDS_STAMPS:
+            build.rewrites_outputs = True
+        elif shared.stop == abi.OUT_OF_STAMPS and not self._wide_cells:
             self._wide_cells = True
         elif shared.threaded and (
             shared.stop or checksum != sum(outcome.census(b)[0] for b in shadows) % (1 << 64)
@@ -147,7 +149,7 @@ class Replay:
         return None
 
     def _zeros(self, nbytes: int) -> Bytes:
-        return sparse_zeros(nbytes) if self.memory.sparse else np.zeros(nbytes or 1, np.uint8)
+        return sparse_zeros(nbytes) if self.memory.sparse else np.zeros(nbytes, np.uint8)
 
     def _workspace(
         self, code: Code, shared: abi.Shared, shadows: dict[Buffer, Bytes], poisons: Mapping[int, int]

@@ -66,7 +66,7 @@ class Workspace:
             row.size = row.load_limit = size
             row.space, row.profile = tracking.space, tracking.profile
             row.granule_shift = max(tracking.granule.bit_length() - 1, 0)
-            row.starts_undefined = tracking.starts_undefined
+            row.cell_size, row.starts_undefined = tracking.cell_size, tracking.starts_undefined
             row.writable = memory.may_write(slot)
             if buffer:
                 self._describe_buffer(row, slot, buffer, build, memory)
@@ -96,7 +96,7 @@ class Workspace:
                 )
 
     def allocate(self, build: Build, memory: Memory) -> None:
-        state, cell_size = self.state, 8 if self.state.wide_cells else 4
+        state = self.state
         items = state.group_size if build.has_barriers else 1
         parts: list[tuple[Any, str, int]] = []  # the structure and field that gets each address, and its size
         local_shadows: list[tuple[Any, str, int]] = []
@@ -107,7 +107,7 @@ class Workspace:
                     row.item_stride, size = size, size * items
                 parts.append((row, "base", size))
                 if tracking.granule:
-                    shadow = row, "shadow", size // tracking.granule * cell_size
+                    shadow = row, "shadow", size // tracking.granule * tracking.cell_size
                     (local_shadows if tracking.space == abi.LOCAL else parts).append(shadow)
         if frame := build.analysis.frame:
             parts += [(state, "frames", items * frame.size), (state, "stops", items * 8)]

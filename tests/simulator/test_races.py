@@ -135,6 +135,17 @@ def test_a_lost_update_of_the_shadow_sends_the_run_back_to_one_thread(monkeypatc
     assert attempts == [True, True, False]
 
 
+@pytest.mark.parametrize(("target", "kinds"), [("id", []), ("id / 2", ["data_race"])])
+def test_an_output_written_twice_races_only_between_work_items(kernel, findings, target, kinds):
+    source = "kernel void k(global int *out) { int id = get_global_id(0); out[AT] = -1; out[AT] = id; }"
+    data = np.zeros(4, np.int32)
+    assert (
+        sorted({finding.kind for finding in findings(kernel(source.replace("AT", target)), (4,), None, data)})
+        == kinds
+    )
+    assert data.tolist() == ([1, 3, 0, 0] if kinds else [0, 1, 2, 3])
+
+
 def test_a_kind_can_be_switched_off_for_a_run_or_a_line(kernel):
     source = """kernel void k(global int *p) {
         p[0] = get_global_id(0); COMMENT

@@ -26,7 +26,6 @@ class Variant:
     """One way to compile a kernel. Without `tracking` it builds fast, and every access calls the runtime."""
 
     tracking: tuple[Tracking, ...] | None = None
-    wide_cells: bool = False
     logged_wraps: frozenset[str] = frozenset()  # the results of unsigned operations
 
 
@@ -58,8 +57,7 @@ class _Emitter:
     def __init__(self, analysis: Analysis, variant: Variant) -> None:
         self._analysis, self._variant, self._types = analysis, variant, analysis.kernel.types
         self._out = Writer(optimised=variant.tracking is not None)
-        self._cell_bits = 64 if variant.wide_cells else 32
-        self._fast = variant.tracking and FastPath(self._out, analysis, variant.tracking, self._cell_bits)
+        self._fast = variant.tracking and FastPath(self._out, analysis, variant.tracking)
         self._resumptions: list[str] = []
 
     def function(self) -> list[str]:
@@ -224,7 +222,7 @@ class _Emitter:
     def _forget(self, one: Instruction) -> None:
         out, slot = self._out, int(one.detail)
         region = self._analysis.regions[slot]
-        nbytes = round_up(region.size, LARGEST_GRANULE) // region.granule * self._cell_bits // 8
+        nbytes = round_up(region.size, LARGEST_GRANULE) // region.granule
         cells = out.region(slot, "shadow", "ptr")
         if self._analysis.frame:
             cells = out.at(cells, out.let(f"mul i64 %item, {nbytes}"))

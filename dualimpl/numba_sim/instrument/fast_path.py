@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.analysis import Analysis, Site
 from dualimpl.numba_sim.instrument.writer import Writer, with_lanes
+from dualimpl.numba_sim.ir.syntax import vector
 
 _MOST_CELLS = 32
 
@@ -22,21 +23,19 @@ class Tracking(NamedTuple):
 
     space: int
     granule: int  # 0 if nothing writes the region, which then needs no shadow
+    cell_size: int
     starts_undefined: bool
     at_origin: bool  # its pointer is `abi.origin` of its own slot
 
     @property
     def profile(self) -> int:
-        return self.space | self.granule << 3 | self.starts_undefined << 8
+        return self.space | self.granule << 3 | self.starts_undefined << 8 | self.cell_size << 9
 
 
 class FastPath:
-    def __init__(
-        self, out: Writer, analysis: Analysis, tracking: tuple[Tracking, ...], cell_bits: int
-    ) -> None:
+    def __init__(self, out: Writer, analysis: Analysis, tracking: tuple[Tracking, ...]) -> None:
         self._out, self._regions, self._tracking = out, analysis.regions, tracking
         self._has_barriers = analysis.frame is not None
-        self._cell, self._top_stamp = f"i{cell_bits}", ((1 << min(cell_bits, 62)) - 1) & ~abi.FLAGS
 
     def applies(self, site: Site) -> bool:
         if not site.slots or site.may_peek or site.instruction.detail in ("copy", "fill"):
@@ -70,14 +69,13 @@ class FastPath:
             own = out.let(f"mul i64 %item, {out.region(slot, 'item_stride')}")
             offset = out.let(f"add i64 {offset}, {own}")
         if tracking.granule:
-            index = out.let(f"udiv exact i64 {offset}, {tracking.granule}")
-            cells = out.let(
-                f"getelementptr {self._cell}, ptr {out.region(slot, 'shadow', 'ptr')}, i64 {index}"
-            )
-            count = site.nbytes // tracking.granule
+            count, self._cell = site.nbytes // tracking.granule, f"i{8 * tracking.cell_size}"
             self._type = f"<{count} x {self._cell}>" if count > 1 else self._cell
-            (self._touch_private if tracking.space == abi.PRIVATE else self._touch)(
-                site.kind, tracking, cells, slow
+            index = out.let(f"udiv exact i64 {offset}, {tracking.granule}")
+            shadow = out.region(slot, "shadow", "ptr")
+            touch = self._touch_stamped if tracking.cell_size > 1 else self._touch_unstamped
+            touch(
+                site.kind, tracking, out.let(f"getelementptr {self._cell}, ptr {shadow}, i64 {index}"), slow
             )
         return out.at(out.region(slot, "base", "ptr"), offset)
 
@@ -103,16 +101,18 @@ class FastPath:
     def _written(self, cells: str) -> str:
         return self._apply("icmp ne", self._apply("and", cells, abi.WRITTEN), 0)
 
-    def _touch_private(self, kind: int, _: Tracking, cells: str, slow: str) -> None:
+    def _touch_unstamped(self, kind: int, tracking: Tracking, cells: str, slow: str) -> None:
         out = self._out
-        if kind == abi.STORE:
-            out.do(f"store {self._type} {out.splat(self._type, abi.WRITTEN)}, ptr {cells}, align 4")
-        else:
-            out.branch_unless(
-                self._all(self._written(out.let(f"load {self._type}, ptr {cells}, align 4"))), slow
-            )
+        old = out.let(f"load {self._type}, ptr {cells}, align 1")
+        if kind != abi.STORE:
+            out.branch_unless(self._all(self._written(old)), slow)
+            return
+        if tracking.space != abi.PRIVATE:
+            out.branch_unless(self._all(self._apply("icmp eq", old, 0)), slow)
+            self._add_to_checksum(abi.WRITTEN * (vector(self._type)[0] or 1))
+        out.do(f"store {self._type} {out.splat(self._type, abi.WRITTEN)}, ptr {cells}, align 1")
 
-    def _touch(self, kind: int, tracking: Tracking, cells: str, slow: str) -> None:
+    def _touch_stamped(self, kind: int, tracking: Tracking, cells: str, slow: str) -> None:
         out, is_local, flags = self._out, tracking.space == abi.LOCAL, kind * abi.NOW_AND_EVER
         old, done = out.let(f"load {self._type}, ptr {cells}, align 4"), out.name()
         space = "local" if is_local else "global"
@@ -120,7 +120,8 @@ class FastPath:
         if kind != abi.STORE and (is_local or not tracking.starts_undefined):
             # What a tile or a histogram bin looks like once many work-items have been there.
             filled = flags | abi.STORE << abi.EVER_SHIFT
-            steady = self._apply("or", several, filled) if is_local else self._top_stamp | flags
+            several_groups = ((1 << min(8 * tracking.cell_size, 62)) - 1) & ~abi.FLAGS
+            steady = self._apply("or", several, filled) if is_local else several_groups | flags
             changing = out.name()
             out.do(f"br i1 {self._all(self._apply('icmp eq', old, steady))}, label {done}, label {changing}")
             out.block(changing)
@@ -149,7 +150,10 @@ class FastPath:
         )
         out.do(f"store {self._type} {new}, ptr {cells}, align 4")
         if not is_local:
-            self._add_to_checksum(self._apply("sub", new, old))
+            growth, words = self._apply("sub", new, old), with_lanes(self._type, "i64")
+            if words != self._type:
+                growth = out.let(f"zext {self._type} {growth} to {words}")
+            self._add_to_checksum(out.reduce("add", words, growth))
         out.do(f"br label {done}")
         out.block(done)
 
@@ -185,10 +189,7 @@ class FastPath:
         earlier = self._apply("icmp ult", self._apply("sub", old, group), self._apply("sub", epoch, group))
         return self._logic("or", untouched, earlier)
 
-    def _add_to_checksum(self, growth: str) -> None:
-        out, words = self._out, with_lanes(self._type, "i64")
-        if words != self._type:
-            growth = out.let(f"zext {self._type} {growth} to {words}")
-        checksum = "%checksum"
-        total = out.let(f"add i64 {out.let(f'load i64, ptr {checksum}')}, {out.reduce('add', words, growth)}")
-        out.do(f"store i64 {total}, ptr {checksum}")
+    def _add_to_checksum(self, growth: int | str) -> None:
+        out = self._out
+        total = out.let(f"add i64 {out.let('load i64, ptr %checksum')}, {growth}")
+        out.do(f"store i64 {total}, ptr %checksum")

@@ -62,7 +62,7 @@ def access(state_address: int, site: int, pointer: int, nbytes: int, value: int)
         if region.saved_pages:
             save_pages(region, offset, nbytes)
         if kind != abi.STORE and region.starts_undefined:
-            undefined = poison_undefined(state, region, start, nbytes)
+            undefined = poison_undefined(region, start, nbytes)
             if undefined >= 0:
                 report(state, abi.UNDEFINED_READ, site, slot, offset + undefined, nbytes, 0)
         effect = kind

@@ -10,12 +10,12 @@ from dualimpl.numba_sim.runtime.shadow import read_cell
 
 
 @native
-def poison_undefined(state: Record, region: Record, start: int, nbytes: int) -> int:
+def poison_undefined(region: Record, start: int, nbytes: int) -> int:
     """Poison the unwritten cells of a read. Return how far into it the first lies, or -1."""
     first, shift = -1, region.granule_shift
     for cell in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
         begin, end = max(cell << shift, start), min((cell + 1) << shift, start + nbytes)
-        if not read_cell(state, region, cell) & abi.WRITTEN and within(region.elements, begin, end - begin):
+        if not read_cell(region, cell) & abi.WRITTEN and within(region.elements, begin, end - begin):
             fill_bytes(region.base + begin, region.poison, end - begin)
             first = begin - start if first < 0 else first
     return first

@@ -31,8 +31,8 @@ def run_groups(state: int) -> int:
     return 0
 
 
-def census(cells: int, count: int, wide: int, totals: int) -> int:
-    shadow.census(cells, count, wide, totals)
+def census(cells: int, count: int, cell_size: int, totals: int) -> int:
+    shadow.census(cells, count, cell_size, totals)
     return 0
 
 

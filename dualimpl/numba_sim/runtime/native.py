@@ -22,6 +22,10 @@ FAULT_SIZE, EVENT_SIZE = map(ctypes.sizeof, (abi.Fault, abi.Event))
 VALUE_OFFSET, SINK_OFFSET = abi.State.value.offset, abi.State.sink.offset
 
 
+word: Callable[[Any], int] = numba.int64
+"""Mixed with a signed integer, an unsigned one would become a float."""
+
+
 def native(function: _Function) -> _Function:
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(_Function, numba.njit(function, error_model="numpy", forceinline=True, **options))

@@ -6,6 +6,9 @@ epochs follow one another, and groups have separate ranges, so one comparison te
 touched by this work-item, by a neighbour that nothing orders it with, before a barrier, or by another
 group. The highest stamp means "several groups".
 
+Most outputs are written once and never read, so those start without stamps. A second touch of any cell then
+starts the run over with them.
+
 Cells only ever grow. Threads update them without locks and add each growth to a checksum, so two threads
 that touched one cell at once show as a checksum above the sum of the cells.
 """
@@ -60,13 +63,18 @@ def touch(state: Record, region: Record, kind: int, start: int, nbytes: int, val
     """Note an access in the shadow. Return its fault or ORDERED, and the offset of the byte at fault."""
     verdict, culprit, shift = ORDERED, start, region.granule_shift
     for cell in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
-        old = read_cell(state, region, cell)
+        old = read_cell(region, cell)
         if region.space == abi.PRIVATE:
-            write_cell(state, region, cell, abi.WRITTEN if kind > abi.LOAD else old)
+            write_cell(region, cell, abi.WRITTEN if kind > abi.LOAD else old)
             continue
-        new, unordered = advance(state, region, old, kind)
+        if region.cell_size > 1:
+            new, unordered = advance(state, region, old, kind)
+        else:
+            new, unordered = abi.WRITTEN, ORDERED
+            if old or kind != abi.STORE:
+                stop(state, abi.NEEDS_STAMPS)
         if new != old:
-            write_cell(state, region, cell, new)
+            write_cell(region, cell, new)
             state.checksum += 0 if region.space == abi.LOCAL else new - old
         if unordered != ORDERED and conflicts(unordered, kind) and verdict != abi.DATA_RACE:
             begin, end = max(cell << shift, start), min((cell + 1) << shift, start + nbytes)
