@@ -26,7 +26,7 @@ class Contender(NamedTuple):
     wait: Callable[[], Any] = lambda: None
 
 
-def seconds_per_call(contenders: Mapping[str, Contender], budget: float = 0.008) -> dict[str, float]:
+def seconds_per_call(contenders: Mapping[str, Contender], budget: float = 0.02) -> dict[str, float]:
     """Wall clock over back-to-back calls: the median of five rounds of about `budget` seconds.
 
     Contenders take their rounds in turn, so that a drift in the machine's speed meets all alike.

@@ -1,6 +1,6 @@
 """The planner of tuned data movement: picks the kernel that fills a dense result from a Mapping.
 
-On a GPU every work-item stores whole aligned chunks of 16 bytes, whatever the shapes. Shapes are
+On a GPU, work-items store whole aligned chunks of 16 bytes, whatever the shapes. Shapes are
 arguments; only the element size and the innermost axis's pattern are built in.
 """
 
@@ -27,9 +27,11 @@ _KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_scatter")
 
 FAMILIES = (
     *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
-    *(Family("copy_gather", (f"UNIT={unit}",)) for unit in TYPES),
+    *(Family("copy_gather", (f"UNIT={unit}", f"LANES={CHUNK // unit}")) for unit in TYPES),
+    *(Family("copy_gather", (f"UNIT={unit}", "LANES=1")) for unit in (1, 2, 4, 8)),
     *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in PATTERNS for grain in (1, 2)),
     *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("STRAIGHT", "REPEATED", "INTERLEAVED")),
+    *(Family("copy_rows", (f"LOAD={load}",)) for load in (4, 8, 16)),
     *(Family("copy_rows", (f"PIECES={pieces}",), ("SEAMS_APART",)) for pieces in (2, 4)),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
     *(Family("copy_transpose", (f"LOAD={load}",)) for load in (8, 16)),
@@ -43,7 +45,7 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
     itemsize = source.view.dtype.itemsize
     mapping, unit = mapping.simplified(itemsize)
     grain = mapping.grain(unit)
-    outer, last = mapping.split_last()
+    outer, last = _as_rows(mapping, unit)
     if planner.hardware.target == "cpu":
         copy_cpu.plan(planner, source, mapping, unit, out)
     elif (axis := _transposed_axis(mapping, unit)) is not None:
@@ -99,14 +101,26 @@ def _range(planner: Planner, items: int, group: int = GROUP) -> tuple[tuple[int]
     return (round_up(items, group),), (group,)
 
 
+def _as_rows(mapping: Mapping, unit: int) -> tuple[Mapping, Axis]:
+    """The rows' starts and a row. A tiny last axis, such as colours, becomes the blocks of a longer row."""
+    outer, last = mapping.split_last()
+    starts, pixels = outer.split_last()
+    if outer.axes and last.extent <= 4 and last.block == pixels.block == 1 and pixels.is_compact(unit):
+        return starts, Axis(pixels.extent * last.extent, pixels.stride, last.extent, last.stride)
+    return outer, last
+
+
 def _is_regular(axis: Axis, unit: int) -> bool:
     return axis.is_compact(unit) and axis.block * unit <= LONGEST_PERIOD
 
 
 def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
     encode = Encoder(planner.is_wide(source, out), mapping)
-    chunks = 2
-    macros = encode.macros | {"UNIT": unit, "TYPE": TYPES[unit], "CHUNKS": chunks}
+    # Where units lie far apart, reads outweigh writes: neighbouring work-items should read neighbours.
+    last = mapping.split_last()[1]
+    is_sparse = unit < CHUNK and last.extent >= CHUNK and last.block == 1 and not last.is_compact(unit)
+    lanes, stores = (1, 8 if unit == 1 else 4) if is_sparse else (CHUNK // unit, 2)
+    macros = encode.macros | {"UNIT": unit, "TYPE": TYPES[unit], "LANES": lanes, "STORES": stores}
     args: list[Argument] = [
         source,
         encode.mapping(mapping),
@@ -114,7 +128,9 @@ def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out:
         encode.index(out.view.offset),
         encode.index(mapping.size),
     ]
-    size, group = _range(planner, ceil_div(mapping.size * unit, CHUNK * chunks), NARROW_GROUP)
+    size, group = _range(
+        planner, ceil_div(mapping.size, lanes * stores), GROUP if is_sparse else NARROW_GROUP
+    )
     planner.launch("copy_gather.cl", "copy_gather", macros, size, group, args)
 
 
@@ -127,9 +143,11 @@ def _rows(
     apart = is_busy and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
     chunks, items = (4, NARROW_GROUP) if apart else (1, GROUP)
     size, group = _range(planner, ceil_div(rows.size * row_bytes, CHUNK * chunks), items)
+    # The further apart work-items read, the more each load costs, so the fewer there should be.
+    load = 16 if abs(row.stride) >= 4 * unit * row.block else 4 if row.block > 1 else 8
     encode = Encoder(planner.is_wide(source, out), rows)
     macros = encode.macros | {"PATTERN": row.pattern(unit), "UNIT": unit, "STEP": row.stride}
-    macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": 4 if row.block > 1 else 8}
+    macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": load}
     macros |= {"PIECES": 2 if row_bytes >= CHUNK - 1 else 4, "SEAMS_APART": apart}
     macros |= {"GROUP": group[0], "CHUNKS": chunks}
     args: list[Argument] = [

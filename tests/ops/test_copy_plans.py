@@ -28,6 +28,12 @@ CALLS = {
     "interleaved": (di.batch_to_space, (6, 5, 9, 41), {"block": (2, 3), "crops": ((1, 0), (2, 1))}),
     "short rows": (di.strided_slice, (40, 50, 9), {"begin": [0, 1, 1], "end": [40, 49, 8]}),
     "long rows": (di.strided_slice, (3, 9001), {"begin": [0, -1], "end": [3, 0], "strides": [1, -1]}),
+    "wide steps": (di.strided_slice, (3, 9001), {"begin": [0, 1], "end": [3, -1], "strides": [1, 7]}),
+    "colours reversed": (
+        di.strided_slice,
+        (2001, 3),
+        {"begin": [0, 2], "end": [2001, -4], "strides": [1, -1]},
+    ),
     "tall tiles": (nhwc_as_nchw, (2, 23, 25, 21), {}),
     "wide tiles": (nhwc_as_nchw, (2, 7, 7, 601), {}),
     "aligned tiles": (nhwc_as_nchw, (2, 12, 16, 160), {}),

@@ -1,20 +1,25 @@
-// The general copy: a work-item finds each unit of its chunks on its own, then stores the chunks whole.
+// The general copy: a work-item finds each of its units on its own, and stores them LANES at a time.
 //
 // UNIT, TYPE  the bytes in one load, and a type of that size.
-// CHUNKS      for each work-item.
+// LANES       a chunk's worth of units, or 1.
+// STORES      for each work-item.
 
 #include "mapping.h"
 
-#define LANES (CHUNK / UNIT)
+#if LANES == 1
+typedef TYPE Stored;
+#else
+typedef uint4 Stored;
+#endif
 
 static inline TYPE unit_at(__global const uchar *src, const Mapping *mapping, index_t n)
 {
     return *(__global const TYPE *)(src + locate(mapping, n));
 }
 
-static inline uint4 gather(__global const uchar *src, const Mapping *mapping, index_t first)
+static inline Stored gather(__global const uchar *src, const Mapping *mapping, index_t first)
 {
-#if UNIT == 16
+#if LANES == 1
     return unit_at(src, mapping, first);
 #elif UNIT == 8
     return as_uint4((ulong2)(unit_at(src, mapping, first), unit_at(src, mapping, first + 1)));
@@ -31,21 +36,21 @@ __kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, _
                           index_t dst_offset, index_t units)
 {
     const index_t items = get_local_size(0);
-    const index_t first = (index_t)get_group_id(0) * CHUNKS * items + (index_t)get_local_id(0);
+    const index_t first = (index_t)get_group_id(0) * STORES * items + (index_t)get_local_id(0);
     dst += dst_offset;
-    if (first + (CHUNKS - 1) * items < units / LANES) {
-        uint4 chunks[CHUNKS];
+    if (first + (STORES - 1) * items < units / LANES) {
+        Stored gathered[STORES];
 #pragma unroll
-        for (uint n = 0; n < CHUNKS; ++n)
-            chunks[n] = gather(src, &mapping, (first + n * items) * LANES);
+        for (uint n = 0; n < STORES; ++n)
+            gathered[n] = gather(src, &mapping, (first + n * items) * LANES);
 #pragma unroll
-        for (uint n = 0; n < CHUNKS; ++n)
-            ((__global uint4 *)dst)[first + n * items] = chunks[n];
+        for (uint n = 0; n < STORES; ++n)
+            ((__global Stored *)dst)[first + n * items] = gathered[n];
         return;
     }
     // The end of the result.
 #pragma unroll 1
-    for (uint n = 0; n < CHUNKS * LANES; ++n) {
+    for (uint n = 0; n < STORES * LANES; ++n) {
         const index_t unit = (first + n / LANES * items) * LANES + n % LANES;
         if (unit < units)
             ((__global TYPE *)dst)[unit] = unit_at(src, &mapping, unit);
