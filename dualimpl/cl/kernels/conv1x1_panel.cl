@@ -11,7 +11,6 @@
 
 #define VECTORS (COLUMNS / LANES)
 #define STRIP 6
-#define LINE (64 / ELEMENT_BYTES)  // elements in a cache line
 #define UNROLL _Pragma("unroll")
 
 // The vectors that fit the registers beside STRIP rows of sums.
@@ -43,7 +42,7 @@ typedef struct {
 typedef struct {
     numbers biases[VECTORS];
     Columns read, written;
-    int vectors;
+    int first, vectors;
 } Tile;
 
 typedef numbers Panel[DEPTH][VECTORS];
@@ -110,7 +109,8 @@ typedef struct {
     __global element *outputs[STRIP];
     number biases[STRIP];
     numbers (*partial)[VECTORS];
-    long stride;
+    __global const element *upcoming[8];  // channel 0 of what to prefetch, in turn, as the channels go by
+    long stride, upcoming_stride;
     int depth, position;
     bool is_first, is_last;
 } Strip;
@@ -122,9 +122,11 @@ INLINE void add_panel(const Strip *strip, Panel panel, const Tile *tile, int fir
     EACH_SUM sums[i][j] = 0;
     if (!strip->is_first) EACH_SUM sums[i][j] = strip->partial[i][first + j];
     // Unrolled, this overflows a GPU's registers, and NVIDIA's driver 580 then gets it wrong.
-    ROLLED for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride)
+    ROLLED for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride) {
+        PREFETCH(strip->upcoming[channel % 8] + channel * strip->upcoming_stride);
         EACH_SUM sums[i][j] =
             accumulate(sums[i][j], to_number(strip->inputs[i][at]), panel[channel][first + j], strip->position, true);
+    }
 #define RESULT finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)strip->biases[i] : tile->biases[first + j])
     if (!strip->is_last) {
         EACH_SUM strip->partial[i][first + j] = sums[i][j];
@@ -150,8 +152,19 @@ INLINE void convolve_rows(CONV1X1_PARAMETERS, const Tile *tile, int top, int bot
                 strip.inputs[i] = first_row + row_offset(shape, at);
                 strip.outputs[i] = out + shape.out_start + at * out_row_stride(shape);
                 if (COLUMNS_ARE_PIXELS) strip.biases[i] = load_bias(bias, shape, at);
-                else for (int n = 0; n < strip.depth; n += LINE)
-                    PREFETCH(first_row + row_offset(shape, at + STRIP) + n);
+            }
+            // In NCHW the first strips prefetch the next panel, from both ends of each vector. Others prefetch rows.
+            int done = (row - top) / STRIP;
+            if (COLUMNS_ARE_PIXELS && done < 2 * VECTORS) {
+                int column = tile->first + (strip.is_last ? COLUMNS : 0) + done % VECTORS * LANES;
+                if (done >= VECTORS) column += LANES - 1;
+                __global const element *next = columns.first + column_offset(shape, column);
+                next += (strip.is_last ? 0 : channel + DEPTH) * columns.channel_stride;
+                UNROLL for (int i = 0; i < 8; i++) strip.upcoming[i] = next;
+                strip.upcoming_stride = columns.channel_stride;
+            } else {
+                UNROLL for (int i = 0; i < 8; i++) strip.upcoming[i] = first_row + row_offset(shape, row + STRIP + i);
+                strip.upcoming_stride = rows.channel_stride;
             }
             for (int first = 0; first < tile->vectors; first += STRIP_VECTORS)
                 UNROLL for (int n = 1; n <= STRIP_VECTORS; n++)
@@ -166,6 +179,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void conv1x1_panel(CONV1
 
     // The last vector steps back to stay whole. If the tile is narrower than that, lanes repeat its last column.
     Tile tile;
+    tile.first = origin.y;
     tile.vectors = (width + LANES - 1) / LANES;
     for (int j = 0; j < tile.vectors; j++) {
         tile.read.contiguous[j] = tile.written.contiguous[j] = true;
