@@ -84,6 +84,10 @@ def _choose(selector: str | None) -> Device | str:
         if isinstance(opened, Device):
             return opened
         problems.append(f"  {device.name.strip()}: {opened}")
+    if any(platform.name == POCL and not _devices(platform) for platform in _platforms()):
+        problems.append(
+            "  PoCL offers no device if it cannot write its cache: set POCL_CACHE_DIR to a folder."
+        )
     if selector:
         headline = f"The device that PYOPENCL_CTX={selector} names is not usable."
     else:
@@ -91,14 +95,17 @@ def _choose(selector: str | None) -> Device | str:
     return "\n".join([headline, *problems, REMEDY])
 
 
-def _ranked() -> list[tuple[str, cl.Device]]:
+def _platforms() -> list[cl.Platform]:
     try:
-        platforms = cl.get_platforms()
+        return list(cl.get_platforms())
     except cl.Error:  # The loader treats having no driver as an error.
         return []
+
+
+def _ranked() -> list[tuple[str, cl.Device]]:
     found = [
         (f"{platform_number}:{number}", device)
-        for platform_number, platform in enumerate(platforms)
+        for platform_number, platform in enumerate(_platforms())
         for number, device in enumerate(_devices(platform))
     ]
     order = ["GPU", "accelerator", "CPU"]

@@ -1,5 +1,6 @@
 """A device with its limits, its built programs, and a queue for launches on host memory."""
 
+import sqlite3
 import threading
 import warnings
 from collections.abc import Sequence
@@ -110,6 +111,11 @@ def _kernel(program: cl.Program, name: str) -> cl.Kernel:
         return cl.Kernel(program, name)
     except cl.Error as error:
         raise DeviceError(f"the device cannot load {name}: {error}") from None
+    except (OSError, sqlite3.Error) as error:
+        raise DeviceError(
+            f"pyopencl cannot use its cache ({error}). Delete the folder `pytools` in your cache folder, "
+            "or set PYOPENCL_NO_CACHE=1."
+        ) from None
 
 
 @lru_cache(maxsize=16)

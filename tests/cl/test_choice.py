@@ -22,18 +22,28 @@ def test_a_selector_that_names_nothing(monkeypatch):
         cl.default_device()
 
 
-def test_a_missing_linker_is_an_error_not_an_abort(device, tmp_path):
+@pytest.mark.parametrize(
+    ("variable", "remedy"),
+    [
+        ("PATH", "apt install binutils"),
+        ("POCL_CACHE_DIR", "set POCL_CACHE_DIR"),
+        ("XDG_CACHE_HOME", "NO_CACHE=1"),
+    ],
+)
+def test_a_missing_linker_or_an_unwritable_cache_is_named(device, tmp_path, variable, remedy):
     if (
         "Portable" not in device.handle.platform.name
         or sys.platform != "linux"
         or "CONDA_PREFIX" in os.environ
     ):
-        pytest.skip("only PoCL on Linux needs the system's linker")
+        pytest.skip("these are the needs of the system's PoCL on Linux")
+    (tmp_path / "file").touch()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYOPENCL")}
+    environment |= {"POCL_CACHE_DIR": str(tmp_path), variable: str(tmp_path / "file" / "folder")}
     script = "import dualimpl, numpy; dualimpl.flatten(numpy.ones(3))"
-    environment = os.environ | {"PATH": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 1
-    assert "apt install binutils" in done.stderr
+    assert remedy in done.stderr
 
 
 def test_positions_from_a_compiler_that_ignores_line_directives(tmp_path):
