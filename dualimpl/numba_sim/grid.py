@@ -7,6 +7,8 @@ from typing import Any
 
 from dualimpl.launch import Launch, Limits, Signature
 
+_DEEPEST_GROUP = 64  # NVIDIA's limit along the third axis
+
 
 def choose_local_size(
     global_size: Sequence[int], signature: Signature, largest: int = 256
@@ -15,8 +17,10 @@ def choose_local_size(
     if signature.required_local_size:
         return signature.required_local_size[: len(global_size)]
     chosen = []
-    for extent in global_size:
-        chosen.append(next(size for size in range(min(extent, largest) or 1, 0, -1) if not extent % size))
+    for extent, most in zip(global_size, (largest, largest, _DEEPEST_GROUP), strict=False):
+        chosen.append(
+            next(size for size in range(min(extent, largest, most) or 1, 0, -1) if not extent % size)
+        )
         largest //= chosen[-1]
     return tuple(chosen)
 
