@@ -63,9 +63,10 @@ def first_result() -> str:
 def new_options() -> str:
     """The same kernel with new -D options: one line; the tiled product"""
     work = WORKLOADS["tiled_product"](1)
+    source = SOURCE.read_text().replace("float sum = 0;", "float sum = N;")
 
     def product(number: int) -> None:
-        di.Kernel(SOURCE, "tiled_product", f"-DN={number}").simulate(
+        di.Kernel(source, "tiled_product", f"-DN={os.getpid() + number}").simulate(
             work.global_size, work.local_size, *work.arguments
         )
 
@@ -118,10 +119,12 @@ def growth() -> str:
     before = megabytes("VmRSS")
     for factor in range(400, 1000):
         scale_once(factor)
+    built = megabytes("VmRSS")
+    scale_once(999, 1 << 20)  # from here on it is optimised
     middle = megabytes("VmRSS")
     for _ in range(50_000):
         scale_once(999)
-    return f"{middle - before:.1f} MB; {megabytes('VmRSS') - middle:.1f} MB"
+    return f"{built - before:.1f} MB; {megabytes('VmRSS') - middle:.1f} MB"
 
 
 def ten_times() -> str:

@@ -53,7 +53,7 @@ BARRIER, PRINT, WRAP = 8, 16, 32
 ) = range(13)
 
 # Why a run stopped early.
-RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, FOUND_FAULT, LOG_FULL = range(7)
+RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_FULL = range(7)
 
 # Where a work-item stopped: one of these, or FIRST_BARRIER plus a site, below the barrier's arguments.
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
@@ -73,7 +73,7 @@ class Shared(ctypes.Structure):
     """What all threads of a run see."""
 
     _fields_ = (
-        *_words("stop threaded"),
+        *_words("stop threaded contested"),
         ("own_cache_line", ctypes.c_int64 * 14),  # `stop` is read often, and `next_group` written
         *_words("next_group"),
     )

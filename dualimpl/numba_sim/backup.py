@@ -1,7 +1,9 @@
-"""Copies of buffers, so that a launch can be run again, and memory that costs nothing until it is touched."""
+"""The simulator's own memory, and copies of buffers so that a launch can be run again."""
 
 import mmap
 import sys
+import weakref
+from collections import defaultdict, deque
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,9 @@ from dualimpl.numba_sim import abi
 Bytes = NDArray[np.uint8]
 
 _LINUX_MAP_NORESERVE = 0x4000
+_SMALLEST_REUSED, _LARGEST_REUSED = 1 << 17, 1 << 24
+
+_spare_blocks: dict[int, deque[Bytes]] = defaultdict(lambda: deque(maxlen=2))  # by size; 64 MiB at most
 
 
 def address_of(array: NDArray[np.generic]) -> int:
@@ -25,12 +30,39 @@ def sparse_zeros(nbytes: int) -> Bytes:
     return np.frombuffer(pages, np.uint8, nbytes)
 
 
+def scratch(nbytes: int) -> Bytes:
+    """Bytes of any value. Blocks of middling size are reused: fresh pages cost more than most checks do.
+
+    The block is free again once the array is gone, so no view of it may outlive it.
+    """
+    if not _SMALLEST_REUSED <= nbytes <= _LARGEST_REUSED:
+        return np.empty(nbytes, np.uint8)
+    size = 1 << (nbytes - 1).bit_length()
+    try:
+        block = _spare_blocks[size].pop()
+    except IndexError:
+        block = np.empty(size, np.uint8)
+    part = block[:nbytes]
+    weakref.finalize(part, _spare_blocks[size].append, block)
+    return part
+
+
+def zeros(nbytes: int) -> Bytes:
+    if nbytes > _LARGEST_REUSED:
+        return np.zeros(nbytes, np.uint8)
+    block = scratch(nbytes)
+    block.fill(0)
+    return block
+
+
 class Backup:
     """A buffer's first contents. A sparse one is filled by the runtime, page by page, as they are reached."""
 
     def __init__(self, data: Bytes, sparse: bool) -> None:
         self.data = data
-        self.contents = sparse_zeros(data.size) if sparse else data.copy()
+        self.contents = sparse_zeros(data.size) if sparse else scratch(data.size)
+        if not sparse:
+            self.contents[:] = data
         self.saved_pages = sparse_zeros((data.size >> abi.PAGE_SHIFT) + 1) if sparse else None
 
     def reached(self) -> list[slice]:

@@ -1,8 +1,8 @@
 """Runs a launch to a result that one thread and unoptimised code would give too.
 
 A run starts in the cheapest way, and starts over when that proves wrong: with optimised code once that
-looks worth its build, with larger shadow cells if they are needed, and on one thread if several met a fault
-or touched the same cell, since which fault comes first must not depend on timing.
+looks worth its build, with larger shadow cells if they are needed, and on one thread if two threads may have
+touched the same cell, since findings must not depend on timing.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi, jit
-from dualimpl.numba_sim.backup import Bytes, address_of, sparse_zeros
+from dualimpl.numba_sim.backup import Bytes, address_of, sparse_zeros, zeros
 from dualimpl.numba_sim.build import Build, Code
 from dualimpl.numba_sim.grid import Grid
 from dualimpl.numba_sim.instrument.emit import Variant
@@ -58,6 +58,18 @@ class Outcome:
 
     def _cell_size(self, buffer: Buffer) -> int:
         return self.shadows[buffer].size // (buffer.cells or 1) or 1
+
+
+def _merged_faults(workspaces: list[Workspace]) -> list[tuple[int, int, Any]]:
+    """The faults as one thread would have recorded them. Each thread takes its groups in ascending order."""
+    merged: dict[tuple[int, int], Any] = {}
+    faults = [fault for workspace in workspaces for fault in workspace.faults()]
+    for site, kind, record in sorted(faults, key=lambda fault: (fault[2].group, fault[2].order)):
+        if merged.setdefault((site, kind), record) is record:
+            record.order = len(merged)
+        else:
+            merged[site, kind].count += record.count
+    return [(site, kind, record) for (site, kind), record in merged.items()]
 
 
 class Replay:
@@ -118,7 +130,10 @@ class Replay:
         if self._has_run:
             memory.rewind()
         self._has_run = True
-        shadows = {buffer: self._zeros(buffer.cells * buffer.cell_size) for buffer in memory.tracked}
+        shadows = {
+            buffer: (sparse_zeros if memory.sparse else zeros)(buffer.cells * buffer.cell_size)
+            for buffer in memory.tracked
+        }
         shared = abi.Shared()
         main = self._workspace(code, shared, shadows, poisons)
         if observer:
@@ -135,7 +150,7 @@ class Replay:
         if variant.tracking is None:
             build.unoptimised_seconds += seconds
         checksum = sum(workspace.state.checksum for workspace in supervisor.workspaces) % (1 << 64)
-        outcome = Outcome(shared.stop, main.faults(), code, shadows)
+        outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, shadows)
         if shared.stop == abi.NEEDS_STAMPS:
             build.rewrites_outputs = True
         elif shared.stop == abi.OUT_OF_STAMPS and not self._wide_cells:
@@ -147,9 +162,6 @@ class Replay:
         elif not supervisor.too_slow:
             return outcome
         return None
-
-    def _zeros(self, nbytes: int) -> Bytes:
-        return sparse_zeros(nbytes) if self.memory.sparse else np.zeros(nbytes, np.uint8)
 
     def _workspace(
         self, code: Code, shared: abi.Shared, shadows: dict[Buffer, Bytes], poisons: Mapping[int, int]

@@ -98,7 +98,7 @@ class Supervisor:
         if elapsed > self._deadline and shared.stop == abi.RUNNING:
             self.too_slow, shared.stop = True, abi.CANCELLED
         waiting = -(-(state.group_count - shared.next_group) // state.chunk)
-        if self._recruit and elapsed > _SECONDS_BEFORE_THREADS and waiting > 0 and not state.fault_count:
+        if self._recruit and elapsed > _SECONDS_BEFORE_THREADS and waiting > 0 and not shared.contested:
             for _ in range(min(THREADS - 1, waiting)):
                 shared.threaded = True
                 self.workspaces.append(self._recruit())

@@ -31,7 +31,7 @@ class Workspace:
     def twin(self) -> "Workspace":
         """A copy for another thread. It needs an arena of its own."""
         twin = Workspace(bytearray(self.block), len(self.regions))
-        twin.state.poll = twin.state.checksum = 0
+        twin.state.poll = twin.state.checksum = twin.state.fault_count = 0
         return twin
 
     def describe_launch(self, build: Build, launch: Launch, grid: Grid, memory: Memory) -> None:
@@ -128,11 +128,11 @@ class Workspace:
         state.local_shadow_size = end - state.local_shadow
 
     def faults(self) -> list[tuple[int, int, Any]]:
-        """Each fault's site, kind and record, in the order of first occurrence."""
+        """Each fault's site, kind and record."""
         if not self.state.fault_count:
             return []
         table = np.frombuffer(self._arena, _FAULT, self._fault_count, self.state.faults - self._arena_address)
-        places = sorted(np.flatnonzero(table["count"]).tolist(), key=lambda place: table["order"][place])
+        places = np.flatnonzero(table["count"]).tolist()
         return [
             (*divmod(place, abi.FAULT_KINDS), abi.Fault.from_buffer_copy(table[place])) for place in places
         ]

@@ -115,6 +115,20 @@ def test_threads_change_neither_results_nor_findings(kernel, findings, monkeypat
     assert [race.other_global_id for race in outcomes[0]] == ([(collision,)] if collision else [])
 
 
+def test_threads_report_the_first_fault_and_count_them_all(kernel, findings, monkeypatch):
+    source = """kernel void k(global const int *in, global int *out) {
+        int id = get_global_id(0);
+        out[id] = id * 4096 + in[id % 200000 == 199999];
+    }"""
+    monkeypatch.setattr(replay, "THREADS", 4)
+    monkeypatch.setattr(supervisor, "THREADS", 4)
+    outside, overflow = findings(
+        kernel(source), (1 << 21,), None, np.zeros(1, np.int32), np.zeros(1 << 21, np.int32)
+    )
+    assert (outside.global_id, outside.count) == ((199_999,), 10)
+    assert (overflow.global_id, overflow.count) == ((1 << 19,), 3 << 19)
+
+
 def test_a_lost_update_of_the_shadow_sends_the_run_back_to_one_thread(monkeypatch):
     attempts, attempt, census = [], replay.Replay._attempt, replay.Outcome.census
 
@@ -144,6 +158,16 @@ def test_an_output_written_twice_races_only_between_work_items(kernel, findings,
         == kinds
     )
     assert data.tolist() == ([1, 3, 0, 0] if kinds else [0, 1, 2, 3])
+
+
+def test_many_work_items_may_raise_one_flag_but_not_to_different_values(kernel, findings):
+    flag = kernel(
+        "kernel void k(global int *flag, int odd_one) { *flag = 1 + (get_global_id(0) == odd_one); }"
+    )
+    [note] = findings(flag, (64,), (8,), np.zeros(1, np.int32), -1)
+    assert (note.kind, note.count) == ("duplicate_write", 63)
+    race, note = findings(flag, (64,), (8,), np.zeros(1, np.int32), 63)
+    assert (race.kind, race.global_id, note.count) == ("data_race", (63,), 62)
 
 
 def test_a_kind_can_be_switched_off_for_a_run_or_a_line(kernel):

@@ -26,12 +26,17 @@ def _overflowing(out: Writer, one: Instruction, sign: str) -> str:
 
 
 def _report(out: Writer, fault: int, site: int, one: Instruction) -> None:
-    out.runtime(
-        "report_fault",
-        fault,
-        site,
-        *(out.word(one.type, value, one.detail[0] != "u") for value in one.operands),
-    )
+    """Only the first needs the runtime. Hash functions overflow on purpose, at every step."""
+    counter = out.fault_count(site, fault)
+    count, first, later, done = out.let(f"load i64, ptr {counter}"), out.name(), out.name(), out.name()
+    out.do(f"br i1 {out.let(f'icmp eq i64 {count}, 0')}, label {first}, label {later}")
+    out.block(later)
+    out.do(f"store i64 {out.let(f'add i64 {count}, 1')}, ptr {counter}\nbr label {done}")
+    out.block(first)
+    operands = (out.word(one.type, value, one.detail[0] != "u") for value in one.operands)
+    out.runtime("report_fault", fault, site, *operands)
+    out.do(f"br label {done}")
+    out.block(done)
 
 
 def signed(out: Writer, one: Instruction, site: int) -> None:

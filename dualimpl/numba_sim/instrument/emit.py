@@ -182,7 +182,7 @@ class _Emitter:
             out.do(f"{one.result} = inttoptr i64 {self._check_access(one, number, pointer)} to ptr")
             return
         slow, joined = out.name(), out.name()
-        direct, passed = self._fast.translate(site, pointer, slow), out.new_block()
+        direct, passed = self._fast.translate(site, number, pointer, slow), out.new_block()
         out.do(f"br label {joined}\n{slow[1:]}:")
         checked = out.let(f"inttoptr i64 {self._check_access(one, number, pointer)} to ptr")
         out.do(f"br label {joined}\n{joined[1:]}:")

@@ -31,6 +31,10 @@ class Tracking(NamedTuple):
     def profile(self) -> int:
         return self.space | self.granule << 3 | self.starts_undefined << 8 | self.cell_size << 9
 
+    def much_used(self, kind: int) -> int:
+        """A cell that several groups have touched, all in one way."""
+        return ((1 << min(8 * self.cell_size, 62)) - 1) & ~abi.FLAGS | kind * abi.NOW_AND_EVER
+
 
 class FastPath:
     def __init__(self, out: Writer, analysis: Analysis, tracking: tuple[Tracking, ...]) -> None:
@@ -38,12 +42,14 @@ class FastPath:
         self._has_barriers = analysis.frame is not None
 
     def applies(self, site: Site) -> bool:
-        if not site.slots or site.may_peek or site.instruction.detail in ("copy", "fill"):
+        if not site.slots or site.instruction.detail in ("copy", "fill"):
             return False
-        granule = self._tracking[site.slots[0]].granule
-        return not granule or site.nbytes <= granule * _MOST_CELLS
+        tracking = self._tracking[site.slots[0]]
+        if site.may_peek:
+            return tracking.space == abi.GLOBAL and tracking.cell_size > 1 and not tracking.starts_undefined
+        return not tracking.granule or site.nbytes <= tracking.granule * _MOST_CELLS
 
-    def translate(self, site: Site, pointer: str, slow: str) -> str:
+    def translate(self, site: Site, number: int, pointer: str, slow: str) -> str:
         """Yield the host address, or branch to `slow`."""
         out, tracking = self._out, self._tracking[site.slots[0]]
         slot: int | str = site.slot
@@ -68,16 +74,26 @@ class FastPath:
         if tracking.space == abi.PRIVATE and self._has_barriers:
             own = out.let(f"mul i64 %item, {out.region(slot, 'item_stride')}")
             offset = out.let(f"add i64 {offset}, {own}")
+        address = out.at(out.region(slot, "base", "ptr"), offset)
         if tracking.granule:
             count, self._cell = site.nbytes // tracking.granule, f"i{8 * tracking.cell_size}"
             self._type = f"<{count} x {self._cell}>" if count > 1 else self._cell
             index = out.let(f"udiv exact i64 {offset}, {tracking.granule}")
-            shadow = out.region(slot, "shadow", "ptr")
-            touch = self._touch_stamped if tracking.cell_size > 1 else self._touch_unstamped
-            touch(
-                site.kind, tracking, out.let(f"getelementptr {self._cell}, ptr {shadow}, i64 {index}"), slow
+            cells = out.let(
+                f"getelementptr {self._cell}, ptr {out.region(slot, 'shadow', 'ptr')}, i64 {index}"
             )
-        return out.at(out.region(slot, "base", "ptr"), offset)
+            done = out.name()
+            if site.may_peek:
+                self._peek(tracking, cells, slow)
+            elif tracking.cell_size == 1:
+                self._touch_unstamped(site.kind, tracking, cells, slow)
+            else:
+                if tracking.space == abi.GLOBAL and not any(self._regions[slot].read for slot in site.slots):
+                    self._count_duplicate(site, number, cells, address, done)
+                self._touch_stamped(site.kind, tracking, cells, slow, done)
+            out.do(f"br label {done}")
+            out.block(done)
+        return address
 
     def _apply(self, operation: str, left: str, right: int | str) -> str:
         right = self._out.splat(self._type, right) if isinstance(right, int) else right
@@ -112,16 +128,36 @@ class FastPath:
             self._add_to_checksum(abi.WRITTEN * (vector(self._type)[0] or 1))
         out.do(f"store {self._type} {out.splat(self._type, abi.WRITTEN)}, ptr {cells}, align 1")
 
-    def _touch_stamped(self, kind: int, tracking: Tracking, cells: str, slow: str) -> None:
+    def _peek(self, tracking: Tracking, cells: str, slow: str) -> None:
+        """Whether an atomic writes makes no difference to a cell that several groups use atomically."""
+        old = self._out.let(f"load {self._type}, ptr {cells}, align 4")
+        self._out.branch_unless(self._all(self._apply("icmp eq", old, tracking.much_used(abi.ATOMIC))), slow)
+
+    def _count_duplicate(self, site: Site, number: int, cells: str, address: str, done: str) -> None:
+        """Many work-items raise one flag. Once that has been noted, only count them."""
+        out, type_, bits = self._out, site.instruction.type, f"i{8 * site.nbytes}"
+        if type_[0] in "p%[{":  # pointers and aggregates have no bitcast
+            return
+        different, counter = out.name(), out.fault_count(number, abi.DUPLICATE_WRITE)
+        old = out.let(f"load {self._type}, ptr {cells}, align 4")
+        many = self._tracking[site.slots[0]].much_used(abi.STORE)
+        out.branch_unless(self._all(self._apply("icmp eq", old, many)), different)
+        count, there = out.let(f"load i64, ptr {counter}"), out.let(f"load {bits}, ptr {address}, align 1")
+        value = out.let(f"bitcast {type_} {site.instruction.operands[1]} to {bits}")
+        out.branch_unless(out.let(f"icmp eq {bits} {there}, {value}"), different)
+        out.branch_unless(out.let(f"icmp ne i64 {count}, 0"), different)
+        out.do(f"store i64 {out.let(f'add i64 {count}, 1')}, ptr {counter}\nbr label {done}")
+        out.block(different)
+
+    def _touch_stamped(self, kind: int, tracking: Tracking, cells: str, slow: str, done: str) -> None:
         out, is_local, flags = self._out, tracking.space == abi.LOCAL, kind * abi.NOW_AND_EVER
-        old, done = out.let(f"load {self._type}, ptr {cells}, align 4"), out.name()
+        old = out.let(f"load {self._type}, ptr {cells}, align 4")
         space = "local" if is_local else "global"
         epoch, mine, several = (self._stamp(f"%{space}.{name}") for name in ("epoch", "mine", "several"))
         if kind != abi.STORE and (is_local or not tracking.starts_undefined):
             # What a tile or a histogram bin looks like once many work-items have been there.
             filled = flags | abi.STORE << abi.EVER_SHIFT
-            several_groups = ((1 << min(8 * tracking.cell_size, 62)) - 1) & ~abi.FLAGS
-            steady = self._apply("or", several, filled) if is_local else several_groups | flags
+            steady = self._apply("or", several, filled) if is_local else tracking.much_used(kind)
             changing = out.name()
             out.do(f"br i1 {self._all(self._apply('icmp eq', old, steady))}, label {done}, label {changing}")
             out.block(changing)
@@ -154,8 +190,6 @@ class FastPath:
             if words != self._type:
                 growth = out.let(f"zext {self._type} {growth} to {words}")
             self._add_to_checksum(out.reduce("add", words, growth))
-        out.do(f"br label {done}")
-        out.block(done)
 
     def _by_branches(self, cases: list[_Case], slow: str) -> str:
         out, joined, incoming = self._out, self._out.name(), []

@@ -83,6 +83,13 @@ class Writer:
         row = self.at("%state", self.let(f"mul i64 {slot}, {ctypes.sizeof(abi.Region)}"))
         return self.constant(self.at(row, first), type_)
 
+    def fault_count(self, site: int, kind: int) -> str:
+        """The address of a fault's count."""
+        table = self.constant(self.state_field("faults"), "ptr")
+        return self.at(
+            table, (site * abi.FAULT_KINDS + kind) * ctypes.sizeof(abi.Fault) + abi.Fault.count.offset
+        )
+
     def word(self, type_: str, value: str, signed: bool = True) -> str:
         """A pointer or an integer as 64 bits. Anything else is 0."""
         if type_.startswith("ptr"):

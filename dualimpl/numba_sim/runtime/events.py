@@ -35,8 +35,10 @@ def report(state: Record, kind: int, site: int, slot: int, offset: int, a: int, 
         state.phase,
     )
     fault.slot, fault.offset, fault.a, fault.b, fault.other_site = slot, offset, a, b, -1
-    if shared_at(state.shared).threaded:  # which fault comes first must not depend on timing
-        stop(state, abi.FOUND_FAULT)
+    if kind in (abi.DATA_RACE, abi.DUPLICATE_WRITE):  # what follows depends on the order of groups
+        shared_at(state.shared).contested = 1
+        if shared_at(state.shared).threaded:
+            stop(state, abi.NEEDS_ONE_THREAD)
 
 
 @native

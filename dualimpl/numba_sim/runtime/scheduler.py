@@ -33,7 +33,7 @@ def must_stop(state: Record, work: int) -> bool:
 def count_steps(state: Record, site: int, steps: int) -> None:
     state.steps += steps
     if state.steps > state.step_limit:
-        stop(state, abi.FOUND_FAULT if shared_at(state.shared).threaded else abi.ENDLESS)
+        stop(state, abi.ENDLESS)
         report(state, abi.STEP_LIMIT, site, 0, 0, 0, 0)
 
 
