@@ -95,7 +95,9 @@ class Stage:
         )
 
     def steps(self, global_id: Index) -> list[Step]:
-        return numba_sim.trace(self.launch, self.memory, global_id, limits=self.job.limits).steps
+        return numba_sim.trace(
+            self.launch, self.memory, global_id, limits=self.job.limits, extensions=self.job.extensions
+        ).steps
 
     def item_numbers(self, global_ids: NDArray[np.int64]) -> Any:
         """Work-items counted from 0, x first. The last axis of `global_ids` is the dimension."""
