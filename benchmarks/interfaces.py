@@ -5,13 +5,14 @@
 Calls are timed warm, as the best of several. Commands are timed as whole processes, with disk caches warm.
 """
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,13 @@ def commands(side: int, folder: Path) -> Rows:
         yield "`dualimpl --help`", dualimpl("--help")
         yield "`dualimpl devices`", dualimpl("devices")
         yield "`dualimpl check`", dualimpl("check")
+        yield "`dualimpl check`, every cache empty", lambda: dualimpl("check")(env=empty_caches(folder))
         yield "`dualimpl check --fuzz 50 --no-device`", dualimpl("check", "--fuzz", 50, "--no-device")
+
+
+def empty_caches(folder: Path) -> dict[str, str]:
+    names = "XDG_CACHE_HOME", "DUALIMPL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"
+    return os.environ | {name: mkdtemp(dir=folder) for name in names}
 
 
 def best_seconds(call: Callable[[], Any]) -> float:
