@@ -24,7 +24,8 @@ HostMemory = Sequence[NDArray[np.uint8]]
 class Program:
     """OpenCL C source (a Path is a file, a str is the text) and its build options, one word each.
 
-    Headers are sought beside the including file, then in the `-I` folders, then in BUNDLED_HEADERS.
+    Headers are sought beside the including file (for text, in the current folder), then in the `-I`
+    folders, then in BUNDLED_HEADERS.
     """
 
     source: Path | str

@@ -8,6 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+Bytes = NDArray[np.uint8]
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple
+
 
 @dataclass(frozen=True, slots=True)
 class View:
@@ -49,13 +59,13 @@ class View:
         first = self.offset + sum(reach for reach in reaches if reach < 0)
         return first, self.offset + sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize
 
-    def over(self, buffer: NDArray[np.uint8]) -> NDArray[Any]:
+    def over(self, buffer: Bytes) -> NDArray[Any]:
         """The elements as a NumPy array that shares `buffer`."""
         if not self.size:
             return np.empty(self.shape, self.dtype)
         return np.ndarray(self.shape, self.dtype, buffer, self.offset, self.strides)
 
-    def bytes_over(self, buffer: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def bytes_over(self, buffer: Bytes) -> Bytes:
         """Like `over`, with a last axis for the bytes of each element."""
         return View(buffer.dtype, (*self.shape, self.dtype.itemsize), (*self.strides, 1), self.offset).over(
             buffer

@@ -14,15 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
 from dualimpl.cl import staging
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.pool import pool_of, require_room
 from dualimpl.errors import DeviceError
 from dualimpl.launch import HostMemory
-
-Bytes = NDArray[np.uint8]
+from dualimpl.tensor import Bytes
 
 POCL = "Portable Computing Language"
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.

@@ -36,6 +36,7 @@ def self_contained(program: Program) -> tuple[str, tuple[str, ...]]:
         expander.add(_read(program.source), (program.source,))
         folders.insert(0, program.source.parent)
     else:
+        folders.insert(0, Path.cwd())
         expander.add(re.sub(r"\r\n?", "\n", program.source.removeprefix("\ufeff")), ())
     if expander.has_computed_include:
         # Only the driver's preprocessor can name that header, so its cache must not answer.
@@ -140,7 +141,7 @@ class _Expander:
             self.has_computed_include = True
             self.pieces.append(directive[0] + "\n")
             return
-        beside = [stack[-1].parent] if stack and header["quoted"] else []
+        beside = [stack[-1].parent if stack else Path.cwd()] if header["quoted"] else []
         paths = (folder / (header["quoted"] or header["angled"]) for folder in beside + self.folders)
         path = next((path for path in paths if path.is_file()), None)
         if path is None:  # The driver reports it, unless the branch is skipped.

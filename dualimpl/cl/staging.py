@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
+from dualimpl.tensor import Bytes
 
 STAGES = 3  # Few and small, so that they stay in the processor's cache.
 STAGE_BYTES = 32 << 20

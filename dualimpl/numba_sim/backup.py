@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.numba_sim import abi
-
-Bytes = NDArray[np.uint8]
+from dualimpl.tensor import Bytes
 
 _LINUX_MAP_NORESERVE = 0x4000
 _SMALLEST_REUSED, _LARGEST_REUSED = 1 << 17, 1 << 24

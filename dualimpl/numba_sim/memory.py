@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from dualimpl.launch import HostMemory, Launch, Limits, Local, Pointer
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.backup import Backup, Bytes, address_of
+from dualimpl.numba_sim.backup import Backup, address_of
 from dualimpl.numba_sim.build import Build
 from dualimpl.numba_sim.instrument.analysis import LARGEST_GRANULE, Region
 from dualimpl.numba_sim.instrument.fast_path import Tracking
-from dualimpl.tensor import View
+from dualimpl.tensor import Bytes, View
 
 
 @dataclass(slots=True, eq=False)

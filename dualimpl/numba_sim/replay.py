@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi, jit
-from dualimpl.numba_sim.backup import Bytes, address_of, sparse_zeros, zeros
+from dualimpl.numba_sim.backup import address_of, sparse_zeros, zeros
 from dualimpl.numba_sim.build import Build, Code
 from dualimpl.numba_sim.grid import Grid
 from dualimpl.numba_sim.instrument.emit import Variant
 from dualimpl.numba_sim.memory import Buffer, Memory
 from dualimpl.numba_sim.supervisor import THREADS, Supervisor
 from dualimpl.numba_sim.workspace import Workspace
+from dualimpl.tensor import Bytes
 
 FIRST_POISON = 0xAB
 

@@ -11,8 +11,8 @@ from dualimpl.numba_sim.backup import address_of
 from dualimpl.numba_sim.build import Build, Code
 from dualimpl.numba_sim.grid import Grid
 from dualimpl.numba_sim.instrument.analysis import LARGEST_GRANULE
-from dualimpl.numba_sim.ir.syntax import round_up
 from dualimpl.numba_sim.memory import Buffer, Memory, geometry
+from dualimpl.tensor import round_up
 
 _STATE_SIZE = ctypes.sizeof(abi.State)
 _FAULT = np.dtype(abi.Fault)

@@ -13,12 +13,11 @@ from dualimpl.launch import Pointer
 from dualimpl.ops.copy import densify, scatter
 from dualimpl.ops.operation import Operation, Tolerance, one_of
 from dualimpl.ops.plan import ALIGNMENT, TARGETS, Hardware, Plan, Planner, Target, as_input, is_dense
-from dualimpl.tensor import View
+from dualimpl.tensor import Bytes, View
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
 
-Bytes = NDArray[np.uint8]
 
 INPUT_NAMES = ("x", "weights", "bias")
 UNWRITTEN = 0xA5

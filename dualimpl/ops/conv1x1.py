@@ -24,9 +24,9 @@ from dualimpl.ops.operation import (
     integer,
     positive_pair,
 )
-from dualimpl.ops.plan import Family, Planner, Target, ceil_div
+from dualimpl.ops.plan import Family, Planner, Target
 from dualimpl.reference import conv1x1 as reference
-from dualimpl.tensor import View
+from dualimpl.tensor import View, ceil_div
 
 
 def conv1x1(

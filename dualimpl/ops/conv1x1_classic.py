@@ -8,8 +8,8 @@ from dualimpl.launch import Pointer
 from dualimpl.ops.classic import contiguous, tensor, unsupported
 from dualimpl.ops.copy import copy, densify, scatter
 from dualimpl.ops.mapping import Mapping
-from dualimpl.ops.plan import Family, Planner, as_input, ceil_div, round_up, transposed
-from dualimpl.tensor import View
+from dualimpl.ops.plan import Family, Planner, as_input, transposed
+from dualimpl.tensor import View, ceil_div, round_up
 
 GENERAL = "direct_convolution1x1"
 BIFROST = "direct_convolution1x1_f32_bifrost"

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from math import hypot
 from typing import NamedTuple
 
-from dualimpl.ops.plan import Hardware, ceil_div
+from dualimpl.ops.plan import Hardware
+from dualimpl.tensor import ceil_div
 
 
 class Problem(NamedTuple):

@@ -8,8 +8,8 @@ from dualimpl.launch import Pointer
 from dualimpl.ops.conv1x1_product import CHANNEL, COLUMN, INDEX_LIMIT, Product
 from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, Problem, Tile, fastest
 from dualimpl.ops.copy import densify
-from dualimpl.ops.plan import Family, Hardware, Planner, ceil_div, round_up, transposed
-from dualimpl.tensor import View
+from dualimpl.ops.plan import Family, Hardware, Planner, transposed
+from dualimpl.tensor import View, ceil_div, round_up
 
 TYPE_MACROS = {"float32": "F32", "float16": "F16", "int8": "QS8", "int16": "QS16"}
 # With fewer channels, the split product's own error could exceed that of a float32 sum.

@@ -12,8 +12,8 @@ import numpy as np
 from dualimpl.launch import Argument, Local, Pointer
 from dualimpl.ops import copy_cpu
 from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
-from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, ceil_div, even_share, is_dense, round_up
-from dualimpl.tensor import View
+from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, even_share, is_dense
+from dualimpl.tensor import View, ceil_div, round_up
 
 CHUNK = 16
 GROUP = 256

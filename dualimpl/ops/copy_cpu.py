@@ -6,7 +6,8 @@ import numpy as np
 
 from dualimpl.launch import Argument, Pointer
 from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
-from dualimpl.ops.plan import Family, Planner, ceil_div, even_share, round_up
+from dualimpl.ops.plan import Family, Planner, even_share
+from dualimpl.tensor import ceil_div, round_up
 
 TASK_BYTES = 1 << 16
 LONG_UNIT = 32  # bytes from which a unit is copied as a row of its own

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.errors import KernelFault
-from dualimpl.ops.call import Bytes, Call, hardware_of, make_plan, view_of
+from dualimpl.ops.call import Call, hardware_of, make_plan, view_of
 from dualimpl.ops.plan import Hardware, Plan, is_dense, transposed
+from dualimpl.tensor import Bytes
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Pointer, Program
-from dualimpl.tensor import View
+from dualimpl.tensor import View, ceil_div
 
 KERNELS: Path = BUNDLED_HEADERS.parent
 ALIGNMENT = 16
@@ -112,14 +112,6 @@ def is_dense(view: View) -> bool:
 def transposed(view: View, axes: Sequence[int]) -> View:
     shape, strides = (tuple(values[axis] for axis in axes) for values in (view.shape, view.strides))
     return View(view.dtype, shape, strides, view.offset)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
 
 
 def even_share(total: int, most: int) -> int:

@@ -19,9 +19,9 @@ from dualimpl.ops.operation import (
     on_bits,
     require_movable,
 )
-from dualimpl.ops.plan import Family, Planner, Target, ceil_div
+from dualimpl.ops.plan import Family, Planner, Target
 from dualimpl.reference import strided_slice as reference
-from dualimpl.tensor import View
+from dualimpl.tensor import View, ceil_div
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

@@ -22,9 +22,9 @@ from dualimpl.ops.operation import (
     positive_pair,
     require_movable,
 )
-from dualimpl.ops.plan import Family, Planner, Target, ceil_div
+from dualimpl.ops.plan import Family, Planner, Target
 from dualimpl.reference import upsample as reference
-from dualimpl.tensor import View
+from dualimpl.tensor import View, ceil_div
 
 
 def upsample(

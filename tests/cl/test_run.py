@@ -129,6 +129,15 @@ def test_header_search_order_cycles_and_computed_names(device, tmp_path):
     assert stored(device, '#define NAME "helpers.h"\n#include NAME\n' + STORE, other) == 1
 
 
+def test_source_text_finds_headers_in_the_current_folder_first(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "value.h").write_text("#define VALUE 0")
+    for value in (1, 2):
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+        assert stored(device, '#include "value.h"\n' + STORE, "-Iother") == value
+
+
 def test_build_error_names_file_and_line(device, tmp_path):
     (tmp_path / "long.h").write_text("\n" * 50)
     (tmp_path / "my kernel.cl").write_text('#if 0\n#include "long.h"\n#include "absent.h"\n#endif\n' + STORE)

@@ -16,7 +16,8 @@ from dualimpl.numba_sim.instrument.fast_path import FastPath, Tracking
 from dualimpl.numba_sim.instrument.writer import METADATA, Writer
 from dualimpl.numba_sim.ir.instruction import Instruction
 from dualimpl.numba_sim.ir.module import replace_symbols
-from dualimpl.numba_sim.ir.syntax import integer, round_up
+from dualimpl.numba_sim.ir.syntax import integer
+from dualimpl.tensor import round_up
 
 _LONGEST_BLOCK = 128  # LLVM's time grows with the square of a block's length
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from dualimpl.numba_sim.instrument.variables import BARRIER, Variables
 from dualimpl.numba_sim.ir.instruction import Instruction, load, store
-from dualimpl.numba_sim.ir.syntax import integer, round_up
+from dualimpl.numba_sim.ir.syntax import integer
+from dualimpl.tensor import round_up
 
 
 def without_long_lived_values(body: list[Instruction]) -> list[Instruction]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from dualimpl.tensor import round_up
+
 _PUNCTUATION = re.compile(r'"[^"]*"|[][(){}<>,]')
 _SIMPLE_TYPE = re.compile(r'ptr addrspace\(\d+\)|<\d+ x \w+>|%"[^"]*"|target\([^)]*\)|[-%\w.$]+')
 _SEQUENCE = re.compile(r"[<\[](\d+) x (.+)[>\]]")
@@ -65,10 +67,6 @@ def lane_constants(value: str, lanes: int) -> list[int]:
     """The lanes of a constant integer vector."""
     numbers = [integer(lane) or 0 for lane in re.findall(r"i\d+ ([-\w]+)", value)] or [0]
     return numbers if len(numbers) == lanes else numbers * lanes
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 class Layout(NamedTuple):
