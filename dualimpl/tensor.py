@@ -90,8 +90,11 @@ class View:
     def holds(self, byte_offset: int) -> bool:
         """Whether a byte belongs to one of the elements."""
         index = self.coordinate(byte_offset)
-        start = self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=True))
-        return self.contains(index) and 0 <= byte_offset - start < self.dtype.itemsize
+        return self.contains(index) and 0 <= byte_offset - self.offset_of(index) < self.dtype.itemsize
+
+    def offset_of(self, index: Sequence[Any]) -> Any:
+        """The byte offset of a coordinate, whose entries may be arrays."""
+        return self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=True))
 
     def _nests(self, axis: int) -> bool:
         first, end = self.span()

@@ -1,5 +1,6 @@
 """Matching a user's arguments to a kernel's parameters."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -179,12 +180,26 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
         backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
         if backwards and not array.padding:
             raise ValueError(f"{describe(parameter)} cannot take a reversed view: its strides are unsigned")
+        if rank and not array.padding and not _folds(data.shape, data.strides, rank):
+            raise ValueError(
+                f"{describe(parameter)} has strides for {rank} dimensions, and the outer axes of this view "
+                "do not follow on from one another: use np.ascontiguousarray"
+            )
     elif not data.flags.c_contiguous:
         raise ValueError(
             f"{describe(parameter)} needs a C-contiguous array, since a bare pointer carries no strides: "
             "use np.ascontiguousarray, or a Tensor"
         )
     return array
+
+
+def _folds(shape: Sequence[int], strides: Sequence[int], rank: int) -> bool:
+    """Whether the axes that the kernel has no stride for continue the outermost one that it has."""
+    kept = len(shape) - rank
+    return 0 in shape or all(
+        shape[axis] == 1 or strides[axis] == strides[kept] * math.prod(shape[axis + 1 : kept + 1])
+        for axis in range(kept)
+    )
 
 
 def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:

@@ -41,6 +41,11 @@ class Candidate:
 
 def default_device() -> Device:
     """The device that PYOPENCL_CTX names, or else the best one that works."""
+    if _process_with_drivers() != os.getpid():
+        raise DeviceError(
+            "OpenCL was in use before this process was forked, and its drivers would hang. "
+            'Start workers with multiprocessing.get_context("spawn").'
+        )
     with _CHOOSING:
         choice = _choose(os.environ.get("PYOPENCL_CTX"))
     if isinstance(choice, str):
@@ -67,6 +72,11 @@ def survey() -> list[Candidate]:
         )
         for selector, device in _ranked()
     ]
+
+
+@cache
+def _process_with_drivers() -> int:
+    return os.getpid()
 
 
 @cache

@@ -79,6 +79,11 @@ class Host:
                 for number, start in bound.windows
             ]
             bound.enqueue(self.queue, buffers + windows).wait()
+            for number, block in enumerate(memory):
+                if block.size and not block.flags.writeable:
+                    cl.enqueue_copy(self.queue, after := np.empty_like(block), buffers[number])
+                    if not np.array_equal(after, block):
+                        raise DeviceError("the kernel wrote to a read-only array; no array was changed")
             for number in outputs:
                 if memory[number].size and memory[number].flags.writeable:
                     cl.enqueue_copy(self.queue, memory[number], buffers[number])

@@ -4,11 +4,14 @@ Drivers split options at spaces, and some key their caches on the main file alon
 header goes unnoticed. Neither matters to a text that is complete. `#line` keeps the positions true.
 """
 
+import atexit
 import hashlib
 import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from dualimpl.errors import BuildError
@@ -25,7 +28,7 @@ _TOKEN = re.compile(
     """,
     re.MULTILINE | re.DOTALL | re.VERBOSE,
 )
-_HEADER = re.compile(r'\s*(?:"(?P<quoted>[^"]+)"|<(?P<angled>[^>]+)>)')
+_HEADER = re.compile(r'(?:\s|\\\n)*(?:"(?P<quoted>[^"]+)"|<(?P<angled>[^>]+)>)')
 
 
 def self_contained(program: Program) -> tuple[str, tuple[str, ...]]:
@@ -38,12 +41,24 @@ def self_contained(program: Program) -> tuple[str, tuple[str, ...]]:
     else:
         folders.insert(0, Path.cwd())
         expander.add(re.sub(r"\r\n?", "\n", program.source.removeprefix("\ufeff")), ())
-    if expander.has_computed_include:
-        # Only the driver's preprocessor can name that header, so its cache must not answer.
+    if not any(option.startswith("-cl-std=") for option in options):
+        options.append("-cl-std=CL1.2")  # as the simulator assumes; PoCL would take 3.0
+    if expander.needs_search_path:
+        # Only the driver's preprocessor can find that header, so its cache must not answer.
         macros.append(f"#define DUALIMPL_BUILD_{uuid.uuid4().hex}\n")
-        for folder in map(str, [*folders, BUNDLED_HEADERS]):
-            options += ["-I", f'"{folder}"' if " " in folder else folder]
+        options += [f"-I{_without_spaces(folder.absolute())}" for folder in [*folders, BUNDLED_HEADERS]]
     return "".join(macros + expander.pieces), tuple(options)
+
+
+@cache
+def _without_spaces(folder: Path) -> Path:
+    """A link to the folder, if need be: PoCL splits even a quoted option at spaces."""
+    if " " not in str(folder):
+        return folder
+    link = Path(tempfile.mkdtemp(prefix="dualimpl-"), "headers")
+    atexit.register(shutil.rmtree, link.parent, ignore_errors=True)
+    link.symlink_to(folder, target_is_directory=True)
+    return link
 
 
 def with_true_positions(log: str, text: str) -> str:
@@ -107,11 +122,12 @@ class _Expander:
         self.folders = folders
         self.pieces: list[str] = []
         self.length = 0
-        self.has_computed_include = False
+        self.needs_search_path = False
 
     def add(self, text: str, stack: tuple[Path, ...]) -> None:
         """Append the text of the last file in `stack`, which the others include."""
         name = str(stack[-1]) if stack else "<source>"
+        self.needs_search_path |= "__has_include" in text
         self.length += len(text)
         if self.length > LARGEST_TEXT:
             raise BuildError(f"{name}: the source and its headers exceed {LARGEST_TEXT >> 20} MiB")
@@ -138,7 +154,7 @@ class _Expander:
     def _include(self, directive: re.Match[str], stack: tuple[Path, ...]) -> None:
         header = _HEADER.match(directive["rest"])
         if header is None:
-            self.has_computed_include = True
+            self.needs_search_path = True
             self.pieces.append(directive[0] + "\n")
             return
         beside = [stack[-1].parent if stack else Path.cwd()] if header["quoted"] else []

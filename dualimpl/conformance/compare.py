@@ -15,6 +15,10 @@ class Tolerance:
     absolute: float | NDArray[np.float64] = 0.0
 
 
+ANY_NAN = Tolerance()
+"""Bit for bit, except among NaNs: OpenCL does not say which one an operation gives."""
+
+
 def differing(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None) -> NDArray[np.bool_]:
     """Which elements differ: in any bit or, with a tolerance, by more than it (NaN then equals NaN)."""
     if actual.dtype.names:  # field by field, because a struct's padding is undefined
@@ -22,6 +26,13 @@ def differing(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance
         return np.asarray(np.any([mask.any(axis=tuple(range(actual.ndim, mask.ndim))) for mask in fields], 0))
     if tolerance is None:
         return np.asarray(bits(actual) != bits(expected))
+    if tolerance is ANY_NAN:
+        excused = np.isnan(actual) & np.isnan(expected) if actual.dtype.kind in "fc" else np.False_
+        return np.asarray(differing(actual, expected, None) & ~excused)
+    if {actual.dtype.kind, expected.dtype.kind} <= set("iu"):  # float64 would round long integers
+        low = np.subtract(actual, expected, dtype=np.uint64, casting="unsafe")
+        distance = np.where(actual >= expected, low, np.negative(low))
+        return np.asarray(distance > tolerance.absolute + tolerance.relative * np.abs(expected, dtype=float))
     wide = np.result_type(actual, expected, np.float64)
     # In blocks that fit the cache, a large array needs no wide copies.
     blocks = np.nditer(

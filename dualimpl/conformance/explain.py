@@ -24,7 +24,7 @@ _SAMPLES = 4  # mismatches that are traced; each costs a replay and a search of 
 def explain(job: Job, output: Operand, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """The same mismatches, with their writers, reads and suspects filled in."""
     explained = [replace(mismatch, written=False) for mismatch in mismatches]
-    offsets = [output.offset_of(mismatch.index) for mismatch in mismatches]
+    offsets = [output.view.offset_of(mismatch.index) for mismatch in mismatches]
     for stage in job.stages():
         writers, complete = _last_writers(stage, output, offsets)
         if not complete:  # too many stores lie between them
@@ -68,7 +68,7 @@ def _stories(
     for number, writer in writers.items():
         story = replace(mismatches[number], written=True, global_id=writer)
         own = items == stage.item_numbers(np.array(writer))
-        offset = output.offset_of(story.index)
+        offset = output.view.offset_of(story.index)
         if (
             stores := np.flatnonzero(own & to_output & _touching(log, offset, output.view.dtype.itemsize))
         ).size:
@@ -110,7 +110,7 @@ def _with_detour(job: Job, output: Operand, story: Mismatch) -> Mismatch:
         return story
     operand, index = place
     story = replace(story, expected_at=(operand.name, index), expected_places=1)
-    offset = operand.offset_of(index)
+    offset = operand.view.offset_of(index)
     for stage in job.stages():
         readers = stage.record(
             arguments=stage.slots_of(operand), stores=False, window=(offset, offset + 1), capacity=1

@@ -37,9 +37,6 @@ class Operand:
     def index_at(self, byte_offset: int) -> Index:
         return tuple(map(int, self.view.coordinate(byte_offset)))
 
-    def offset_of(self, index: Sequence[Any]) -> Any:
-        return self.view.offset + sum(i * stride for i, stride in zip(index, self.view.strides, strict=True))
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Job:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.binding import Binding, kinds
-from dualimpl.conformance.compare import Tolerance
+from dualimpl.conformance.compare import ANY_NAN, Tolerance
 from dualimpl.conformance.job import Job, Operand
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import Bench, check_job
@@ -35,6 +35,8 @@ def _job(launch: Launch, binding: Binding, limits: Limits, ignore: Collection[st
             name, out = short_name(parameter.name), binding.outs.get(slot)
             tolerance = _tolerance(name, out) if out else None
             expected = _expected(name, pointer.view, out, tolerance) if out else None
+            if expected is not None:
+                tolerance = tolerance or ANY_NAN
             operands.append(Operand(name, pointer, slot, expected, tolerance))
 
     memory = [buffer.copy() for buffer in binding.memory]

@@ -38,7 +38,7 @@ def with_places(
 
     assert story.global_id is not None and story.position is not None
     homes = [] if output.expected is None else _offsets(output, output.expected, story.actual)
-    store_shift = int(homes[0]) - output.offset_of(story.index) if len(homes) == 1 else 0
+    store_shift = int(homes[0]) - output.view.offset_of(story.index) if len(homes) == 1 else 0
     return story, Move(
         story.global_id,
         Access("load", load.operand, load.position, load.span.start, wanted - load.offset),
@@ -72,4 +72,4 @@ def _offsets(operand: Operand, contents: NDArray[Any], value: Any) -> Any:
     if contents.dtype != value.dtype:
         return []
     flat = np.flatnonzero(bits(contents) == bits(np.asarray(value)))
-    return operand.offset_of(np.unravel_index(flat, contents.shape) if contents.ndim else ()) + 0 * flat
+    return operand.view.offset_of(np.unravel_index(flat, contents.shape) if contents.ndim else ()) + 0 * flat

@@ -112,7 +112,7 @@ def _moment(global_id: Index, steps: Sequence[Step], access: Access) -> _Moment 
     """The work-item's access at that position in the source: that very one, or else its first there."""
     operand = access.operand
     offsets = {
-        number: operand.offset_of(step.index)
+        number: operand.view.offset_of(step.index)
         for number, step in enumerate(steps)
         if step.action == access.action and step.position == access.position
         if step.index is not None and len(step.index) == len(operand.view.shape)

@@ -24,7 +24,7 @@ MOST_MISMATCHES = 100  # for each output and back end
 HARMFUL = frozenset(
     {"out_of_bounds", "misaligned", "read_only_write", "division_by_zero", "barrier_divergence", "step_limit"}
 )
-"""Findings whose launch could crash or hang a device."""
+"""Findings whose launch could crash or hang a device, even if they are switched off."""
 
 _LARGEST_GROUP = 256
 _VERDICTS = {
@@ -68,7 +68,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     job = replace(job, extensions=bench.extensions)
     job = replace(job, launches=[_with_local_size(job, launch, device) for launch in job.launches])
     results = {"sim": job.working_copy()}
-    findings, printed = _simulate(job, results["sim"])
+    findings, printed, kinds_met = _simulate(job, results["sim"])
     skipped = {}
     if not any(operand.expected is not None for operand in job.operands):
         skipped["reference"] = "no output has an expected value"
@@ -76,7 +76,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     device_error = ""
     if device is None:
         skipped["cl"] = bench.absence
-    elif harmful := sorted({finding.kind for finding in findings} & HARMFUL):
+    elif harmful := sorted(kinds_met & HARMFUL):
         skipped["cl"] = f"{', '.join(harmful)} could crash or hang the device"
     else:
         try:
@@ -85,7 +85,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         except (BuildError, DeviceError) as error:
             device_error = f"{device.name}: {error}"
 
-    explained &= all(finding.kind != "step_limit" for finding in findings)  # every replay would hang too
+    explained &= "step_limit" not in kinds_met  # every replay would hang too
     written = [operand for operand in job.operands if _is_result(operand, job.memory, results)]
     outputs = {
         backend: {out.name: out.over(memory) for out in written} for backend, memory in results.items()
@@ -101,7 +101,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         outputs = {"reference": expected, **outputs}
     return Report(
         job,
-        [finding for finding in findings if finding.kind not in job.ignore],
+        findings,
         differences,
         outputs,
         skipped,
@@ -120,20 +120,20 @@ def _with_local_size(job: Job, launch: Launch, device: "Device | None") -> Launc
     return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, signature, largest))
 
 
-def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str]:
+def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str]]:
     findings: dict[object, Finding] = {}
-    printed = ""
-    harmless = tuple(kind for kind in job.ignore if kind not in HARMFUL)  # the others still guard the device
+    printed, kinds_met = "", set[str]()
     for launch in job.launches:
         run = numba_sim.simulate(
-            launch, memory, ignore=harmless, limits=job.limits, extensions=job.extensions
+            launch, memory, ignore=job.ignore, limits=job.limits, extensions=job.extensions
         )
         printed += run.output
+        kinds_met |= run.kinds_met
         for finding in run.findings:
             key = finding.kind, finding.position, finding.argument
             earlier = findings.get(key)
             findings[key] = replace(earlier, count=earlier.count + finding.count) if earlier else finding
-    return list(findings.values()), printed
+    return list(findings.values()), printed, kinds_met
 
 
 def _is_result(operand: Operand, before: HostMemory, results: Mapping[str, HostMemory]) -> bool:

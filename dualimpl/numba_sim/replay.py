@@ -25,8 +25,6 @@ from dualimpl.numba_sim.supervisor import THREADS, Supervisor
 from dualimpl.numba_sim.workspace import Workspace
 from dualimpl.tensor import Bytes
 
-FIRST_POISON = 0xAB
-
 _CHUNKS_PER_THREAD = 64
 _FEWEST_SECONDS_UNOPTIMISED = 0.001
 _FEWEST_SECONDS_PER_SITE = 2e-9  # without optimisation
@@ -184,5 +182,5 @@ class Replay:
         workspace.allocate(build, self.memory)
         for slot, tracking in enumerate(self.memory.tracking):
             if tracking.starts_undefined:
-                workspace.regions[slot].poison = poisons.get(slot, FIRST_POISON)
+                workspace.regions[slot].poison = poisons.get(slot, abi.VARIED_POISON)
         return workspace

@@ -1,7 +1,7 @@
 """What the simulator hands back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +19,7 @@ class Run:
 
     findings: list[Finding]
     output: str = ""
+    kinds_met: frozenset[str] = field(default=frozenset(), repr=False)  # whether switched off or not
 
     @property
     def ok(self) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dualimpl import BuildError, DeviceError
+from dualimpl.cl import default_device
 from dualimpl.launch import Launch, Local, Pointer, Program
 from dualimpl.tensor import View
 
@@ -145,3 +146,9 @@ def test_build_error_names_file_and_line(device, tmp_path):
         stored(device, tmp_path / "my kernel.cl")
     with pytest.raises(BuildError, match=r"cannot read .*absent\.cl"):
         stored(device, tmp_path / "absent.cl")
+
+
+def test_a_forked_process_is_refused_rather_than_left_to_hang(device, monkeypatch):
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(DeviceError, match="spawn"):
+        default_device()

@@ -176,3 +176,71 @@ def test_device_arrays_that_cannot_be_used(upload, device):
             SCALE.run(1, None, x, y, 1)
     with pytest.raises(TypeError, match=r"call \.get\(\)"):
         SCALE.simulate(1, None, x, x, 1)
+
+
+def test_a_view_whose_outer_axes_the_kernel_cannot_reach_is_refused():
+    source = np.arange(48, dtype="i4").reshape(2, 2, 3, 4)
+    target = di.Tensor(np.zeros((2, 1, 3, 4), "i4"), step=4)
+    with pytest.raises(ValueError, match="outer axes"):
+        COPY.simulate((1, 3, 2), None, di.Tensor(source[:, :1], step=4), target)
+    COPY.simulate((1, 3, 2), None, di.Tensor(source[:1], step=4), target)
+    assert (target.array.ravel() == np.arange(24)).all()
+
+
+def test_a_store_between_elements_is_not_blamed_on_one():
+    kernel = di.Kernel(
+        SOURCE.replace("vstore4(vload4(0, (__global int *)src.ptr), 0, ", "vstore2((int2)0, 0, 1 + "), "copy"
+    )
+    views = [di.Tensor(np.zeros(8, "i4")[::4]) for _ in range(2)]
+    with pytest.raises(di.KernelFault, match=r"byte 0 of the gap after dst\[0\]"):
+        kernel.simulate((1,), None, *views)
+
+
+def test_a_run_that_writes_a_read_only_array_says_so(device):
+    x, y = np.ones(4, "f4"), np.zeros(4, "f4")
+    y.flags.writeable = False
+    with pytest.raises(di.DeviceError, match="read-only"):
+        SCALE.run((4,), None, x, y, 3)
+
+
+@pytest.mark.parametrize(
+    "prologue",
+    [
+        '#if __has_include("value.h")\n#include "value.h"\n#else\n#define VALUE 0\n#endif',
+        '#define NAME "value.h"\n#include NAME',
+        '#include \\\n"value.h"',
+        "#define VALUE __OPENCL_C_VERSION__",
+    ],
+)
+def test_both_executors_preprocess_alike(execute, tmp_path, prologue):
+    (folder := tmp_path / "mes noyaux é").mkdir()
+    (folder / "value.h").write_text("#define VALUE 120")
+    (folder / "k.cl").write_text(f"{prologue}\nkernel void k(global int *out) {{ *out = VALUE; }}")
+    execute(di.Kernel(folder / "k.cl", "k"), (1,), None, out := np.zeros(1, "i4"))
+    assert out == 120
+
+
+@pytest.mark.parametrize(
+    ("excess", "ok"), [(2, True), (0, True), (3, False), (50, False), (-(1 << 61), False)]
+)
+def test_long_integers_are_compared_without_rounding(excess, ok):
+    kernel = di.Kernel("kernel void k(global long *out) { *out = (1L << 60) + 1; }", "k")
+    out = di.Out(np.zeros(1, "i8"), [(1 << 60) + excess], atol=1)
+    assert kernel.check((1,), None, out, device=False).ok == ok
+
+
+@pytest.mark.parametrize(
+    ("expected", "ok"), [([np.nan, 0], True), ([-np.nan, 0], True), ([np.nan, -0.0], False)]
+)
+def test_any_nan_is_as_good_as_another_but_zeros_have_signs(expected, ok):
+    x, y = np.array([np.inf, 1], "f4"), np.zeros(2, "f4")
+    assert SCALE.check((2,), None, x, di.Out(y, expected), 0, device=False).ok == ok
+
+
+def test_a_harmful_launch_stays_off_the_device_though_its_finding_is_switched_off(device):
+    kernel = di.Kernel(
+        "kernel void k(global int *a) { a[1L << 40] = 1; } // dualimpl: ignore out_of_bounds", "k"
+    )
+    report = kernel.check((1,), None, np.zeros(1, "i4"))
+    assert (report.findings, list(report.backends)) == ([], ["sim"])
+    assert "out_of_bounds" in report.skipped["cl"]

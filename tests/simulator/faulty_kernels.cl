@@ -200,6 +200,15 @@ kernel void unset_in_later_round(global const int *in, global int *out) {
     }
 }
 
+kernel void unset_neighbours(global const int *in, global int *out) {
+    local int tile[10];
+    tile[LID] = 1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int slope = 0;
+    for (int i = 0; i < 2; i++) slope = tile[PICK(8, 6) + i] - slope; // unset_neighbours
+    out[ID] = slope;
+}
+
 kernel void unset_local(global const int *in, global int *out) {
     local int tile[9];
     int harmless[2];

@@ -57,6 +57,10 @@ def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> list[
     return sorted(findings, key=lambda finding: _ORDER[SEVERITIES[finding.kind]])
 
 
+def kinds_met(replay: Replay, outcome: Outcome) -> frozenset[str]:
+    return frozenset(_describe(Fault(replay, *fault)).kind for fault in outcome.faults)
+
+
 def _describe(fault: Fault) -> Finding:
     return _DESCRIPTIONS[fault.kind](fault)
 

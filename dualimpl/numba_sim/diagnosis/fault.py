@@ -49,7 +49,11 @@ class Fault:
 
     @property
     def element(self) -> str:
-        return element_name(*locate(self.replay, self.record.slot, self.record.offset))
+        slot, offset = self.record.slot, self.record.offset
+        view, (name, index) = self.replay.memory.view(slot), locate(self.replay, slot, offset)
+        beyond = offset - view.offset_of(index) - view.dtype.itemsize
+        element = element_name(name, index)
+        return element if beyond < 0 else f"byte {beyond:,} of the gap after {element}"
 
     def finding(self, kind: str, message: str, **details: Any) -> Finding:
         record, replay = self.record, self.replay

@@ -15,9 +15,9 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.diagnosis.fault import Fault
 from dualimpl.numba_sim.diagnosis.unwritten import padding_bytes
 from dualimpl.numba_sim.printing import print_log, printed
-from dualimpl.numba_sim.replay import FIRST_POISON, Outcome, Replay
+from dualimpl.numba_sim.replay import Outcome, Replay
 
-# With the first poison they give floats that are tiny, huge, NaN and zero, and integers of either sign.
+# After the varied poison, which is negative, they give huge numbers, NaN or -1, and zero.
 _OTHER_POISONS = (0x7F, 0xFF, 0x00)
 _DECISIVE = (abi.OUT_OF_BOUNDS, abi.BAD_SUBSCRIPT, abi.STRAY_WRITE, abi.BARRIER_DIVERGENCE, abi.STEP_LIMIT)
 
@@ -42,7 +42,7 @@ def harmless(replay: Replay, outcome: Outcome, reads: list[Fault]) -> list[Fault
 
     with replay.memory.keeping_results():
         comparable = outcome.stop == abi.RUNNING and not replay.build.prints
-        first = _digest(replay, outcome, "") if comparable else _observe(replay, slots, FIRST_POISON)
+        first = _digest(replay, outcome, "") if comparable else _observe(replay, slots, abi.VARIED_POISON)
         if not matters(slots):
             return reads
         guilty = {slot for slot in slots if len(slots) > 1 and matters([slot])} or slots

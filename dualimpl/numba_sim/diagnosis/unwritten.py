@@ -47,5 +47,4 @@ def _finding(replay: Replay, slot: int, missing: NDArray[np.bool_]) -> Finding:
         f"no work-item writes {element_name(name, index)}\n"
         f"{count:,} of the {view.size:,} elements of {name} are unwritten"
     )
-    offset = view.offset + sum(i * stride for i, stride in zip(index, view.strides, strict=True))
-    return Finding("unwritten_output", message, position, None, name, index, offset, count)
+    return Finding("unwritten_output", message, position, None, name, index, view.offset_of(index), count)

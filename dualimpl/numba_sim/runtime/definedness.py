@@ -5,8 +5,16 @@ Such a read gets poison, and is only a suspicion: `undefined.py` decides whether
 
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.runtime.bounds import within
-from dualimpl.numba_sim.runtime.native import Record, fill_bytes, native
+from dualimpl.numba_sim.runtime.native import Record, bytes_at, native, word
 from dualimpl.numba_sim.runtime.shadow import read_cell
+
+
+@native
+def poison_at(region: Record, place: int) -> int:
+    """Varied poison keeps `x - y` from cancelling. Its numbers are negative, and large enough to show."""
+    if region.poison != abi.VARIED_POISON:
+        return word(region.poison)
+    return word(0xC0 | (place + 977 * (region.origin >> abi.SLOT_SHIFT)) * 0x9E3779B1 >> 28 & 15)
 
 
 @native
@@ -16,6 +24,7 @@ def poison_undefined(region: Record, start: int, nbytes: int) -> int:
     for cell in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
         begin, end = max(cell << shift, start), min((cell + 1) << shift, start + nbytes)
         if not read_cell(region, cell) & abi.WRITTEN and within(region.elements, begin, end - begin):
-            fill_bytes(region.base + begin, region.poison, end - begin)
+            for place in range(begin, end):
+                bytes_at(region.base)[place] = poison_at(region, place)
             first = begin - start if first < 0 else first
     return first
