@@ -63,6 +63,10 @@ def short_name(parameter: str) -> str:
     return parameter.removesuffix("_ptr") or parameter
 
 
+def work_item_name(global_id: tuple[int, ...]) -> str:
+    return f"work-item ({', '.join(map(str, global_id))})"
+
+
 def element_name(argument: str, index: tuple[int, ...] | None) -> str:
     """An element as NumPy would subscript it: `dst[2, 3]`."""
     return f"{argument}[{', '.join(map(str, index))}]" if index else argument
@@ -101,8 +105,9 @@ class Finding:
 
     def __str__(self) -> str:
         times = f" ({self.count:,} times)" if self.count > 1 else ""
+        column = f":{self.column}" if self.column else ""
         headline, *remarks = self.message.splitlines()
-        lines = [f"{self.position}:{self.column}: {self.severity}: {self.kind}: {headline}{times}"]
+        lines = [f"{self.position}{column}: {self.severity}: {self.kind}: {headline}{times}"]
         lines += [f"    {line}" for line in self.position.excerpt()]
         lines += [f"  called from {call}: {call.code}" for call in self.position.stack()[1:]]
         lines += [f"  {remark}" for remark in remarks]

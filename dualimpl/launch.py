@@ -4,8 +4,10 @@ A Launch holds no memory, so a plan can be cached and run again. Its pointers na
 place in a list that the executor gets beside it.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -106,6 +108,14 @@ class Limits:
     instructions: int = 1 << 19  # once every call is inlined
     build_seconds: float = 20
     build_bytes: int = 1 << 31  # the compiler's memory
+
+    def __post_init__(self) -> None:
+        for name in (field.name for field in fields(self)):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 < float(value) < 1 << 63:
+                raise ValueError(f"Limits.{name} must be a positive number, not {value!r}")
+            if name != "build_seconds":  # 1e12 is a natural way to write a count
+                object.__setattr__(self, name, math.ceil(value))
 
 
 def tensor_arguments(pointer: Pointer, rank: int, step: Sequence[int] = ()) -> list[Argument]:

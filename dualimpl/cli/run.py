@@ -8,6 +8,7 @@ import threading
 import traceback
 from argparse import Namespace
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 from dualimpl.cli.status import CLEAN, FAULTS
@@ -26,6 +27,9 @@ def main(options: Namespace) -> int:
         raise ValueError("give a script, or -m and a module")
     if not options.module and not Path(argv[0]).exists():
         raise ValueError(f"there is no script {argv[0]}")
+    sys.path[0] = str(Path.cwd() if options.module else Path(argv[0]).resolve().parent)
+    if options.module and not find_spec(argv[0].partition(".")[0]):
+        raise ValueError(f"there is no module {argv[0]}")
     monitor = Monitor(options.ignore, limits_of(options.limit))
     hooks = ExitStack()
 
@@ -56,7 +60,6 @@ def main(options: Namespace) -> int:
 
 def _run_as_main(argv: list[str], is_module: bool) -> None:
     sys.argv = argv
-    sys.path[0] = str(Path.cwd() if is_module else Path(argv[0]).resolve().parent)
     if is_module:
         runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
     else:

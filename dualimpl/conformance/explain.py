@@ -33,7 +33,7 @@ def explain(job: Job, output: Operand, mismatches: Sequence[Mismatch]) -> list[M
         for number, mismatch in _stories(stage, output, writers, mismatches):
             explained[number] = mismatch
     first_story = explained[0]
-    explained[0] = (_with_history if first_story.written else _with_detour)(job, output, first_story)
+    explained[0] = (_with_history if first_story.global_id else _with_detour)(job, output, first_story)
     return explained
 
 
@@ -73,6 +73,13 @@ def _stories(
             stores := np.flatnonzero(own & to_output & _touching(log, offset, output.view.dtype.itemsize))
         ).size:
             store = stores[-1]
+            if (
+                not 0
+                <= log.byte_offset[store]
+                <= stage.memory[output.pointer.buffer].size - log.nbytes[store]
+            ):
+                stories[number] = replace(story, written=False, position=log.positions[log.site[store]])
+                continue
             loads = Loads(stage, log, np.flatnonzero((own & ~log.is_store)[:store]))
             story = replace(
                 story,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from dualimpl.findings import Position, element_name
+from dualimpl.findings import Position, element_name, work_item_name
 from dualimpl.numba_sim.results import Step
 
 MOST_READS = 4096  # of one work-item; the latest are kept
@@ -80,12 +80,16 @@ class Mismatch:
 
     def __str__(self) -> str:
         lines = [self.headline()]
-        if self.position:
-            lines += [f"written by work-item {self.global_id} at {self.position}", *_code(self.position)]
+        if self.position and self.global_id:
+            store = f"{work_item_name(self.global_id)} at {self.position}"
+            skipped = f"the store by {store} runs out of the buffer, so it was skipped"
+            lines += [f"written by {store}" if self.written else skipped, *_code(self.position)]
         lines += self._reading()
         if detour := self.detour:
             went_to = element_name(*detour.element)
-            lines.append(f"work-item {detour.global_id} read that, but wrote {went_to} at {detour.position}")
+            lines.append(
+                f"{work_item_name(detour.global_id)} read that, but wrote {went_to} at {detour.position}"
+            )
             lines += _code(detour.position)
         for suspect in self.suspects:
             lines += [str(suspect), *_code(suspect.step.position)]
@@ -99,7 +103,7 @@ class Mismatch:
             where = f" at {source.position.stack()[-1]}" if elsewhere else ""
             rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
             load_code = _code(source.position.stack()[-1]) if elsewhere else []
-        elif self.position:
+        elif self.position and self.written:
             rows.append(("it read" if self.reads_complete else "it read, last of all,", _summary(self.reads)))
         if source and not source.position:
             rows.append((f"the value {self.actual!s} is at", element_name(*source.element)))

@@ -30,6 +30,8 @@ def check(
     `device`: True requires one, False does without, and None uses one if there is one. `hardware`
     overrides what the planner knows of the device, as in `{"local_bytes": 16384}`.
     """
+    if "backend" in kwargs:
+        raise TypeError("check takes no backend: it runs them all")
     call = ops.prepare(operator, *args, **kwargs)
     bench = Bench.find(device)
     return check_call(call, hardware_for(bench, call.target, hardware or {}), bench)

@@ -28,6 +28,11 @@ def snapshot(call: Enqueued, limits: Limits, extensions: frozenset[str]) -> tupl
     if len(call.arguments) != len(signature.parameters):
         raise Unreplayable("not all of its arguments were set through pyopencl")
     size, group, offset = ndrange(signature, call.global_size, call.local_size, call.global_offset)
+    if group is None:  # the driver may go this far, past the end of a local array
+        largest: Any = call.kernel.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, call.queue.device
+        )
+        group = numba_sim.choose_local_size(size, signature, min(largest, limits.work_group_size))
     contents = _contents(call)
     memory, placements = place(list(contents.values()))
     placed = dict(zip(contents, placements, strict=True))

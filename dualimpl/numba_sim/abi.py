@@ -59,7 +59,8 @@ RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
 FENCE_SHIFT, KEY_SHIFT = 32, 34
 
-VARIED_POISON = -1  # in place of a byte: a different one at each address
+# In place of a byte: a different one at each address, and the same in the opposite order.
+VARIED_POISON, MIRRORED_POISON = -1, -2
 
 FUEL = 1 << 14  # steps between two calls to the runtime
 FEWEST_STEPS = 16  # that a loop's iteration, or a work-item's phase, counts for

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.findings import Finding, Position, element_name
+from dualimpl.findings import Finding, Position, element_name, work_item_name
 
 _MOST_SHOWN = 32
 
@@ -77,7 +77,7 @@ class Trace:
         return iter(self.steps)
 
     def __str__(self) -> str:
-        lines = [f"{self.kernel}, work-item {self.global_id}".replace(",)", ")")]
+        lines = [f"{self.kernel}, {work_item_name(self.global_id)}"]
         for stack, steps in groupby(
             self.steps, lambda step: [(p.file, p.line) for p in step.position.stack()]
         ):

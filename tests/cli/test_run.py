@@ -175,3 +175,9 @@ def test_the_plugin(device, tmp_path, monkeypatch):
     result = python(tmp_path, "pytest", "-p", "dualimpl.pytest_plugin", "--dualimpl")
     for text in ("1 failed, 4 passed", "out_of_bounds", "checked 2 kernel launches: 1 with errors"):
         assert text in result.stdout
+
+
+def test_a_local_size_left_to_the_driver_is_replayed_at_its_largest(device, tally):
+    source = "__kernel void k(__global int *out) { __local int s[128]; s[get_local_id(0)] = *out; }"
+    with pytest.raises(KernelFault, match=r"s\[128\]"):
+        cl.Program(device.context, source).build().k(device.queue, (1000,), None, buffer(device))

@@ -59,7 +59,7 @@ def test_a_wrong_store_address_is_blamed_on_the_store():
 
 
 def test_an_unwritten_element_says_where_its_value_went():
-    assert "work-item (0,) read that, but wrote dst[1]" in str(check("dst[i | 1] = src[i];"))
+    assert "work-item (0) read that, but wrote dst[1]" in str(check("dst[i | 1] = src[i];"))
 
 
 def test_a_sum_that_equals_an_input_by_chance_has_no_place():

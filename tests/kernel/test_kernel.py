@@ -192,7 +192,7 @@ def test_a_store_between_elements_is_not_blamed_on_one():
         SOURCE.replace("vstore4(vload4(0, (__global int *)src.ptr), 0, ", "vstore2((int2)0, 0, 1 + "), "copy"
     )
     views = [di.Tensor(np.zeros(8, "i4")[::4]) for _ in range(2)]
-    with pytest.raises(di.KernelFault, match=r"byte 0 of the gap after dst\[0\]"):
+    with pytest.raises(di.KernelFault, match=r"the gap after dst\[0\]"):
         kernel.simulate((1,), None, *views)
 
 
@@ -244,3 +244,10 @@ def test_a_harmful_launch_stays_off_the_device_though_its_finding_is_switched_of
     report = kernel.check((1,), None, np.zeros(1, "i4"))
     assert (report.findings, list(report.backends)) == ([], ["sim"])
     assert "out_of_bounds" in report.skipped["cl"]
+
+
+def test_a_store_that_was_skipped_is_not_said_to_have_written():
+    x = np.arange(3, dtype="i4")
+    report = COPY.check((1,), None, di.Tensor(x), di.Out(di.Tensor(np.zeros_like(x)), x), device=False)
+    assert (report.mismatches[0].written, report.mismatches[0].global_id) == (False, (0,))
+    assert "runs out of the buffer, so it was skipped" in str(report)

@@ -4,6 +4,7 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import dualimpl as di
 from dualimpl.numba_sim import supervisor
@@ -44,3 +45,10 @@ def test_a_long_run_shows_progress_on_a_terminal_only(monkeypatch):
         monkeypatch.setattr("sys.stderr", stream)
         di.Kernel(ADD, "k", "-DN=1 -DTOTAL=0").simulate((len(data),), None, data, None)
         assert ("simulating k" in stream.getvalue()) == stream.isatty()
+
+
+@pytest.mark.parametrize("steps", [-1, 0, "many", float("nan")])
+def test_a_limit_is_a_positive_number(steps):
+    assert di.Limits(steps=1e12).steps == 10**12
+    with pytest.raises(ValueError, match=r"Limits\.steps"):
+        di.Limits(steps=steps)

@@ -151,3 +151,29 @@ def test_the_caret_is_under_the_fault(kernel, findings, before):
     code, caret = finding.position.excerpt()
     assert code[len(caret) - 1 :].startswith("/ p[0]")
     assert len(code) <= 200
+
+
+HALO = """kernel void k(global int *out) {
+    local int row[10];
+    int lane = get_local_id(0);
+    row[lane] = lane;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int here = row[lane + 1], next = row[lane + 2], result = EXPRESSION;
+    out[lane] = lane USED ? result : 0;
+}"""
+
+
+@pytest.mark.parametrize("expression", ["next < here", "next > here", "next == here", "next * 4 - here * 4"])
+def test_a_halo_that_was_never_loaded_is_a_fault_only_if_it_is_used(kernel, findings, expression):
+    def kinds(used):
+        source = HALO.replace("EXPRESSION", expression).replace("USED", used)
+        return {finding.kind for finding in findings(kernel(source), (8,), (8,), np.zeros(8, np.int32))}
+
+    assert "uninitialized_read" in kinds("== 7")
+    assert kinds("< 6") == set()
+
+
+def test_a_row_overrun_is_reported_at_its_first_work_item(kernel, findings):
+    source = "kernel void k(global int *p) { local int tile[2][4]; tile[get_local_id(0)][*p] = 1; }"
+    [finding] = findings(kernel(source), (2,), (2,), np.full(1, 4, np.int32))
+    assert (finding.global_id, finding.count) == ((0,), 2)

@@ -46,13 +46,9 @@ def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> list[
     faults = [fault for fault in faults if wanted(_describe(fault))]
     gaps = [gap for gap in gaps if wanted(gap.finding)]
     harmless = races.find_other_parties(replay, [fault for fault in faults if fault.kind == abi.DATA_RACE])
-    harmless += undefined.harmless(
-        replay, outcome, [fault for fault in faults if fault.kind == abi.UNDEFINED_READ]
-    )
+    harmless += undefined.harmless(replay, outcome, faults)
     faults = [fault for fault in faults if fault not in harmless and wanted(_describe(fault))]
     explanations = wraps.explain(replay, faults, [gap.slot for gap in gaps]) if complete else []
-    # Where an access is outside its variable, that says more than the subscript's own bound.
-    faults.sort(key=lambda fault: fault.kind == abi.BAD_SUBSCRIPT)
     findings = [*_merged(faults), *(gap.finding for gap in gaps), *filter(wanted, explanations)]
     return sorted(findings, key=lambda finding: _ORDER[SEVERITIES[finding.kind]])
 
@@ -82,7 +78,16 @@ def _merged(faults: list[Fault]) -> list[Finding]:
         key = finding.kind, finding.file, finding.line, finding.column
         first, earlier = merged.setdefault(key, (fault, finding))
         if first is not fault:
-            same_kind = first.kind == fault.kind
-            count = earlier.count + finding.count if same_kind else max(earlier.count, finding.count)
-            merged[key] = first, replace(earlier, count=count)
+            count = (
+                earlier.count + finding.count
+                if first.kind == fault.kind
+                else max(earlier.count, finding.count)
+            )
+            # Where the same access also leaves its variable, that says more than a subscript's own bound.
+            says_more = (first.kind, fault.kind, first.item) == (
+                abi.BAD_SUBSCRIPT,
+                abi.OUT_OF_BOUNDS,
+                fault.item,
+            )
+            merged[key] = first, replace(finding if says_more else earlier, count=count)
     return [finding for _, finding in sorted(merged.values(), key=lambda pair: pair[0].record.order)]

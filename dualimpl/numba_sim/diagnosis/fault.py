@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dualimpl.findings import Finding, element_name
+from dualimpl.findings import Finding, element_name, work_item_name
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.analysis import Site
 from dualimpl.numba_sim.replay import Replay
@@ -14,10 +14,6 @@ ACCESS_NAMES = {abi.LOAD: "load", abi.STORE: "store", abi.ATOMIC: "atomic operat
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def work_item_name(global_id: tuple[int, ...]) -> str:
-    return f"work-item ({', '.join(map(str, global_id))})"
 
 
 def locate(replay: Replay, slot: int, offset: int) -> tuple[str, tuple[int, ...]]:
@@ -53,7 +49,7 @@ class Fault:
         view, (name, index) = self.replay.memory.view(slot), locate(self.replay, slot, offset)
         beyond = offset - view.offset_of(index) - view.dtype.itemsize
         element = element_name(name, index)
-        return element if beyond < 0 else f"byte {beyond:,} of the gap after {element}"
+        return element if beyond < 0 else f"the gap after {element}"
 
     def finding(self, kind: str, message: str, **details: Any) -> Finding:
         record, replay = self.record, self.replay

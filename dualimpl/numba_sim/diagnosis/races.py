@@ -2,9 +2,9 @@
 
 import ctypes
 
-from dualimpl.findings import Finding
+from dualimpl.findings import Finding, work_item_name
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.diagnosis.fault import Fault, work_item_name
+from dualimpl.numba_sim.diagnosis.fault import Fault
 from dualimpl.numba_sim.log import watch
 from dualimpl.numba_sim.replay import Replay
 from dualimpl.numba_sim.workspace import Workspace

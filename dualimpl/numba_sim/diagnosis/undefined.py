@@ -2,7 +2,7 @@
 
 The launch is run again with other bytes standing for the undefined ones. If anything that can be observed
 changes, they reached an output. This is a heuristic: it cannot raise a false alarm, but it misses a value
-that matters only when it is none of the four tried.
+that matters only when it is none of the five tried.
 """
 
 from collections.abc import Collection
@@ -18,7 +18,7 @@ from dualimpl.numba_sim.printing import print_log, printed
 from dualimpl.numba_sim.replay import Outcome, Replay
 
 # After the varied poison, which is negative, they give huge numbers, NaN or -1, and zero.
-_OTHER_POISONS = (0x7F, 0xFF, 0x00)
+_OTHER_POISONS = (0x7F, 0xFF, 0x00, abi.MIRRORED_POISON)
 _DECISIVE = (abi.OUT_OF_BOUNDS, abi.BAD_SUBSCRIPT, abi.STRAY_WRITE, abi.BARRIER_DIVERGENCE, abi.STEP_LIMIT)
 
 
@@ -29,30 +29,36 @@ def uninitialized_read(fault: Fault) -> Finding:
     )
 
 
-def harmless(replay: Replay, outcome: Outcome, reads: list[Fault]) -> list[Fault]:
-    """Those of the reads whose value is thrown away."""
+def harmless(replay: Replay, outcome: Outcome, faults: list[Fault]) -> list[Fault]:
+    """The undefined reads whose value is thrown away, and the overflows that only poison caused."""
+    reads = [fault for fault in faults if fault.kind == abi.UNDEFINED_READ]
     slots = {read.record.slot for read in reads}
     if not slots:
         return []
     if outcome.stop == abi.ENDLESS:  # do not wait that long again for each poison
         replay.step_limit >>= 6
+    steady = {(site, kind) for site, kind, _ in outcome.faults}
+
+    def observe(varied: Collection[int], poison: int) -> bytes:
+        log = print_log() if replay.build.prints else None
+        again = replay.run(log, dict.fromkeys(varied, poison))
+        steady.intersection_update((site, kind) for site, kind, _ in again.faults)
+        return _digest(replay, again, printed(replay, again, log) if log else "")
 
     def matters(varied: Collection[int]) -> bool:
-        return any(_observe(replay, varied, poison) != first for poison in _OTHER_POISONS)
+        return any(observe(varied, poison) != first for poison in _OTHER_POISONS)
 
     with replay.memory.keeping_results():
         comparable = outcome.stop == abi.RUNNING and not replay.build.prints
-        first = _digest(replay, outcome, "") if comparable else _observe(replay, slots, abi.VARIED_POISON)
-        if not matters(slots):
-            return reads
-        guilty = {slot for slot in slots if len(slots) > 1 and matters([slot])} or slots
-    return [read for read in reads if read.record.slot not in guilty]
-
-
-def _observe(replay: Replay, slots: Collection[int], poison: int) -> bytes:
-    log = print_log() if replay.build.prints else None
-    outcome = replay.run(log, dict.fromkeys(slots, poison))
-    return _digest(replay, outcome, printed(replay, outcome, log) if log else "")
+        first = _digest(replay, outcome, "") if comparable else observe(slots, abi.VARIED_POISON)
+        guilty = set()
+        if matters(slots):
+            guilty = {slot for slot in slots if len(slots) > 1 and matters([slot])} or slots
+    overflows = [fault for fault in faults if fault.kind == abi.INTEGER_OVERFLOW]
+    return [
+        *(read for read in reads if read.record.slot not in guilty),
+        *(fault for fault in overflows if (fault.site_number, fault.kind) not in steady),
+    ]
 
 
 def _digest(replay: Replay, outcome: Outcome, text: str) -> bytes:

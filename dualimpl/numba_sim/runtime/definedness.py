@@ -12,9 +12,10 @@ from dualimpl.numba_sim.runtime.shadow import read_cell
 @native
 def poison_at(region: Record, place: int) -> int:
     """Varied poison keeps `x - y` from cancelling. Its numbers are negative, and large enough to show."""
-    if region.poison != abi.VARIED_POISON:
+    if region.poison >= 0:
         return word(region.poison)
-    return word(0xC0 | (place + 977 * (region.origin >> abi.SLOT_SHIFT)) * 0x9E3779B1 >> 28 & 15)
+    digit = (place + 977 * (region.origin >> abi.SLOT_SHIFT)) * 0x9E3779B1 >> 28 & 15
+    return word(0xC0 | (digit if region.poison == abi.VARIED_POISON else 15 - digit))
 
 
 @native
