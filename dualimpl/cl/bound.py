@@ -7,6 +7,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from dualimpl.cl.pool import release_memory
 from dualimpl.errors import DeviceError
 from dualimpl.launch import Launch, Local, Pointer
 
@@ -42,9 +43,12 @@ class Bound:
                 try:
                     for index, slot in slots:
                         kernel.set_arg(index, buffers[slot])
-                    event = cl.enqueue_nd_range_kernel(
-                        queue, kernel, launch.global_size, launch.local_size, launch.global_offset, wait_for
-                    )
+                    sizes = launch.global_size, launch.local_size, launch.global_offset
+                    try:
+                        event = cl.enqueue_nd_range_kernel(queue, kernel, *sizes, wait_for)
+                    except cl.MemoryError:
+                        release_memory()
+                        event = cl.enqueue_nd_range_kernel(queue, kernel, *sizes, wait_for)
                 except cl.Error as error:
                     raise DeviceError(f"{queue.device.name} refused {launch.kernel}: {error}") from None
                 wait_for = [event]

@@ -1,11 +1,12 @@
 """Device buffers that are used again, since allocating one costs more than a small kernel."""
 
+import warnings
 from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
 import pyopencl as cl
-from pyopencl.tools import ImmediateAllocator, MemoryPool
+from pyopencl.tools import DeferredAllocator, MemoryPool
 
 from dualimpl.errors import DeviceError
 
@@ -22,8 +23,10 @@ class Pool:
         self._largest = self._device.max_mem_alloc_size
         self._most_idle = self._device.global_mem_size // 8
         self._context = queue.context
-        # It fails at once when memory is short. It enqueues a command to find out, so it needs queue order.
-        self._pool = MemoryPool(ImmediateAllocator(queue))
+        # The immediate allocator enqueues a command, which crashes NVIDIA's driver behind a user event.
+        # With this one a lack of memory may show only at the launch, so Bound frees idle buffers too.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            self._pool = MemoryPool(DeferredAllocator(queue.context))
         _POOLS.add(self)
 
     def __call__(self, nbytes: int) -> Any:

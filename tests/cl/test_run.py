@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyopencl
 import pytest
 
 from dualimpl import BuildError, DeviceError
@@ -152,3 +153,17 @@ def test_a_forked_process_is_refused_rather_than_left_to_hang(device, monkeypatc
     monkeypatch.setattr("os.getpid", lambda: -1)
     with pytest.raises(DeviceError, match="spawn"):
         default_device()
+
+
+def test_a_launch_that_finds_no_memory_frees_idle_buffers_and_tries_again(device, monkeypatch):
+    enqueue, freed = pyopencl.enqueue_nd_range_kernel, []
+
+    def enqueue_once_freed(*arguments):
+        if not freed:
+            raise pyopencl.MemoryError("no room")
+        return enqueue(*arguments)
+
+    monkeypatch.setattr("dualimpl.cl.bound.release_memory", lambda: freed.append(True))
+    monkeypatch.setattr(pyopencl, "enqueue_nd_range_kernel", enqueue_once_freed)
+    assert stored(device, STORE, "-DVALUE=5") == 5
+    assert freed
