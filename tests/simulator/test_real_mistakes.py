@@ -177,3 +177,9 @@ def test_a_row_overrun_is_reported_at_its_first_work_item(kernel, findings):
     source = "kernel void k(global int *p) { local int tile[2][4]; tile[get_local_id(0)][*p] = 1; }"
     [finding] = findings(kernel(source), (2,), (2,), np.full(1, 4, np.int32))
     assert (finding.global_id, finding.count) == ((0,), 2)
+
+
+def test_an_undefined_value_shows_as_zero_in_the_results(kernel, findings):
+    source = "kernel void k(global int *out) { int sum; if (*out < 0) sum = 1; *out += sum + 2; }"
+    [finding] = findings(kernel(source), (1,), None, out := np.full(1, 40, np.int32))
+    assert (finding.kind, out[0]) == ("uninitialized_read", 42)

@@ -54,6 +54,8 @@ def harmless(replay: Replay, outcome: Outcome, faults: list[Fault]) -> list[Faul
         guilty = set()
         if matters(slots):
             guilty = {slot for slot in slots if len(slots) > 1 and matters([slot])} or slots
+    if guilty:  # zeros are easier to read in the results than poison is
+        replay.run(poisons=dict.fromkeys(slots, 0))
     overflows = [fault for fault in faults if fault.kind == abi.INTEGER_OVERFLOW]
     return [
         *(read for read in reads if read.record.slot not in guilty),
