@@ -9,7 +9,6 @@ from dualimpl.numba_sim.instrument.analysis import Site
 from dualimpl.numba_sim.replay import Replay
 
 SPACE_NAMES = {abi.PRIVATE: "private", abi.GLOBAL: "global", abi.CONSTANT: "constant", abi.LOCAL: "local"}
-ACCESS_NAMES = {abi.LOAD: "load", abi.STORE: "store", abi.ATOMIC: "atomic operation"}
 
 
 def counted(number: int, noun: str) -> str:
