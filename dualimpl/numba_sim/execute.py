@@ -8,7 +8,7 @@ import numpy as np
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi, tracing
 from dualimpl.numba_sim.build import build_for
-from dualimpl.numba_sim.diagnosis import diagnose, kinds_met
+from dualimpl.numba_sim.diagnosis import diagnose
 from dualimpl.numba_sim.grid import Grid
 from dualimpl.numba_sim.log import Log
 from dualimpl.numba_sim.printing import print_log, printed
@@ -34,7 +34,8 @@ def simulate(
     log = print_log() if build.prints else None
     outcome = replay.run(log)
     output = printed(replay, outcome, log) if log else ""
-    return Run(diagnose(replay, outcome, ignore), output, kinds_met(replay, outcome))
+    findings, kinds_met = diagnose(replay, outcome, ignore)
+    return Run(findings, output, kinds_met)
 
 
 def record(

@@ -64,9 +64,7 @@ def _merged_faults(workspaces: list[Workspace]) -> list[tuple[int, int, Any]]:
     merged: dict[tuple[int, int], Any] = {}
     faults = [fault for workspace in workspaces for fault in workspace.faults()]
     for site, kind, record in sorted(faults, key=lambda fault: (fault[2].group, fault[2].order)):
-        if merged.setdefault((site, kind), record) is record:
-            record.order = len(merged)
-        else:
+        if merged.setdefault((site, kind), record) is not record:
             merged[site, kind].count += record.count
     return [(site, kind, record) for (site, kind), record in merged.items()]
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from dualimpl.findings import SEVERITIES, Finding, Position
+from dualimpl.findings import Finding, Position
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.diagnosis import accesses, control, races, undefined, unwritten, wraps
 from dualimpl.numba_sim.diagnosis.fault import Fault
@@ -32,29 +32,34 @@ _IGNORE_COMMENT = re.compile(r"(?://|/\*).*dualimpl:\s*ignore\s+([\w\s,]+)")
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 
 
-def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> list[Finding]:
-    """Errors first, then in the order they first happened."""
+def diagnose(
+    replay: Replay, outcome: Outcome, ignore: Collection[str]
+) -> tuple[list[Finding], frozenset[str]]:
+    """The findings, errors first and then as they happened; and the kinds met, switched off or not."""
     complete = outcome.stop == abi.RUNNING
     gaps = unwritten.find(replay, outcome) if complete and not replay.memory.sparse else []
     if not (outcome.faults or gaps or replay.memory.sparse):
-        return []
+        return [], frozenset()
 
     def wanted(finding: Finding) -> bool:
         return finding.kind not in ignore and not _is_switched_off(finding)
 
-    faults = [Fault(replay, site, kind, record) for site, kind, record in outcome.faults]
-    faults = [fault for fault in faults if wanted(_describe(fault))]
+    met = {fault: _describe(fault) for fault in (Fault(replay, *recorded) for recorded in outcome.faults)}
+    faults = [fault for fault, finding in met.items() if wanted(finding)]
     gaps = [gap for gap in gaps if wanted(gap.finding)]
-    harmless = races.find_other_parties(replay, [fault for fault in faults if fault.kind == abi.DATA_RACE])
-    harmless += undefined.harmless(replay, outcome, faults)
-    faults = [fault for fault in faults if fault not in harmless and wanted(_describe(fault))]
+    echoes = races.find_other_parties(replay, [fault for fault in faults if fault.kind == abi.DATA_RACE])
+    harmless = {*echoes, *undefined.harmless(replay, outcome, faults)}
+    # Only a race has learnt something new: its other party, whose line may switch it off.
+    met |= {fault: _describe(fault) for fault in faults if fault.kind == abi.DATA_RACE}
+    faults = [fault for fault in faults if fault not in harmless and wanted(met[fault])]
     explanations = wraps.explain(replay, faults, [gap.slot for gap in gaps]) if complete else []
-    findings = [*_merged(faults), *(gap.finding for gap in gaps), *filter(wanted, explanations)]
-    return sorted(findings, key=lambda finding: _ORDER[SEVERITIES[finding.kind]])
-
-
-def kinds_met(replay: Replay, outcome: Outcome) -> frozenset[str]:
-    return frozenset(_describe(Fault(replay, *fault)).kind for fault in outcome.faults)
+    findings = [
+        *_merged({fault: met[fault] for fault in faults}),
+        *(gap.finding for gap in gaps),
+        *filter(wanted, explanations),
+    ]
+    findings.sort(key=lambda finding: _ORDER[finding.severity])
+    return findings, frozenset(finding.kind for finding in met.values())
 
 
 def _describe(fault: Fault) -> Finding:
@@ -70,11 +75,10 @@ def _is_switched_off(finding: Finding) -> bool:
     return any(finding.kind in re.findall(r"\w+", comment[1]) for comment in comments if comment)
 
 
-def _merged(faults: list[Fault]) -> list[Finding]:
+def _merged(findings: dict[Fault, Finding]) -> list[Finding]:
     """One finding for each kind and source position, though a macro or a helper makes many sites of one."""
     merged: dict[tuple[str, str, int, int], tuple[Fault, Finding]] = {}
-    for fault in faults:
-        finding = _describe(fault)
+    for fault, finding in findings.items():
         key = finding.kind, finding.file, finding.line, finding.column
         first, earlier = merged.setdefault(key, (fault, finding))
         if first is not fault:
@@ -90,4 +94,4 @@ def _merged(faults: list[Fault]) -> list[Finding]:
                 fault.item,
             )
             merged[key] = first, replace(finding if says_more else earlier, count=count)
-    return [finding for _, finding in sorted(merged.values(), key=lambda pair: pair[0].record.order)]
+    return [finding for _, finding in merged.values()]
