@@ -19,6 +19,19 @@ def round_up(number: int, multiple: int) -> int:
     return ceil_div(number, multiple) * multiple
 
 
+class Span:
+    """A range of addresses for `np.asarray` to wrap as bytes. It keeps the arrays that own them alive."""
+
+    def __init__(self, first: int, nbytes: int, owners: Sequence[NDArray[Any]], *, read_only: bool) -> None:
+        self.owners = owners
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (nbytes,),
+            "data": (first, read_only),
+        }
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """Elements in a buffer. Strides and offset are in bytes; `padding` is (before, after) for each axis."""

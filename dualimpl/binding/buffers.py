@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.tensor import View
+from dualimpl.tensor import Span, View
 
 
 @dataclass(slots=True)
@@ -17,15 +17,6 @@ class Placement:
     buffer: int
     view: View
     start: int
-
-
-class _Span:
-    """A range of addresses that NumPy can wrap. It keeps the arrays that own them alive."""
-
-    def __init__(self, first: int, end: int, owners: Sequence[NDArray[Any]]) -> None:
-        self.owners = owners
-        read_only = not any(owner.flags.writeable for owner in owners)
-        self.__array_interface__ = {"shape": (end - first,), "typestr": "|u1", "data": (first, read_only)}
 
 
 def place(arrays: Sequence[NDArray[Any]]) -> tuple[list[NDArray[np.uint8]], list[Placement]]:
@@ -48,7 +39,9 @@ def place(arrays: Sequence[NDArray[Any]]) -> tuple[list[NDArray[np.uint8]], list
         if len(owners) == 1 and owners[0].flags.c_contiguous:
             memory.append(owners[0].reshape(-1).view(np.uint8))
         else:
-            memory.append(np.asarray(_Span(first, max(ends[member] for member in members), owners)))
+            nbytes = max(ends[member] for member in members) - first
+            read_only = not any(owner.flags.writeable for owner in owners)
+            memory.append(np.asarray(Span(first, nbytes, owners, read_only=read_only)))
     return memory, [placements[member] for member in range(len(arrays))]
 
 

@@ -27,7 +27,7 @@ def flat_index(operand: Operand, byte_offset: Integers) -> Integers:
         flat = (byte_offset - view.offset) // view.dtype.itemsize
         return np.where((flat >= 0) & (flat < view.size), flat, -1)
     index = view.coordinate(byte_offset)
-    into_element = byte_offset - operand.view.offset_of(index)
+    into_element = byte_offset - view.offset_of(index)
     inside = (into_element >= 0) & (into_element < view.dtype.itemsize)
     flat = np.zeros_like(byte_offset)
     for position, extent in zip(index, view.shape, strict=True):

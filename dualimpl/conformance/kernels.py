@@ -14,9 +14,8 @@ from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import Bench, check_job
 from dualimpl.findings import short_name
 from dualimpl.launch import Launch, Limits, Pointer
+from dualimpl.ops.call import UNWRITTEN
 from dualimpl.tensor import Out, View
-
-_UNDEFINED = 0xA5
 
 
 def check_launch(
@@ -45,7 +44,7 @@ def _job(launch: Launch, binding: Binding, limits: Limits, ignore: Collection[st
         if all(operand.pointer.role == "output" for operand in sharing):
             # What an output held before must not pass for the kernel's work.
             for operand in sharing:
-                operand.view.bytes_over(buffer)[...] = _UNDEFINED
+                operand.view.bytes_over(buffer)[...] = UNWRITTEN
         buffer.flags.writeable = binding.memory[number].flags.writeable
     return Job(launch.kernel, [launch], memory, operands, limits, ignore=kinds(ignore))
 

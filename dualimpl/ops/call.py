@@ -13,7 +13,7 @@ from dualimpl.launch import Pointer
 from dualimpl.ops.copy import densify, scatter
 from dualimpl.ops.operation import Operation, Tolerance, one_of
 from dualimpl.ops.plan import ALIGNMENT, TARGETS, Hardware, Plan, Planner, Target, as_input, is_dense
-from dualimpl.tensor import Bytes, View
+from dualimpl.tensor import Bytes, Span, View
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
@@ -96,18 +96,9 @@ def view_of(array: NDArray[Any]) -> View:
     return replace(view, offset=below + (array.ctypes.data - below) % ALIGNMENT)
 
 
-class _Region:
-    """Presents an array's buffer to NumPy, and keeps the array alive."""
-
-    def __init__(self, array: NDArray[Any], view: View) -> None:
-        self.array = array
-        data = (array.ctypes.data - view.offset, True)
-        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (view.span()[1],), "data": data}
-
-
 def buffer_of(array: NDArray[Any], view: View) -> Bytes:
     """The bytes that `view_of(array)` counts in: read-only, and not copied."""
-    return np.asarray(_Region(array, view))
+    return np.asarray(Span(array.ctypes.data - view.offset, view.span()[1], [array], read_only=True))
 
 
 def compacted(array: NDArray[Any]) -> NDArray[Any]:
