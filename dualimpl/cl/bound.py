@@ -2,11 +2,12 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
 
+from dualimpl.cl import eventless
 from dualimpl.cl.pool import release_memory
 from dualimpl.errors import DeviceError
 from dualimpl.launch import Launch, Local, Pointer
@@ -53,6 +54,27 @@ class Bound:
                     raise DeviceError(f"{queue.device.name} refused {launch.kernel}: {error}") from None
                 wait_for = [event]
         return cl.enqueue_marker(queue, wait_for) if event is None else event
+
+    def without_events(self, queue: cl.CommandQueue) -> Callable[[Sequence[Any]], None]:
+        """`enqueue` for a queue that `eventless.suits`, with nothing to wait for and no event to return."""
+        lock = self._lock
+        steps = [
+            (kernel.set_arg, slots, eventless.enqueuer(queue, kernel, launch))
+            for launch, kernel, slots in self._steps
+        ]
+
+        def enqueue(buffers: Sequence[Any]) -> None:
+            with lock:
+                for set_arg, slots, enqueue_step in steps:
+                    for index, slot in slots:
+                        set_arg(index, buffers[slot])
+                    if enqueue_step():
+                        break
+                else:
+                    return
+            self.enqueue(queue, buffers)  # It makes room, or else names the error.
+
+        return enqueue
 
 
 def _set_scalars(launch: Launch, kernel: cl.Kernel) -> None:

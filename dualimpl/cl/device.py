@@ -45,6 +45,7 @@ class Device:
         self.extensions = frozenset(device.extensions.split())
         self.target = target_of(device)
         self.uses_ptx = self.target == "nvidia"
+        self.has_slow_events = device.vendor_id == _NVIDIA
         self.work_group_size = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.local_bytes = device.local_mem_size
         self.compute_units = device.max_compute_units

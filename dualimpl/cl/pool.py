@@ -18,6 +18,7 @@ class Pool:
     """Allocates for one queue. A freed buffer is handed out again only if that queue runs in order."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
         self.in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._device = queue.device
         self._largest = self._device.max_mem_alloc_size

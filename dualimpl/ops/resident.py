@@ -1,6 +1,6 @@
 """Operators on pyopencl arrays: no host copy, no wait, and little Python in a call that was seen before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +11,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array, to_device
 
-from dualimpl.cl import device_of
+from dualimpl.cl import device_of, eventless
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.pool import Pool, pool_of
 from dualimpl.ops.call import INPUT_NAMES, hardware_of, make_plan, validate
@@ -28,12 +28,12 @@ _WHOLE = StridedSlice((), (), (), 0, 0, 0, 0, 0)
 @dataclass(frozen=True, slots=True)
 class _Ready:
     bound: Bound
+    enqueue_without_event: Callable[[Sequence[Any]], None] | None
     pool: Pool
-    output: View
-    size: int
     nbytes: int
     scratch: tuple[int, ...]
-    context: cl.Context
+    # Those of any result, but for its buffer and events. pyopencl's constructor takes as long as a launch.
+    attributes: dict[str, Any]
 
 
 def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, target: str | None) -> Array:
@@ -48,43 +48,44 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
     pool = ready.pool
     wait_for, borrowed = None, False
     for array in operands:
+        allocator = array.allocator
+        if allocator is pool:
+            if "events" not in array.__dict__:  # To ask an eventless array would be to enqueue a marker.
+                continue
+        elif type(allocator) is Pool:
+            borrowed = True
         if array.events:
             wait_for = (wait_for or []) + _pending(array.events, queue if pool.in_order else None)
-        if array.allocator is not pool and type(array.allocator) is Pool:
-            borrowed = True
+    enqueue_without_event = None if wait_for or borrowed else ready.enqueue_without_event
+    result: Array = out
     if out is None:
-        data = pool.take(ready.nbytes)
+        result = object.__new__(eventless.Array if enqueue_without_event else Array)
+        result.__dict__ = ready.attributes.copy()
+        result.base_data = data = pool.take(ready.nbytes)
         buffers.append(data)
     if ready.scratch:
         buffers += map(pool.take, ready.scratch)
+    if enqueue_without_event:
+        enqueue_without_event(buffers)
+        return result
+
     event = ready.bound.enqueue(queue, buffers, wait_for or None)
+    if out is None:
+        result.events = [event]
+    else:
+        _supersede_events(out, event)
     if not pool.in_order:  # A later write to an input must be able to wait for this read.
         for array in inputs:
             _supersede_events(array, event)
     # Another queue's pool must not get a buffer back while this queue uses it. Nor may scratch be freed
     # early: behind a user event that is undefined, and it crashes NVIDIA's driver.
     if borrowed or (ready.scratch and (wait_for or not pool.in_order)):
-        event.set_callback(cl.command_execution_status.COMPLETE, lambda _: buffers.clear())
-    if out is not None:
-        return _supersede_events(out, event)
-    view = ready.output
-    # pyopencl's own fast constructor: the usual one takes longer than the launch.
-    return Array(
-        None,
-        view.shape,
-        view.dtype,
-        "C",
-        pool,
-        data,
-        0,
-        view.strides,
-        [event],
-        None,
-        True,
-        ready.size,
-        ready.context,
-        queue,
-    )
+        _hold_until(event, buffers)
+    return result
+
+
+def _hold_until(event: cl.Event, buffers: list[Any]) -> None:
+    event.set_callback(cl.command_execution_status.COMPLETE, lambda _: buffers.clear())
 
 
 def _pending(events: list[cl.Event], in_order: cl.CommandQueue | None) -> list[cl.Event]:
@@ -105,7 +106,7 @@ def _pending(events: list[cl.Event], in_order: cl.CommandQueue | None) -> list[c
     return pending
 
 
-def _supersede_events(array: Array, event: cl.Event) -> Array:
+def _supersede_events(array: Array, event: cl.Event) -> None:
     """`event` follows the array's others, so it stands for them. `add_event` would block on a long list.
 
     An event that guards host memory stays while it is pending, since dropping it waits for it.
@@ -114,7 +115,6 @@ def _supersede_events(array: Array, event: cl.Event) -> Array:
         old for old in array.events if isinstance(old, cl.NannyEvent) and old.command_execution_status > 0
     ]
     array.events[:] = [*guards, event]
-    return array
 
 
 def _describe(operands: Sequence[Any]) -> tuple[list[Any], list[Description]]:
@@ -178,15 +178,14 @@ def _ready(
     dense = validate(operation, inputs, out, variant, target)
     device = device_of(queue)
     plan = make_plan(operation, inputs, out or dense, overlaps, variant, hardware_of(device, target))
-    return _Ready(
-        device.bind(plan.launches),
-        pool_of(queue),
-        dense,
-        dense.size,
-        dense.span()[1],
-        plan.scratch,
-        queue.context,
-    )
+    bound = device.bind(plan.launches)
+    saves_event = out is None and device.has_slow_events and eventless.suits(queue)
+    pool = pool_of(queue)
+    no_buffer: Any = object()
+    model = Array(queue, dense.shape, dense.dtype, allocator=pool, data=no_buffer, strides=dense.strides)
+    attributes = {name: value for name, value in vars(model).items() if name not in ("base_data", "events")}
+    enqueue = bound.without_events(queue) if saves_event else None
+    return _Ready(bound, enqueue, pool, dense.span()[1], plan.scratch, attributes)
 
 
 def _overlaps(buffers: Sequence[Any]) -> bool:

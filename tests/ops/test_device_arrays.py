@@ -7,6 +7,8 @@ from pyopencl import array as cl_array
 from pyopencl import characterize, tools
 
 import dualimpl as di
+from dualimpl.cl import eventless
+from dualimpl.intercept.hooks import intercepting
 
 X = np.arange(6 * 40, dtype=np.int32).reshape(6, 40)
 
@@ -124,3 +126,63 @@ def test_shared_virtual_memory(queue, device, each_backend):
         pytest.skip("the device has no shared virtual memory")
     x = cl_array.to_device(queue, X, allocator=tools.SVMAllocator(device.context, 128, queue=queue))
     assert np.array_equal(upside_down(x[2:5], backend=each_backend).get(), X[4:1:-1])
+
+
+@pytest.fixture
+def markers(device, monkeypatch):
+    """Makes any device one whose events are slow, and counts the markers that stand for them."""
+    enqueue, queues = cl.enqueue_marker, []
+    monkeypatch.setattr(device, "has_slow_events", True)
+    monkeypatch.setattr(cl, "enqueue_marker", lambda queue: queues.append(queue) or enqueue(queue))
+    return queues
+
+
+def test_a_chain_of_calls_makes_an_event_only_when_asked(x, queue, markers):
+    result = upside_down(upside_down(upside_down(x)))
+    assert isinstance(result, cl_array.Array)
+    assert not markers
+    assert result.events is result[1:].events
+    assert markers == [queue]
+    assert np.array_equal((result + 1).get(), X[::-1] + 1)
+
+
+@pytest.mark.parametrize("moved", ["by with_queue", "by assignment"])
+def test_another_queue_waits_for_a_launch_that_had_no_event(x, queue, device, markers, moved):
+    upside_down(x).finish()
+    gate, other = cl.UserEvent(device.context), cl.CommandQueue(device.context)
+    cl.enqueue_barrier(queue, [gate])
+    try:
+        first = upside_down(x)
+        assert "events" not in vars(first)
+        if moved == "by assignment":
+            first.queue = other
+        second = upside_down(first if moved == "by assignment" else first.with_queue(other))
+        other.flush()
+        assert second.events[-1].command_execution_status > cl.command_execution_status.RUNNING
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert np.array_equal(second.get(), X)
+
+
+def test_an_input_may_be_dropped_while_a_launch_without_an_event_waits(queue, markers):
+    values = np.arange(1 << 20, dtype=np.int32)
+    results = [upside_down(cl_array.to_device(queue, values + n)) for n in range(8)]
+    assert all(np.array_equal(result.get(), values[::-1] + n) for n, result in enumerate(results))
+
+
+def test_a_profiling_queue_gets_the_kernel_s_own_event(x, device, markers):
+    timed = cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    (event,) = upside_down(x.with_queue(timed)).events
+    assert event.command_type == cl.command_type.NDRANGE_KERNEL
+
+
+def test_launches_stay_visible_to_what_wraps_pyopencl(x, markers):
+    seen = []
+    with intercepting(seen.append):
+        upside_down(x).finish()
+    assert len(seen) == 1
+
+
+def test_a_refused_launch_without_an_event_is_tried_the_usual_way(x, markers, monkeypatch):
+    monkeypatch.setattr(eventless, "enqueuer", lambda *_: lambda: cl.status_code.OUT_OF_RESOURCES)
+    assert np.array_equal(upside_down(x).get(), X[::-1])

@@ -1,0 +1,52 @@
+"""Launches without an event, and the arrays that make one when it is asked for.
+
+On NVIDIA's driver an event more than doubles the pause between two kernels. pyopencl always asks for one,
+so these launches call the OpenCL library that it has loaded.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from types import FunctionType
+from typing import Any
+
+import pyopencl as cl
+import pyopencl.array
+from pyopencl import _cl
+
+from dualimpl.cl.pool import Pool
+from dualimpl.launch import Launch
+
+
+def suits(queue: cl.CommandQueue) -> bool:
+    """Whether a later marker can stand for a launch: the queue runs in order, untimed and unwatched."""
+    is_watched = isinstance(cl.enqueue_nd_range_kernel, FunctionType)  # pyopencl's own is native.
+    return sys.platform == "linux" and not queue.properties and not is_watched
+
+
+def enqueuer(queue: cl.CommandQueue, kernel: cl.Kernel, launch: Launch) -> Callable[[], int]:
+    """A call that enqueues the kernel and returns OpenCL's status. It keeps neither object alive."""
+    sizes = (
+        None if size is None else (ctypes.c_size_t * len(size))(*size)
+        for size in (launch.global_offset, launch.global_size, launch.local_size)
+    )
+    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+    return partial(
+        _library().clEnqueueNDRangeKernel, *handles, len(launch.global_size), *sizes, 0, None, None
+    )
+
+
+@cache
+def _library() -> Any:
+    return ctypes.CDLL(_cl.__file__)  # A symbol is sought in the libraries that it depends on too.
+
+
+class Array(pyopencl.array.Array):
+    """A pyopencl array. If it has no `events` yet, all that writes it is on the queue of its allocator."""
+
+    allocator: Pool  # type: ignore[assignment]
+
+    @cached_property
+    def events(self) -> list[cl.Event]:
+        return [cl.enqueue_marker(self.allocator.queue)]
