@@ -45,8 +45,8 @@ def _library() -> Any:
 class Array(pyopencl.array.Array):
     """A pyopencl array. If it has no `events` yet, all that writes it is on the queue of its allocator."""
 
-    allocator: Pool  # type: ignore[assignment]
+    allocator: Pool
 
     @cached_property
-    def events(self) -> list[cl.Event]:
+    def events(self) -> list[cl.Event]:  # type: ignore[override]
         return [cl.enqueue_marker(self.allocator.queue)]
