@@ -95,10 +95,15 @@ def covering(bench: Bench) -> list[Case]:
 def _convolution_builds() -> Iterator[Case]:
     """A model of running time picks the tile, so chance would not find a shape for each."""
     for one in conv1x1_examples.examples().values():
-        hardware = {"compute_units": one.compute_units}
-        yield convolution(
-            one.shape, one.filters, one.dtype, layout=one.layout, target=one.target, hardware=hardware
-        )
+        known = one.hardware
+        hardware = {"compute_units": known.compute_units, "declared_bytes": known.declared_bytes}
+        options: dict[str, Any] = {
+            "layout": one.layout,
+            "stride": one.stride,
+            "target": known.target,
+            "hardware": hardware,
+        }
+        yield convolution(one.shape, one.filters, one.dtype, **options)
 
 
 def _seeded_cases() -> Iterator[Case]:

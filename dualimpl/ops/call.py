@@ -27,7 +27,8 @@ _SPARSE_BYTES = 1 << 20
 def hardware_of(device: "Device", target: str | None = None) -> Hardware:
     """A device's limits, with its own target unless another is given."""
     chosen = cast("Target", target or device.target)
-    return Hardware(chosen, device.work_group_size, device.local_bytes, device.compute_units)
+    limits = device.work_group_size, device.local_bytes, device.compute_units, device.declared_bytes
+    return Hardware(chosen, *limits)
 
 
 def validate(

@@ -1,5 +1,6 @@
 """A small convolution for each build that the tuned planner can choose, so that all can be replayed."""
 
+from collections.abc import Iterator
 from functools import cache
 from itertools import product
 from math import prod
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualimpl.ops.conv1x1_product import Product
-from dualimpl.ops.conv1x1_tuned import TYPE_MACROS, choose
+from dualimpl.ops.conv1x1_tuned import TYPE_MACROS, choose, every
 from dualimpl.ops.plan import Family, Hardware, Target, transposed
 from dualimpl.tensor import View
 
@@ -17,38 +18,56 @@ _PLANES = ((6, 12), (6, 14), (7, 11))
 _CHANNELS = (88, 90, 91, 216, 218, 219)
 _FILTERS = (24, 58, 93, 124, 152)
 _TARGETS: tuple[Target, ...] = ("nvidia", "gpu", "cpu")
+# Few compute units make a small problem look large.
+_UNITS = (1, 3, 132)
 
 
 class Example(NamedTuple):
-    """`shape` is (N, C, H, W) in either layout. Few compute units make a small problem look large."""
+    """`shape` is (N, C, H, W) in either layout."""
 
     shape: tuple[int, int, int, int]
     filters: int
+    stride: int
     dtype: str
     layout: str
-    target: Target
-    compute_units: int
+    hardware: Hardware
 
 
 @cache
 def examples() -> dict[Family, Example]:
-    """The cheapest example on a grid of shapes for each family, given the default Hardware otherwise."""
-    shapes = [(batch, channels, *plane) for batch, channels, plane in product((1, 3, 6), _CHANNELS, _PLANES)]
-    sizes = sorted(product(shapes, _FILTERS), key=lambda size: prod(size[0]) * size[1])
+    """The cheapest example on a grid of shapes for each family."""
     found: dict[Family, Example] = {}
-    for dtype, layout, (shape, filters) in product(TYPE_MACROS, ("NCHW", "NHWC"), sizes):
-        dense = _dense_product(shape, filters, dtype, layout)
-        for target, units in product(_TARGETS, (1, 3, 132)):
-            family = choose(dense, Hardware(target, compute_units=units)).family(dtype, dense.nchw)
-            found.setdefault(family, Example(shape, filters, dtype, layout, target, units))
+    for one in sorted(_grid(), key=lambda one: prod(one.shape) * one.filters / one.stride**2):
+        dense = _dense_product(*one[:-1])
+        found.setdefault(choose(dense, one.hardware).family(one.dtype, dense.nchw), one)
     return found
 
 
-def _dense_product(shape: tuple[int, int, int, int], filters: int, dtype: str, layout: str) -> Product:
-    def image(channels: int) -> View:
-        extents = dict(zip("NCHW", shape, strict=True), C=channels)
-        stored = View.dense(np.dtype(dtype), [extents[axis] for axis in layout])
+def _grid() -> Iterator[Example]:
+    layouts = ("NCHW", "NHWC")
+    common = [Hardware(t, compute_units=n, declared_bytes=48 << 10) for t, n in product(_TARGETS, _UNITS)]
+    for sizes in product(_shapes(_CHANNELS), _FILTERS, [1], TYPE_MACROS, layouts, common):
+        yield Example(*sizes)
+    # Hopper's larger tiles also take strides, more filters, and more channels than can stay resident.
+    hoppers = [Hardware("nvidia", compute_units=units) for units in _UNITS]
+    shapes = _shapes((88, 91, 219, 904, 1416))
+    for sizes in product(shapes, (*_FILTERS, 187), (1, 2), ["float16"], layouts, hoppers):
+        yield Example(*sizes)
+
+
+def _shapes(channels: tuple[int, ...]) -> list[tuple[int, int, int, int]]:
+    return [(batch, depth, *plane) for batch, depth, plane in product((1, 3, 6), channels, _PLANES)]
+
+
+@cache
+def _dense_product(
+    shape: tuple[int, int, int, int], filters: int, stride: int, dtype: str, layout: str
+) -> Product:
+    def image(extents: tuple[int, ...]) -> View:
+        stored = View.dense(np.dtype(dtype), [extents["NHWC".index(axis)] for axis in layout])
         return transposed(stored, [layout.index(axis) for axis in "NHWC"])
 
-    weights = View.dense(np.dtype(dtype), (filters, shape[1]))
-    return Product(image(shape[1]), weights, None, image(filters), layout == "NCHW", None)
+    batch, channels, height, width = shape
+    x = every(image((batch, height, width, channels)), (stride, stride))
+    weights = View.dense(np.dtype(dtype), (filters, channels))
+    return Product(x, weights, None, image((*x.shape[:3], filters)), layout == "NCHW", None)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualimpl.ops.divisor import reciprocal
-from dualimpl.tensor import View
+from dualimpl.tensor import View, round_up
 
 INDEX_LIMIT = 1 << 30  # for a count or an offset that kernels keep in an int, with room for a tile's excess
 IMAGE, ROW, COLUMN, CHANNEL = range(4)
@@ -19,9 +19,9 @@ SHAPE = np.dtype(
     [(name, "i8") for name in ("x_start", "weights_start", "bias_start", "out_start")]
     + [(name, "i8") for name in ("x_channel", "weights_channel", "out_filter")]
     + [(name, "i4") for name in ("x_image", "x_row", "x_column", "weights_filter", "bias_filter")]
-    + [(name, "i4") for name in ("out_image", "out_column", "pixels", "channels", "filters")]
+    + [(name, "i4") for name in ("out_image", "out_column", "pixels", "channels", "filters", "plane_pixels")]
     + [(name, _DIVISOR) for name in ("plane", "width", "filter_tiles")]
-    + [(name, "i4") for name in ("store_width", "position", "item_rows")],
+    + [(name, "i4") for name in ("store_width", "weights_width", "position", "item_rows")],
     align=True,
 )
 
@@ -65,6 +65,27 @@ class Product:
         return _access_bytes(self.out, self._column_axes)
 
     @property
+    def x_is_sparse(self) -> bool:
+        """Whether the elements that are read together have gaps between them."""
+        return abs(_strides(self.x)[self._column_axes[0]]) > 1
+
+    @property
+    def plane(self) -> int:
+        return self.x.shape[ROW] * self.x.shape[COLUMN]
+
+    @property
+    def has_whole_lines(self) -> bool:
+        """Whether a pixel's channels or, if `nchw`, a channel's pixels in one image lie side by side in x."""
+        if not self.nchw:
+            return _run(self.x, [CHANNEL], 1)[0] == self.channels
+        is_near = abs(_strides(self.x)[CHANNEL]) < INDEX_LIMIT >> 8
+        return is_near and _run(self.x, [COLUMN, ROW], 1)[0] == self.plane
+
+    def spaced_pixels(self, spacing: int) -> int:
+        """The pixels, if each image starts at a multiple of `spacing`."""
+        return self.x.shape[IMAGE] * round_up(self.plane, spacing)
+
+    @property
     def _column_axes(self) -> list[int]:
         return [COLUMN, ROW, IMAGE] if self.nchw else [CHANNEL]
 
@@ -86,13 +107,17 @@ class Product:
         else:
             yield self
 
-    def shape_argument(self, filter_tiles: int, item_rows: int) -> np.void:
+    def shape_argument(self, filter_tiles: int, item_rows: int, image_spacing: int = 1) -> np.void:
         x, weights, out = (_strides(view) for view in (self.x, self.weights, self.out))
         itemsize = self.x.dtype.itemsize
         _, height, width, _ = self.x.shape
         spacing = x[COLUMN] or x[ROW] or x[IMAGE]
         if not self.nchw and _run(self.x, [COLUMN, ROW, IMAGE], spacing)[0] == self.pixels:
             height, width, x[COLUMN] = 1, self.pixels, spacing
+        store_width = self.out_bytes // itemsize
+        if image_spacing > 1:
+            height, width, x[COLUMN] = 1, round_up(self.plane, image_spacing), 1
+            store_width = gcd(store_width, self.plane)
         fields: dict[str, Any] = {
             "x_start": self.x.offset // itemsize,
             "weights_start": self.weights.offset // itemsize,
@@ -108,13 +133,15 @@ class Product:
             "bias_filter": _strides(self.bias)[0] if self.bias else 0,
             "out_image": out[IMAGE] if self.nchw else 0,
             "out_column": out[COLUMN] or out[ROW] or out[IMAGE],
-            "pixels": self.pixels,
+            "pixels": self.spaced_pixels(image_spacing),
             "channels": self.channels,
             "filters": self.filters,
+            "plane_pixels": self.plane,
             "plane": reciprocal(height * width),
             "width": reciprocal(width),
             "filter_tiles": reciprocal(filter_tiles),
-            "store_width": self.out_bytes // itemsize,
+            "store_width": store_width,
+            "weights_width": self.weights_bytes // itemsize,
             "position": self.position or 0,
             "item_rows": item_rows,
         }

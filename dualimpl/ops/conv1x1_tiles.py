@@ -1,7 +1,7 @@
 """The tiles of the GPU convolution kernels, and the models of running time that choose among them.
 
 The models count the work of the busiest compute unit. Their constants are least-squares fits to timings
-of every tile on 175 shapes on an H200; only the ratios between tiles matter.
+of every tile on some 170 shapes on an H200.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dualimpl.tensor import ceil_div
 
 
 class Problem(NamedTuple):
-    """What a tile's time depends on. `x_bytes` and `weights_bytes` are the widths of their loads."""
+    """What a tile's time depends on. The `_bytes` are the widths of loads and stores."""
 
     pixels: int
     channels: int
@@ -21,6 +21,8 @@ class Problem(NamedTuple):
     itemsize: int
     x_bytes: int
     weights_bytes: int
+    out_bytes: int
+    x_is_sparse: bool
 
 
 class _Costs(NamedTuple):
@@ -35,14 +37,26 @@ class _Costs(NamedTuple):
     wait_per_step: float
     wait_per_copy: float
     wait_per_product: float
+    # Only float16 has another kernel to be compared with.
+    per_store: float = 0
+    start: float = 0
+    per_gap: float = 0
+    wait_per_gap: float = 0
 
 
 _COSTS = {
-    2: _Costs(0.11e-3, 0.92, 3.8e-3, 14, 0.050, 1100, 425, 7.3, 0.29e-3),
+    2: _Costs(0.038e-3, 0.75, 3.6e-3, 13, 0.032, 970, 232, 5.2, 0.29e-3, 0.084, 5130, 0.010, 0.043),
     4: _Costs(1.05e-3, 2.48, 7.5e-3, 5.2, 0.079, 1720, 433, 2.1, 1.87e-3),
 }
+_UNIT_BANDWIDTH = 31  # bytes of memory traffic in a nanosecond, for each compute unit
 _REGISTERS = 1 << 16
 _LOCAL_BLOCKS = 4  # A compute unit has this many times the local memory that one work-group may use.
+
+
+def overlapped(work: float, wait: float, problem: Problem, hardware: Hardware) -> float:
+    """A unit's work, its waiting and the memory's own time overlap, but not perfectly."""
+    traffic = problem.pixels * (problem.channels + problem.filters) * problem.itemsize
+    return float((hypot(work, wait) ** 4 + (traffic / _UNIT_BANDWIDTH / hardware.compute_units) ** 4) ** 0.25)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,34 +77,39 @@ class MmaTile:
     def local_bytes(self, itemsize: int) -> int:
         return self.stages * (self.pixels + self.filters * itemsize // 2) * self.depth * itemsize
 
+    def fits(self, problem: Problem, hardware: Hardware) -> bool:
+        return self.local_bytes(problem.itemsize) <= hardware.declared_bytes
+
     def time(self, problem: Problem, hardware: Hardware) -> float:
-        """Work and waiting overlap, but not perfectly, so they add like the sides of a right triangle."""
         costs, itemsize = _COSTS[problem.itemsize], problem.itemsize
         groups, steps = _groups_per_unit(self, problem, hardware), ceil_div(problem.channels, self.depth)
         outputs, depth_bytes = self.pixels * self.filters, self.depth * itemsize
         loads = depth_bytes * (self.pixels / problem.x_bytes + self.filters / problem.weights_bytes)
+        gaps = self.pixels * self.depth * problem.x_is_sparse
         step_work = (
             costs.per_product * outputs * self.depth
             + costs.per_copy * loads / 32
             + costs.per_byte * (self.pixels + self.filters) * depth_bytes
+            + costs.per_gap * gaps
             + costs.per_warp_step * self.group_size / 32
         )
         through_registers = min(problem.x_bytes, problem.weights_bytes) == 2
         step_wait = (
             costs.wait_per_step / (1 if through_registers else self.stages - 1)
             + costs.wait_per_copy * loads / self.group_size
+            + costs.wait_per_gap * gaps
             + costs.wait_per_product * outputs * self.depth
         )
         sums = self.filters / 2 * (self.team_pixels / 64 + (itemsize == 4))
         registers = 48 + sums + loads / self.group_size * (1.5 if through_registers else 1)
-        resident = min(
-            _LOCAL_BLOCKS * hardware.local_bytes // self.local_bytes(itemsize),
-            max(int(_REGISTERS / registers / self.group_size), 1),
+        unit_bytes = max(_LOCAL_BLOCKS * hardware.local_bytes, hardware.declared_bytes)
+        at_once = min(
+            unit_bytes // self.local_bytes(itemsize), max(int(_REGISTERS / registers / self.group_size), 1)
         )
-        return hypot(
-            groups * (costs.per_output * outputs + steps * step_work),
-            ceil_div(groups, resident) * (costs.wait_per_group + steps * step_wait),
-        )
+        storing = outputs * (costs.per_output + costs.per_store * itemsize / problem.out_bytes)
+        work = groups * (storing + steps * step_work)
+        wait = ceil_div(groups, at_once) * (costs.wait_per_group + steps * step_wait)
+        return costs.start + overlapped(work, wait, problem, hardware)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,8 +125,8 @@ class PlainTile:
     def group_size(self) -> int:
         return self.pixels * self.filters // (self.item_rows * self.item_columns)
 
-    def local_bytes(self, itemsize: int) -> int:
-        return (self.pixels + self.filters + 8) * 16 * 4
+    def fits(self, problem: Problem, hardware: Hardware) -> bool:
+        return (self.pixels + self.filters + 8) * 16 * 4 <= hardware.local_bytes
 
     def time(self, problem: Problem, hardware: Hardware) -> float:
         """A load from local memory costs about three products, and latency as much as 70 more work-items."""
@@ -115,10 +134,7 @@ class PlainTile:
         return item * (_groups_per_unit(self, problem, hardware) * self.group_size + 70)
 
 
-Tile = MmaTile | PlainTile
-
-
-def _groups_per_unit(tile: Tile, problem: Problem, hardware: Hardware) -> int:
+def _groups_per_unit(tile: MmaTile | PlainTile, problem: Problem, hardware: Hardware) -> int:
     groups = ceil_div(problem.pixels, tile.pixels) * ceil_div(problem.filters, tile.filters)
     return ceil_div(groups, hardware.compute_units)
 
@@ -129,7 +145,8 @@ _DEEP = MmaTile(64, 64, 64, 64, 3)
 _WIDE = MmaTile(64, 128, 64, 64, 2)
 _SLICED = MmaTile(64, 32, 64, 64, 4, slices=2)
 _SQUARE = MmaTile(128, 128, 32, 64, 3)
-_HALF_WHOLE = (_NARROW, _SHALLOW, _DEEP, _WIDE)
+_LONG = MmaTile(64, 32, 64, 64, 8)
+_HALF_WHOLE = (_DEEP, _NARROW, _SHALLOW, _WIDE, _LONG, MmaTile(64, 128, 64, 64, 3))
 _HALF_GATHERED = (_SHALLOW, _WIDE, _SLICED)
 _HALF_RAGGED = (_SHALLOW, _SQUARE, _SLICED)
 _HALF_ODD = (_NARROW, MmaTile(128, 96, 32, 64, 3), _WIDE, _SLICED)
@@ -141,8 +158,8 @@ MMA_TILES: dict[tuple[str, bool], dict[tuple[int, int], tuple[MmaTile, ...]]] = 
     ("float16", False): {(16, 16): _HALF_WHOLE, (4, 4): _HALF_RAGGED, (2, 2): _HALF_ODD},
     ("float16", True): {
         (16, 16): _HALF_WHOLE,
-        (8, 16): (_NARROW, _DEEP, _SQUARE),
-        (2, 16): _HALF_GATHERED,
+        (8, 16): (_NARROW, _SQUARE, _LONG, MmaTile(128, 128, 64, 64, 3)),
+        (2, 16): (*_HALF_GATHERED, MmaTile(128, 256, 64, 64, 4)),
         (16, 2): _HALF_RAGGED,
         (2, 4): _HALF_GATHERED,
         (2, 2): _HALF_ODD,
@@ -161,14 +178,3 @@ _PLAIN_SMALL = PlainTile(64, 32, 4, 4)
 _PLAIN_FLOAT = (_PLAIN_SMALL, PlainTile(128, 32, 8, 4), PlainTile(128, 64, 8, 8))
 _PLAIN_FIXED = (_PLAIN_SMALL, PlainTile(64, 64, 8, 4))
 PLAIN_TILES = {"float32": _PLAIN_FLOAT, "float16": _PLAIN_FLOAT, "int8": _PLAIN_FIXED, "int16": _PLAIN_FIXED}
-
-
-def fastest(tiles: tuple[Tile, ...], problem: Problem, hardware: Hardware) -> Tile | None:
-    """The best of the tiles that fit the device, if any does."""
-    fitting = [
-        tile
-        for tile in tiles
-        if tile.group_size <= hardware.work_group_size
-        and tile.local_bytes(problem.itemsize) <= hardware.local_bytes
-    ]
-    return min(fitting, key=lambda tile: tile.time(problem, hardware), default=None)

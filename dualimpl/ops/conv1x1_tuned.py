@@ -1,12 +1,14 @@
 """The tuned 1x1 convolution's plan: one launch of the kernel and tile that suit the device and the shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product as every_combination
 
 from dualimpl.launch import Pointer
+from dualimpl.ops import conv1x1_resident
 from dualimpl.ops.conv1x1_product import CHANNEL, COLUMN, INDEX_LIMIT, Product
-from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, Problem, Tile, fastest
+from dualimpl.ops.conv1x1_resident import TEAM_PIXELS, Reading, ResidentTile
+from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, PlainTile, Problem
 from dualimpl.ops.copy import densify
 from dualimpl.ops.plan import Family, Hardware, Planner, transposed
 from dualimpl.tensor import View, ceil_div, round_up
@@ -16,23 +18,34 @@ TYPE_MACROS = {"float32": "F32", "float16": "F16", "int8": "QS8", "int16": "QS16
 FEWEST_SPLIT_CHANNELS = 16
 # Reading this many channels across the grain of an array costs more than copying the array first.
 FEWEST_TURNED_CHANNELS = 16
-# A copy of x takes as long as gathering it for this many filters, and a launch as this many bytes x filters.
-COPY_COST_IN_FILTERS, LAUNCH_COST = 512, 4e9
+# Nanoseconds that the host takes for a call. Faster tiles tie, so that small shapes share a build.
+CALL_TIME = 8000
+# Nanoseconds for a launch that copies x, and for each byte of it.
+COPY_START, COPY_PER_BYTE = 4500, 1e-3
 PANEL_ROWS, PANEL_COLUMNS, PANEL_STRIP = 768, 64, 6
+
+Tile = ResidentTile | MmaTile | PlainTile
 
 
 @dataclass(frozen=True, slots=True)
 class Build:
-    """A kernel with its sizes, and the pixels and filters that each work-group takes."""
+    """A kernel with its sizes, the pixels and filters of its tiles, and its modelled time.
+
+    Each tile has a work-group of its own, unless there are only so many `groups_for_each_filter`.
+    """
 
     kernel: str
     sizes: dict[str, int]
     group_size: int
     pixels: int
     filters: int
+    time: float = 0
+    groups_for_each_filter: int | None = None
 
     @staticmethod
     def of_tile(tile: Tile, widths: tuple[int, int] = (0, 0)) -> "Build":
+        if isinstance(tile, ResidentTile):
+            return Build("conv1x1_resident", tile.macros, tile.group_size, tile.pixels, tile.filters)
         sizes = {name.upper(): size for name, size in asdict(tile).items()}
         if isinstance(tile, MmaTile):
             sizes["X_BYTES"], sizes["WEIGHTS_BYTES"] = widths
@@ -63,7 +76,7 @@ def plan(
     channels = weights.view.shape[1]
     if channels > INDEX_LIMIT:
         raise ValueError(f"conv1x1 takes at most {INDEX_LIMIT:,} channels, not {channels:,}")
-    x_view = _every(_reordered(x.view, layout, "NHWC"), stride)
+    x_view = every(_reordered(x.view, layout, "NHWC"), stride)
     out_view = _reordered(out.view, layout, "NHWC")
     # An output with one pixel to an image is the same in both layouts.
     nchw = layout == "NCHW" and out_view.shape[1:3] != (1, 1)
@@ -79,32 +92,62 @@ def plan(
 
 
 def choose(product: Product, hardware: Hardware) -> Build:
-    dtype = product.x.dtype
-    problem = Problem(product.pixels, product.channels, product.filters, dtype.itemsize, 0, 0)
-    suits_mma = dtype.name == "float16" or (
-        dtype.name == "float32" and product.channels >= FEWEST_SPLIT_CHANNELS
-    )
+    dtype = product.x.dtype.name
+    suits_mma = dtype == "float16" or (dtype == "float32" and product.channels >= FEWEST_SPLIT_CHANNELS)
+    builds = []
     if hardware.target == "nvidia" and suits_mma:
-        built = MMA_TILES[dtype.name, product.nchw]
-        x_bytes, weights_bytes = next(
-            (x, weights) for x, weights in built if x <= product.x_bytes and weights <= product.weights_bytes
-        )
-        problem = problem._replace(x_bytes=x_bytes, weights_bytes=weights_bytes)
-        if tile := fastest(built[x_bytes, weights_bytes], problem, hardware):
-            return Build.of_tile(tile, (x_bytes, weights_bytes))
-    if hardware.target != "cpu" and (tile := fastest(PLAIN_TILES[dtype.name], problem, hardware)):
-        return Build.of_tile(tile)
-    return Build.of_panel(_panel_rows(product, hardware), product.nchw)
+        builds = [*_mma_builds(product, hardware), *_resident_builds(product, hardware)]
+    if hardware.target != "cpu" and not builds:
+        builds = list(_timed(PLAIN_TILES[dtype], _problem(product), hardware))
+    panel = Build.of_panel(_panel_rows(product, hardware), product.nchw)
+    return min(builds, key=lambda build: max(build.time, CALL_TIME), default=panel)
+
+
+def _problem(product: Product) -> Problem:
+    sizes = product.pixels, product.channels, product.filters, product.x.dtype.itemsize
+    return Problem(*sizes, product.x_bytes, product.weights_bytes, product.out_bytes, product.x_is_sparse)
+
+
+def _timed(tiles: Sequence[Tile], problem: Problem, hardware: Hardware) -> Iterator[Build]:
+    """The tiles that fit the problem and the device."""
+    for tile in tiles:
+        if tile.group_size <= hardware.work_group_size and tile.fits(problem, hardware):
+            build = Build.of_tile(tile, (problem.x_bytes, problem.weights_bytes))
+            groups = (
+                tile.groups_for_each_filter(problem, hardware) if isinstance(tile, ResidentTile) else None
+            )
+            yield replace(build, time=tile.time(problem, hardware), groups_for_each_filter=groups)
+
+
+def _mma_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
+    built, problem = MMA_TILES[product.x.dtype.name, product.nchw], _problem(product)
+    x, weights = next((x, w) for x, w in built if x <= problem.x_bytes and w <= problem.weights_bytes)
+    return _timed(built[x, weights], problem._replace(x_bytes=x, weights_bytes=weights), hardware)
+
+
+def _resident_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
+    problem = _problem(product)
+    reading: Reading = "gathered"
+    if problem.x_bytes == 16:
+        reading = "whole"
+    elif problem.x_bytes == 8 and product.nchw:
+        reading = "halved"
+    elif product.has_whole_lines:
+        spaced = product.spaced_pixels(TEAM_PIXELS if product.nchw else 1)
+        if spaced <= min(2 * product.pixels, INDEX_LIMIT):
+            reading, problem = "loose", problem._replace(pixels=spaced)
+    tiles = conv1x1_resident.TILES.get((reading, product.nchw), ()) if problem.itemsize == 2 else ()
+    return _timed(tiles, problem, hardware)
 
 
 def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Pointer | None, ...]) -> None:
     filter_tiles = ceil_div(product.filters, build.filters)
-    items = filter_tiles * ceil_div(product.pixels, build.pixels) * build.group_size
-    shape = product.shape_argument(filter_tiles, build.filters if product.nchw else build.pixels)
+    groups = filter_tiles * (build.groups_for_each_filter or ceil_div(product.pixels, build.pixels))
+    spacing = build.pixels if product.nchw and build.sizes.get("X_LOOSE") else 1
+    shape = product.shape_argument(filter_tiles, build.filters if product.nchw else build.pixels, spacing)
     macros = {TYPE_MACROS[product.x.dtype.name]: True, "NCHW": product.nchw, **build.sizes}
-    planner.launch(
-        f"{build.kernel}.cl", build.kernel, macros, [items], [build.group_size], [*pointers, shape]
-    )
+    sizes = [groups * build.group_size], [build.group_size]
+    planner.launch(f"{build.kernel}.cl", build.kernel, macros, *sizes, [*pointers, shape])
 
 
 def _better_order(product: Product, hardware: Hardware) -> str | None:
@@ -113,14 +156,17 @@ def _better_order(product: Product, hardware: Hardware) -> str | None:
         return None
     if not product.nchw:
         return "NHWC" if _is_turned(product.x, CHANNEL, COLUMN) else None
+    if _is_turned(product.x, COLUMN, CHANNEL):
+        return "CNHW"
     # Tensor cores outrun loads of single elements, which every tile of filters repeats. With the channels
     # outermost, the pixels of all images form one aligned run.
-    x_size = product.x.size * product.x.dtype.itemsize
-    is_gathered = hardware.target == "nvidia" and product.position is None and product.x_bytes < 8
-    pays = x_size * (product.filters - COPY_COST_IN_FILTERS) > LAUNCH_COST
-    if (is_gathered and pays and product.pixels % 4 == 0) or _is_turned(product.x, COLUMN, CHANNEL):
-        return "CNHW"
-    return None
+    if hardware.target != "nvidia" or product.position is not None or product.x_bytes >= 8:
+        return None
+    stored = View.dense(product.x.dtype, _reordered(product.x, "NHWC", "CNHW").shape)
+    packed = _reordered(stored, "CNHW", "NHWC")
+    copying = COPY_START + COPY_PER_BYTE * packed.size * packed.dtype.itemsize
+    saved = choose(product, hardware).time - choose(replace(product, x=packed), hardware).time
+    return "CNHW" if saved > copying else None
 
 
 def _panel_rows(product: Product, hardware: Hardware) -> int:
@@ -135,7 +181,7 @@ def _reordered(view: View, axes: str, order: str) -> View:
     return transposed(view, [axes.index(axis) for axis in order])
 
 
-def _every(view: View, stride: tuple[int, int]) -> View:
+def every(view: View, stride: tuple[int, int]) -> View:
     """The pixels of an NHWC view that a stride takes."""
     steps = (1, *stride, 1)
     shape = tuple(ceil_div(extent, step) for extent, step in zip(view.shape, steps, strict=True))
@@ -154,6 +200,8 @@ def _families() -> Iterator[Family]:
         builds = [Build.of_panel(PANEL_ROWS, nchw), *map(Build.of_tile, PLAIN_TILES[dtype])]
         for widths, tiles in MMA_TILES.get((dtype, nchw), {}).items():
             builds += [Build.of_tile(tile, widths) for tile in tiles]
+        for (_, is_nchw), resident in conv1x1_resident.TILES.items():
+            builds += map(Build.of_tile, resident if dtype == "float16" and is_nchw == nchw else ())
         yield from (build.family(dtype, nchw) for build in builds)
 
 

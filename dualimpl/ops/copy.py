@@ -10,16 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from dualimpl.launch import Argument, Local, Pointer
-from dualimpl.ops import copy_cpu
+from dualimpl.ops import copy_cpu, pace
+from dualimpl.ops.bursts import Bursts
 from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
+from dualimpl.ops.pace import Pace, Paced
 from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, even_share, is_dense
-from dualimpl.tensor import View, ceil_div, round_up
+from dualimpl.tensor import View, ceil_div
 
 CHUNK = 16
 GROUP = 256
-NARROW_GROUP = 128  # for kernels with several chunks for each work-item, and for short tiles
+NARROW_GROUP = 128  # for short tiles
 LONGEST_PERIOD = 32  # bytes of a row's pattern that fit a work-item's registers
-LONG_ROW = 64  # bytes from which few chunks span two rows
+LONG_ROW = 128  # bytes from which few chunks span two rows
 TILE_LOADS = 4  # for each work-item of a transposing group
 TILE_VECTORS = 8  # chunks of a source row that a tile takes in, if the rows are long
 
@@ -30,7 +32,9 @@ FAMILIES = (
     *(Family("copy_gather", (f"UNIT={unit}", f"LANES={CHUNK // unit}")) for unit in TYPES),
     *(Family("copy_gather", (f"UNIT={unit}", "LANES=1")) for unit in (1, 2, 4, 8)),
     *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in PATTERNS for grain in (1, 2)),
-    *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("STRAIGHT", "REPEATED", "INTERLEAVED")),
+    *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("REPEATED", "INTERLEAVED")),
+    *(Family("copy_rows", (f"LAPS={laps}",)) for laps in (1, 2, 3)),
+    *(Family("copy_gather", (f"LAPS={laps}",)) for laps in (1, 2)),
     *(Family("copy_rows", (f"LOAD={load}",)) for load in (4, 8, 16)),
     *(Family("copy_rows", (f"PIECES={pieces}",), ("SEAMS_APART",)) for pieces in (2, 4)),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
@@ -85,20 +89,14 @@ def scatter(planner: Planner, source: Pointer, out: Pointer) -> None:
         encode.index(mapping.size),
     ]
     macros = encode.macros | {"TYPE": TYPES[grain]}
-    planner.launch("copy_scatter.cl", "copy_scatter", macros, *_range(planner, mapping.size), args)
+    planner.launch("copy_scatter.cl", "copy_scatter", macros, *planner.range_of(mapping.size, GROUP), args)
 
 
 def clear(planner: Planner, out: Pointer) -> None:
     """Fill a dense `out` with zero bytes."""
     first, end = out.view.span()
     args: list[Argument] = [out, np.uint64(first), np.uint64(end)]
-    planner.launch("copy_clear.cl", "copy_clear", {}, *_range(planner, end - first), args)
-
-
-def _range(planner: Planner, items: int, group: int = GROUP) -> tuple[tuple[int], tuple[int]]:
-    """The global and local size."""
-    group = min(group, 1 << planner.hardware.work_group_size.bit_length() - 1)
-    return (round_up(items, group),), (group,)
+    planner.launch("copy_clear.cl", "copy_clear", {}, *planner.range_of(end - first, GROUP), args)
 
 
 def _as_rows(mapping: Mapping, unit: int) -> tuple[Mapping, Axis]:
@@ -115,41 +113,45 @@ def _is_regular(axis: Axis, unit: int) -> bool:
 
 
 def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
-    encode = Encoder(planner.is_wide(source, out), mapping)
     # Where units lie far apart, reads outweigh writes: neighbouring work-items should read neighbours.
     last = mapping.split_last()[1]
-    is_sparse = unit < CHUNK and last.extent >= CHUNK and last.block == 1 and not last.is_compact(unit)
-    lanes, stores = (1, 8 if unit == 1 else 4) if is_sparse else (CHUNK // unit, 2)
-    macros = encode.macros | {"UNIT": unit, "TYPE": TYPES[unit], "LANES": lanes, "STORES": stores}
+    if unit < CHUNK and last.extent >= CHUNK and last.block == 1 and not last.is_compact(unit):
+        lanes, chosen = 1, Pace(8 if unit == 1 else 4, 1, GROUP)
+    else:
+        lanes, chosen = (
+            CHUNK // unit,
+            pace.GATHERED_REPEATS if mapping.repeats > 1 and unit <= 4 else pace.PLAIN,
+        )
+    paced = Paced.of(planner, source, mapping, unit, chosen, lanes * unit, unit)
+    if unit > 4 and mapping.repeats <= 4:  # These keep up with memory unaided.
+        paced = paced._replace(bursts=Bursts())
+    encode = Encoder(planner.is_wide(source, out), mapping)
+    macros = encode.macros | paced.macros | {"UNIT": unit, "TYPE": TYPES[unit], "LANES": lanes}
     args: list[Argument] = [
         source,
         encode.mapping(mapping),
+        *paced.arguments(encode),
         out,
         encode.index(out.view.offset),
-        encode.index(mapping.size),
     ]
-    size, group = _range(
-        planner, ceil_div(mapping.size, lanes * stores), GROUP if is_sparse else NARROW_GROUP
-    )
-    planner.launch("copy_gather.cl", "copy_gather", macros, size, group, args)
+    planner.launch("copy_gather.cl", "copy_gather", macros, *paced.sizes, args)
 
 
 def _rows(
     planner: Planner, source: Pointer, rows: Mapping, row: Axis, unit: int, grain: int, out: Pointer
 ) -> None:
-    row_bytes = row.extent * unit
-    # A plain copy waits for memory anyway. One that deals bytes out, or reads little, waits for arithmetic.
-    is_busy = row.block > 1 or any(axis.block > 1 and not axis.within for axis in rows.axes)
-    apart = is_busy and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
-    chunks, items = (4, NARROW_GROUP) if apart else (1, GROUP)
-    size, group = _range(planner, ceil_div(rows.size * row_bytes, CHUNK * chunks), items)
+    row_bytes, whole = row.extent * unit, Mapping(rows.offset, (*rows.axes, row))
+    # Dealing single elements out three ways or more is slow enough to be worth doing once for each chunk.
+    apart = row.block > 2 and unit <= 2 and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
+    chosen = pace.INTERLEAVED_ROWS if row.block > 2 else pace.PLAIN
+    chosen = pace.SEAMS_APART if apart else pace.REPEATED_ROWS if whole.repeats > 1 else chosen
     # The further apart work-items read, the more each load costs, so the fewer there should be.
-    load = 16 if abs(row.stride) >= 4 * unit * row.block else 4 if row.block > 1 else 8
+    load = 16 if abs(row.stride) >= 4 * unit * row.block else 4 if row.block > 1 or whole.repeats > 1 else 8
+    paced = Paced.of(planner, source, whole, unit, chosen, CHUNK, load)
     encode = Encoder(planner.is_wide(source, out), rows)
-    macros = encode.macros | {"PATTERN": row.pattern(unit), "UNIT": unit, "STEP": row.stride}
-    macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": load}
-    macros |= {"PIECES": 2 if row_bytes >= CHUNK - 1 else 4, "SEAMS_APART": apart}
-    macros |= {"GROUP": group[0], "CHUNKS": chunks}
+    macros = encode.macros | paced.macros | {"PATTERN": row.pattern(unit), "SEAMS_APART": apart}
+    macros |= {"UNIT": unit, "STEP": row.stride}
+    macros |= {"BLOCK": row.block, "GRAIN": grain, "LOAD": load, "PIECES": 2 if row_bytes >= CHUNK - 1 else 4}
     args: list[Argument] = [
         source,
         encode.struct(*source.view.span()),
@@ -157,11 +159,11 @@ def _rows(
         encode.index(row.within),
         encode.index(row.skip * unit),
         encode.divisor(row_bytes),
+        *paced.arguments(encode),
         out,
         encode.index(out.view.offset),
-        encode.index(rows.size * row_bytes),
     ]
-    planner.launch("copy_rows.cl", "copy_rows", macros, size, group, args)
+    planner.launch("copy_rows.cl", "copy_rows", macros, *paced.sizes, args)
 
 
 def _transposed_axis(mapping: Mapping, unit: int) -> int | None:
@@ -188,6 +190,8 @@ def _transpose(
     slots = min(group * loads, planner.hardware.local_bytes // (2 * CHUNK))
     widest = max(min(TILE_VECTORS, slots // (2 * lanes)), slots // (rows.size + overhang))
     vectors = even_share(ceil_div(columns, lanes), widest)
+    if not overhang and vectors < ceil_div(columns, lanes) <= 1.5 * widest:  # Halves would split sectors.
+        vectors = ceil_div(columns, lanes)
     chunks = even_share(ceil_div(rows.size, lanes), (slots // vectors - overhang) // lanes or 1)
     if (rows.size + overhang) * vectors <= slots:
         chunks = ceil_div(rows.size, lanes)
@@ -196,6 +200,10 @@ def _transpose(
     pitch = height + (rows.size - height) % lanes
     vector_pitch = (pitch | 1) * lanes
     across, down = ceil_div(columns, vectors * lanes), ceil_div(rows.size, chunks * lanes)
+
+    tile_bytes = columns * rows.size * unit / (across * down)
+    # Wider elements keep up with memory unaided.
+    bursts = Bursts.of(mapping, unit, source.view.span()[1], 1, tile_bytes) if unit == 1 else Bursts()
 
     encode = Encoder(planner.is_wide(source, out), matrices, rows)
     tiling = [columns, rows.size, overhang, pitch, vector_pitch]
@@ -206,6 +214,7 @@ def _transpose(
         encode.mapping(rows),
         encode.struct(*tiling),
         *map(encode.divisor, (down, across, vectors, chunks)),
+        encode.struct(*bursts),
         Local((vectors * vector_pitch + lanes) * unit),
         out,
         encode.index(out.view.offset),

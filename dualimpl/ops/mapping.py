@@ -49,6 +49,11 @@ class Mapping(NamedTuple):
     def size(self) -> int:
         return math.prod(axis.extent for axis in self.axes)
 
+    @property
+    def repeats(self) -> int:
+        """How often the result holds each element, not counting axes without a stride."""
+        return math.prod(axis.block for axis in self.axes if not axis.within)
+
     def simplified(self, itemsize: int) -> tuple["Mapping", int]:
         """The same copy with the fewest axes, and its unit: the bytes that lie together on both sides."""
         offset = self.offset

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Pointer, Program
-from dualimpl.tensor import View, ceil_div
+from dualimpl.launch import BUNDLED_HEADERS, HOPPER_DECLARED_BYTES, Argument, Launch, Pointer, Program
+from dualimpl.tensor import View, ceil_div, round_up
 
 KERNELS: Path = BUNDLED_HEADERS.parent
 ALIGNMENT = 16
@@ -26,6 +26,8 @@ class Hardware:
     work_group_size: int = 1024
     local_bytes: int = 48 << 10
     compute_units: int = 132
+    # What a kernel's own `__local` arrays may take. Hopper allows more than it reports.
+    declared_bytes: int = HOPPER_DECLARED_BYTES
     # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
     wide_bytes: int = 1 << 31
 
@@ -72,6 +74,11 @@ class Planner:
         group = None if local_size is None else tuple(local_size)
         program = Program(KERNELS / file, options)
         self.launches.append(Launch(program, kernel, tuple(global_size), group, tuple(args)))
+
+    def range_of(self, items: int, group: int) -> tuple[tuple[int], tuple[int]]:
+        """The global and local size, for groups of a power of two that the device allows."""
+        group = min(group, 1 << self.hardware.work_group_size.bit_length() - 1)
+        return (round_up(items, group),), (group,)
 
     def is_wide(self, *pointers: Pointer) -> bool:
         """Whether a byte offset into any of these may not fit a signed 32-bit integer."""

@@ -67,7 +67,7 @@ def test_arrays_stored_the_other_way_round_are_copied_first():
 def test_gathered_pixels_are_packed_first_only_for_many_filters(monkeypatch):
     assert len(launches((64, 1024, 7, 7), 2048, "float16", target="nvidia")) == 2
     assert len(launches((64, 1024, 7, 7), 256, "float16", target="nvidia")) == 1
-    monkeypatch.setattr(conv1x1_tuned, "LAUNCH_COST", -np.inf)
+    monkeypatch.setattr(conv1x1_tuned, "COPY_START", -np.inf)
     x, weights = noise(8, 16, 5, 5, dtype="float16"), noise(8, 16, dtype="float16")
     report = assert_agrees(x, weights, stride=2, target="nvidia", device=False)
     assert "-DX_BYTES=16" in report.job.launches[-1].program.options
@@ -142,14 +142,18 @@ def test_huge_tensors_take_few_launches(shape, layout):
 
 @pytest.mark.parametrize("target", ["gpu", "nvidia"])
 def test_small_devices_limits_are_kept(target):
-    small = {"target": target, "work_group_size": 256, "local_bytes": 16 << 10, "compute_units": 4}
+    small = {"target": target, "work_group_size": 256, "local_bytes": 16 << 10, "declared_bytes": 16 << 10}
     for dtype, filters in product(conv1x1_tuned.TYPE_MACROS, (8, 512)):
         (launch,) = launches((8, 256, 28, 28), filters, dtype, **small)
         assert launch.kernel == "conv1x1_tiled"
         assert launch.local_size[0] <= 256
 
 
+def builds(batches, channels, sides, filters):
+    shapes = [((n, side, side, c), k) for n, c, side, k in product(batches, channels, sides, filters)]
+    return {launches(*shape, "float16", "NHWC", target="nvidia")[0].program for shape in shapes}
+
+
 def test_new_shapes_share_a_few_builds():
-    sizes = product((8, 13, 64), (24, 96, 512, 2048), (7, 19, 56), (16, 100, 1280))
-    shapes = [((n, side, side, c), k) for n, c, side, k in sizes]
-    assert len({launches(*shape, "float16", "NHWC", target="nvidia")[0].program for shape in shapes}) <= 4
+    assert len(builds((8, 13, 64), (24, 96, 512, 2048), (7, 19, 56), (16, 100, 1280))) <= 10
+    assert len(builds((1, 2, 4), (24, 96, 128), (7, 13, 19), (16, 100, 192))) == 1

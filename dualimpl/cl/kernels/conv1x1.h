@@ -52,10 +52,12 @@ typedef struct {
     long x_channel, weights_channel, out_filter;
     int x_image, x_row, x_column, weights_filter, bias_filter, out_image, out_column;
     int pixels, channels, filters;
+    int plane_pixels;  // Where tiles keep to one image, `plane` and `pixels` count the gaps after these too.
     Divisor plane, width, filter_tiles;
-    int store_width;  // how many neighbouring columns one aligned store may write
-    int position;     // of the fixed point
-    int item_rows;    // for conv1x1_panel
+    int store_width;    // how many neighbouring columns one aligned store may write
+    int weights_width;  // and how many channels of the weights one aligned load may read
+    int position;       // of the fixed point
+    int item_rows;      // for conv1x1_panel
 } Shape;
 
 #define CONV1X1_PARAMETERS                                                                                     \
@@ -68,6 +70,10 @@ INLINE int pixel_offset(Shape shape, int pixel) {
     int image = divide(pixel, shape.plane), in_plane = pixel - image * (int)shape.plane.value;
     int row = divide(in_plane, shape.width), column = in_plane - row * (int)shape.width.value;
     return image * shape.x_image + row * shape.x_row + column * shape.x_column;
+}
+
+INLINE int left_in_plane(Shape shape, int pixel) {
+    return shape.plane_pixels - (pixel - (int)(divide(pixel, shape.plane) * shape.plane.value));
 }
 
 // The planner describes evenly spaced pixels as one long row, whose offsets take no division.
@@ -112,12 +118,25 @@ INLINE int out_column_offset(Shape shape, int column) {
     return image * shape.out_image + (column - image * (int)shape.plane.value);
 }
 
-// The first (row, column) of this work-group's tile. Neighbouring groups share pixels, so x is read from the cache.
-INLINE int2 tile_origin(Shape shape, int rows, int columns) {
+// A tile's first pixel and filter.
+typedef struct {
+    int pixel, filter;
+} Corner;
+
+// This work-group's tile. Neighbouring groups share pixels, so x is read from the cache.
+INLINE Corner own_corner(Shape shape, int pixels, int filters) {
     int pixel_tile = divide(get_group_id(0), shape.filter_tiles);
     int filter_tile = (int)get_group_id(0) - pixel_tile * (int)shape.filter_tiles.value;
-    return COLUMNS_ARE_PIXELS ? (int2)(filter_tile * rows, pixel_tile * columns)
-                              : (int2)(pixel_tile * rows, filter_tile * columns);
+    return (Corner){pixel_tile * pixels, filter_tile * filters};
+}
+
+// Its first (row, column).
+INLINE int2 origin_of(Corner corner) {
+    return COLUMNS_ARE_PIXELS ? (int2)(corner.filter, corner.pixel) : (int2)(corner.pixel, corner.filter);
+}
+
+INLINE int2 tile_origin(Shape shape, int rows, int columns) {
+    return origin_of(COLUMNS_ARE_PIXELS ? own_corner(shape, columns, rows) : own_corner(shape, rows, columns));
 }
 
 INLINE number to_number(element value) {
@@ -129,6 +148,10 @@ INLINE number to_number(element value) {
 #endif
 }
 
+INLINE element bias_element(__global const element *bias, Shape shape, int filter) {
+    return bias ? (bias + shape.bias_start)[min(filter, shape.filters - 1) * shape.bias_filter] : 0;
+}
+
 INLINE number load_bias(__global const element *bias, Shape shape, int filter) {
-    return to_number(bias ? (bias + shape.bias_start)[min(filter, shape.filters - 1) * shape.bias_filter] : 0);
+    return to_number(bias_element(bias, shape, filter));
 }

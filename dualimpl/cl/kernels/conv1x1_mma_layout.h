@@ -1,6 +1,6 @@
-// Where conv1x1_mma.cl keeps a step's operands in local memory.
+// Where the tensor cores' kernels keep a step's operands in local memory: a tile of pixels and a tile of weights (in
+// float32, one of high parts and one of low parts).
 //
-// A stage holds the tile of weights (in float32, one of high parts and one of low parts), then the tile of pixels.
 // A tile is made of lines. A line holds one filter's or pixel's channels or, where x is copied straight from NCHW,
 // one channel's pixels.
 
@@ -8,16 +8,24 @@
 #define DEPTH_BYTES (DEPTH * ELEMENT_BYTES)
 #define WEIGHT_TILE_BYTES (FILTERS * DEPTH_BYTES)
 #define WEIGHT_TILES_BYTES (WEIGHT_TILE_BYTES * ELEMENT_BYTES / 2)
-#define STAGE_BYTES (WEIGHT_TILES_BYTES + PIXELS * DEPTH_BYTES)
+#define PIXEL_TILE_BYTES (PIXELS * DEPTH_BYTES + X_LOOSE * 16 * (COLUMNS_ARE_PIXELS ? DEPTH : PIXELS))
 
 // Lone halves pass through registers. Those of NCHW are turned round on the way.
-#define IS_ASYNC(unit) ((unit) >= 4)
+#define IS_ASYNC(width) ((width) >= 4)
 #define PIXEL_LINES (COLUMNS_ARE_PIXELS && IS_ASYNC(X_BYTES))
 
-// The warp's first pixel in the tile, and its slice.
+// The tile's first pixel, the warp's first in the tile, and its slice.
 typedef struct {
-    int pixel, slice;
+    int tile_pixel, pixel, slice;
 } Warp;
+
+INLINE uint own_crew(void) { return CREWS > 1 ? (uint)get_local_id(0) / CREW_SIZE : 0; }
+INLINE uint crew_member(void) { return CREWS > 1 ? (uint)get_local_id(0) % CREW_SIZE : (uint)get_local_id(0); }
+
+INLINE Warp own_warp(Corner corner) {
+    uint id = crew_member();
+    return (Warp){corner.pixel, id % SLICE_SIZE / 32 * 16 * BLOCKS, SLICES > 1 ? id / SLICE_SIZE : 0};
+}
 
 // Where a byte of line `line + more` lies. Pieces of a line are permuted so that the lines which a warp reads at
 // once fall in different banks; for the weights this is the order that wgmma expects.

@@ -1,4 +1,4 @@
-// How conv1x1_mma.cl moves data in PTX, each function beside a plain OpenCL C twin that gives the same result.
+// How the tensor cores' kernels move data in PTX, each function beside a plain OpenCL C twin that gives the same result.
 //
 // A warp's 32 lanes exchange registers inside ldmatrix and mma. The twins need no lockstep for that: a work-item
 // works out for itself what the 8 lanes that it would hear from hold, from the very addresses those lanes use.
@@ -6,11 +6,13 @@
 #ifdef DUALIMPL_PTX
 #define UNROLL _Pragma("unroll")  // register arrays need constant indices
 #define HELD_LANES 1
+#define CREWS_IN_STEP false
 #define SHARED(pointer) ((uint)(size_t)(pointer))
 #define TILE_ALIGNMENT __attribute__((aligned(1024)))  // wgmma permutes by the bits of the address
 #else
 #define UNROLL ROLLED
 #define HELD_LANES 8
+#define CREWS_IN_STEP true  // OpenCL C has no barrier for part of a work-group
 #define TILE_ALIGNMENT
 #endif
 
@@ -20,6 +22,14 @@ typedef struct {
 } Fragment;
 
 INLINE int own_lane(void) { return (uint)get_local_id(0) % 32; }
+
+INLINE void crew_barrier(void) {
+#if defined(DUALIMPL_PTX) && CREWS > 1
+    asm volatile("bar.sync %0, %1;" ::"r"(own_crew() + 1), "n"(CREW_SIZE) : "memory");
+#else
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
 
 // The lane whose registers are Fragment.lanes[n].
 INLINE int held_lane(int n, bool of_filters) {
@@ -35,6 +45,25 @@ INLINE __global const element *advanced(__global const element *from, int offset
 #else
     return from + offset;
 #endif
+}
+
+// `at + stride` in a loop, where the compiler would otherwise keep a pointer for each pass.
+INLINE __global element *moved(__global element *at, long stride) {
+#ifdef DUALIMPL_PTX
+    ulong address;
+    asm("add.s64 %0, %1, %2;" : "=l"(address) : "l"(at), "l"(stride * ELEMENT_BYTES));
+    return (__global element *)address;
+#else
+    return at + stride;
+#endif
+}
+
+// The same value, but what follows from it is not worked out early and kept in registers.
+INLINE uint afresh(uint value) {
+#ifdef DUALIMPL_PTX
+    asm volatile("" : "+r"(value));
+#endif
+    return value;
 }
 
 // A half's bits, or zero if not `inside`, without a branch.
@@ -84,6 +113,16 @@ INLINE void copy_async(__local uchar *to, __global const element *from, int byte
     else COPY(uint);
 #endif
 #undef COPY
+}
+
+// Starts to copy up to 8 halves from an aligned address, and to fill the rest of 16 bytes with zeros.
+INLINE void copy_halves_async(__local uchar *to, __global const element *from, int count) {
+#ifdef DUALIMPL_PTX
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(SHARED(to)), "l"(from), "r"(2 * count)
+                 : "memory");
+#else
+    ROLLED for (int n = 0; n < 8; n++) ((__local ushort *)to)[n] = load_half(from + n, n < count);
+#endif
 }
 
 // Closes a group of copies.

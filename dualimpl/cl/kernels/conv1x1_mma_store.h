@@ -1,10 +1,10 @@
-// How conv1x1_mma.cl writes its sums: BAND rows at a time into local memory, and from there along the rows.
+// How a crew writes its sums: BAND rows at a time into local memory, and from there along the rows.
 
 // The rows that a warp writes at once fall in different banks.
 #define PITCH (COLUMNS + (COLUMNS_ARE_PIXELS && ELEMENT_BYTES == 4 ? 4 : 8))
-#define BAND (ROWS * PITCH * ELEMENT_BYTES > 48000 ? ROWS / 2 : ROWS)
-#define BIASES_OFFSET LARGER(BAND * PITCH * ELEMENT_BYTES, (SLICES - 1) * PIXELS * FILTERS * 4)
-#define STORE_BYTES (BIASES_OFFSET + FILTERS * 4)
+#define BAND (ROWS * PITCH * ELEMENT_BYTES > (CREWS > 1 ? 20000 : 48000) ? ROWS / 2 : ROWS)
+#define BATCH 8  // stores whose values are read together
+#define BAND_BYTES (BAND * PITCH * ELEMENT_BYTES)
 
 // Writes 16 pixels by 16 filters from (row, column) on.
 INLINE void place(__local element *band, int row, int column, float8 sums) {
@@ -25,32 +25,56 @@ INLINE void place(__local element *band, int row, int column, float8 sums) {
 #endif
 }
 
-// Returns whether every float32 stored was finite.
-INLINE bool store_band(__global element *out, Shape shape, __local const element *band, int2 origin, uint width) {
-    uint across = COLUMNS / width, spacing = GROUP_SIZE / across;
-    int row = (uint)get_local_id(0) / across, column = (uint)get_local_id(0) % across * width;
+INLINE float4 read_band(__local const element *at, int bytes) {
+    if (bytes == 16) return *(__local const float4 *)at;
+    if (bytes == 8) return (float4)(*(__local const float2 *)at, 0, 0);
+    return (float4)(bytes == 4 ? *(__local const float *)at : as_float((uint) * (__local const ushort *)at), 0, 0, 0);
+}
+
+INLINE void write_out(__global element *at, float4 bits, int bytes) {
+    if (bytes == 16) *(__global float4 *)at = bits;
+    else if (bytes == 8) *(__global float2 *)at = bits.lo;
+    else if (bytes == 4) *(__global float *)at = bits.x;
+    else *(__global ushort *)at = as_uint(bits.x);
+}
+
+// Stores CREW_SIZE x `width` columns at most, from `first` on. Returns whether every float32 stored was finite.
+INLINE bool store_columns(__global element *out, Shape shape, __local const element *band, int2 origin, uint width,
+                          int first) {
+    uint across = min((COLUMNS - first) / width, (uint)CREW_SIZE), spacing = CREW_SIZE / across;
+    uint id = afresh(crew_member());
+    int row = id / across, column = first + id % across * width;
     if (row >= spacing || origin.y + column >= column_count(shape)) return true;
+    if (COLUMNS_ARE_PIXELS && X_LOOSE && column >= left_in_plane(shape, origin.y)) return true;
     out += shape.out_start + out_column_offset(shape, origin.y + column) + (origin.x + row) * out_row_stride(shape);
     band += row * PITCH + column;
     int rows = min(BAND, row_count(shape) - origin.x) - row;
+    long pass_stride = spacing * out_row_stride(shape);
     float zero_if_finite = 0;
-    for (int down = 0; down < BAND; down += spacing, band += spacing * PITCH, out += spacing * out_row_stride(shape)) {
-        if (down >= rows) continue;
-        float4 stored = 0;
-        if (width * ELEMENT_BYTES == 16) *(__global float4 *)out = stored = *(__local const float4 *)band;
-        else if (width * ELEMENT_BYTES == 8) *(__global float2 *)out = stored.lo = *(__local const float2 *)band;
-        else if (width * ELEMENT_BYTES == 4) *(__global float *)out = stored.x = *(__local const float *)band;
-        else *out = *band;
-        zero_if_finite = fma(stored.x + stored.y + stored.z + stored.w, 0.0f, zero_if_finite);
+    ROLLED for (; rows > 0; rows -= BATCH * spacing, band += BATCH * spacing * PITCH) {
+        float4 held[BATCH];
+        UNROLL for (int n = 0; n < BATCH; n++)
+            held[n] = n * (int)spacing < rows ? read_band(band + n * spacing * PITCH, width * ELEMENT_BYTES) : 0;
+        UNROLL for (int n = 0; n < BATCH; n++, out = moved(out, pass_stride)) {
+            if (n * (int)spacing < rows) write_out(out, held[n], width * ELEMENT_BYTES);
+            zero_if_finite = fma(held[n].x + held[n].y + held[n].z + held[n].w, 0.0f, zero_if_finite);
+        }
+        if (BATCH * spacing >= BAND) break;
     }
     return ELEMENT_BYTES == 2 || zero_if_finite == 0;
+}
+
+INLINE bool store_band(__global element *out, Shape shape, __local const element *band, int2 origin, uint width) {
+    bool finite = store_columns(out, shape, band, origin, width, 0);
+    if (COLUMNS > CREW_SIZE * width) finite &= store_columns(out, shape, band, origin, width, CREW_SIZE * width);
+    return finite;
 }
 
 // Sums again, in plain float32 arithmetic, whatever this work-item has stored that is not finite.
 INLINE void mend_band(CONV1X1_PARAMETERS, __local const element *band, int2 origin) {
     uint width = shape.store_width, across = COLUMNS / width;
-    int first_column = (uint)get_local_id(0) % across * width, rows = min(BAND, row_count(shape) - origin.x);
-    ROLLED for (int row = (uint)get_local_id(0) / across; row < rows; row += GROUP_SIZE / across)
+    int first_column = crew_member() % across * width, rows = min(BAND, row_count(shape) - origin.x);
+    ROLLED for (int row = crew_member() / across; row < rows; row += CREW_SIZE / across)
         ROLLED for (int column = first_column; column < first_column + width; column++) {
             if (isfinite((float)band[row * PITCH + column])) continue;
             int2 at = origin + (int2)(row, column);
@@ -65,34 +89,18 @@ INLINE void mend_band(CONV1X1_PARAMETERS, __local const element *band, int2 orig
         }
 }
 
-// Leaves the finished outputs in the first slice's sums: all slices added, unscaled, and with the bias.
-INLINE void finish_sums(Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp) {
-    uint id = get_local_id(0);
-    __local float2 *biases = (__local float2 *)(memory + BIASES_OFFSET);
-    __local float4 *handed = (__local float4 *)memory + id % SLICE_SIZE;
-#define HANDED(slice) handed[(((slice - 1) * BLOCKS + i) * FILTERS / 8 + j) * SLICE_SIZE]
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (id < FILTERS) ((__local float *)biases)[id] = own_bias;
-    if (warp.slice) EACH_SUM(i, j) HANDED(warp.slice) = sums[i][j];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (warp.slice) return;
-    UNROLL for (int slice = 1; slice < SLICES; slice++) EACH_SUM(i, j) sums[i][j] += HANDED(slice);
-    EACH_SUM(i, j) sums[i][j] = fma(sums[i][j], (float4)(1 / (SCALE * SCALE)), biases[4 * j + id % 4].xyxy);
-}
-
-INLINE void store_tile(CONV1X1_PARAMETERS, Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp,
-                       int2 origin) {
-    __local element *band = (__local element *)memory;
-    finish_sums(sums, own_bias, memory, warp);
+// Stores the first slice's sums. The crew must have passed a barrier since it last used `band`.
+INLINE void store_tile(CONV1X1_PARAMETERS, Sums sums[BLOCKS], __local element *band, Warp warp, Corner corner) {
+    int2 origin = origin_of(corner);
     UNROLL for (int first = 0; first < ROWS; first += BAND, origin.x += BAND) {
-        if (first || SLICES > 1) barrier(CLK_LOCAL_MEM_FENCE);
+        if (first) crew_barrier();
         if (!warp.slice) EACH_SUM(i, j) if (j % 2) {
             int pixel = warp.pixel + 16 * i, filter = 8 * (j - 1);
             int row = COLUMNS_ARE_PIXELS ? filter : pixel, column = COLUMNS_ARE_PIXELS ? pixel : filter;
             if (BAND == ROWS || row / BAND == first / BAND)
                 place(band, row - first, column, (float8)(sums[i][j - 1], sums[i][j]));
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
+        crew_barrier();
         bool finite = shape.store_width == 8 && ELEMENT_BYTES == 2 ? store_band(out, shape, band, origin, 8)
                       : shape.store_width == 4                     ? store_band(out, shape, band, origin, 4)
                       : shape.store_width == 2                     ? store_band(out, shape, band, origin, 2)

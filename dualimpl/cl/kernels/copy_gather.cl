@@ -1,58 +1,70 @@
 // The general copy: a work-item finds each of its units on its own, and stores them LANES at a time.
 //
-// UNIT, TYPE  the bytes in one load, and a type of that size.
-// LANES       a chunk's worth of units, or 1.
-// STORES      for each work-item.
+// UNIT, TYPE     the bytes in one load, and a type of that size.
+// LANES          a chunk's worth of units, or 1.
+// GROUP, STORES  the local size, and each work-item's stores in a lap.
 
 #include "mapping.h"
+#include "bursts.h"
+#include "laps.h"
 
-#if LANES == 1
+#define STORE_BYTES (LANES * UNIT)
+
+#if STORE_BYTES < CHUNK
 typedef TYPE Stored;
+#define STORE(to, unit) (*(to) = (unit))
 #else
 typedef uint4 Stored;
+#define STORE store_chunk
 #endif
 
-static inline TYPE unit_at(__global const uchar *src, const Mapping *mapping, index_t n)
+static inline TYPE unit_at(__global const uchar *src, index_t at)
 {
-    return *(__global const TYPE *)(src + locate(mapping, n));
+    return *(__global const TYPE *)(src + at);
 }
 
-static inline Stored gather(__global const uchar *src, const Mapping *mapping, index_t first)
+static inline Stored gather(__global const uchar *src, const index_t *at, index_t moved)
 {
 #if LANES == 1
-    return unit_at(src, mapping, first);
+    return unit_at(src, at[0] + moved);
 #elif UNIT == 8
-    return as_uint4((ulong2)(unit_at(src, mapping, first), unit_at(src, mapping, first + 1)));
+    return as_uint4((ulong2)(unit_at(src, at[0] + moved), unit_at(src, at[1] + moved)));
 #else
     uint words[4] = {0};
 #pragma unroll
     for (uint lane = 0; lane < LANES; ++lane)
-        words[lane * UNIT / 4] |= (uint)unit_at(src, mapping, first + lane) << lane * UNIT % 4 * 8;
+        words[lane * UNIT / 4] |= (uint)unit_at(src, at[lane] + moved) << lane * UNIT % 4 * 8;
     return (uint4)(words[0], words[1], words[2], words[3]);
 #endif
 }
 
-__kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, __global uchar *restrict dst,
-                          index_t dst_offset, index_t units)
+__kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, Laps laps, Bursts bursts,
+                          __global uchar *restrict dst, index_t dst_offset)
 {
-    const index_t items = get_local_size(0);
-    const index_t first = (index_t)get_group_id(0) * STORES * items + (index_t)get_local_id(0);
+    const index_t first = (own_share(&laps) * STORES * GROUP + (index_t)get_local_id(0)) * STORE_BYTES;
     dst += dst_offset;
-    if (first + (STORES - 1) * items < units / LANES) {
-        Stored gathered[STORES];
-#pragma unroll
-        for (uint n = 0; n < STORES; ++n)
-            gathered[n] = gather(src, &mapping, (first + n * items) * LANES);
-#pragma unroll
-        for (uint n = 0; n < STORES; ++n)
-            ((__global Stored *)dst)[first + n * items] = gathered[n];
-        return;
+    prefetch_burst(src, bursts, own_share(&laps), LAPS, laps.source_step);
+
+    // All loads start before any is waited for.
+    Stored gathered[STORES][LAPS];
+    UNROLLED for (uint n = 0; n < STORES; ++n) {
+        const index_t start = first + n * GROUP * STORE_BYTES;
+        index_t at[LANES];
+        UNROLLED for (uint lane = 0; lane < LANES; ++lane)
+            at[lane] = locate(&mapping, start / UNIT + lane);
+        EACH_LAP(lap) if (start + STORE_BYTES <= laps.lengths[lap])
+            gathered[n][lap] = gather(src, at, lap * laps.source_step);
     }
+    UNROLLED for (uint n = 0; n < STORES; ++n)
+        EACH_LAP(lap) if (first + (n * GROUP + 1) * STORE_BYTES <= laps.lengths[lap])
+            STORE((__global Stored *)(dst + (first + lap * laps.step)) + n * GROUP, gathered[n][lap]);
+
     // The end of the result.
+    const index_t cut = laps.total % STORE_BYTES;
+    if (get_group_id(0) == 0)
 #pragma unroll 1
-    for (uint n = 0; n < STORES * LANES; ++n) {
-        const index_t unit = (first + n / LANES * items) * LANES + n % LANES;
-        if (unit < units)
-            ((__global TYPE *)dst)[unit] = unit_at(src, &mapping, unit);
-    }
+        for (index_t n = get_local_id(0); n < cut / UNIT; n += GROUP) {
+            const index_t unit = (laps.total - cut) / UNIT + n;
+            ((__global TYPE *)dst)[unit] = unit_at(src, locate(&mapping, unit));
+        }
 }

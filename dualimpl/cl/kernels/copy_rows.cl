@@ -9,12 +9,14 @@
 // UNIT, STEP, BLOCK  unit u of a row has UNIT bytes, and is at u / BLOCK * STEP + u % BLOCK * within.
 // GRAIN          1 or 2: divides UNIT and every address.
 // PIECES         the most rows that a chunk draws on.
-// GROUP, CHUNKS  the local size, and the chunks for each work-item: one, unless SEAMS_APART.
-// SEAMS_APART    leaves the sectors in which rows end to a second pass, so that most warps never blend.
+// GROUP, STORES  the local size, and each work-item's chunks in a lap.
 
 #include "mapping.h"
+#include "bursts.h"
+#include "laps.h"
 #include "window.h"
 
+#define INLINE static inline __attribute__((always_inline))
 #define PERIOD (UNIT * BLOCK)
 #define SOURCES (PATTERN == INTERLEAVED ? BLOCK : 1)
 #define DISTANCE (STEP < 0 ? -(STEP) : STEP)
@@ -27,14 +29,14 @@
 #define WORDS WINDOW_WORDS((PERIODS - 1) * DISTANCE + UNIT, GRAIN)
 
 // Where byte j of the run lies in the windows.
-static inline uint origin(uint j)
+INLINE uint origin(uint j)
 {
     j = min_int(j, RUN_BYTES - 1);
     const uint period = STEP < 0 ? PERIODS - 1 - j / PERIOD : j / PERIOD;
     return j % PERIOD / UNIT % SOURCES * (4 * WORDS) + period * DISTANCE + j % UNIT;
 }
 
-static inline uint deal_word(const uint *windows, uint w)
+INLINE uint deal_word(const uint *windows, uint w)
 {
     const uint a = origin(4 * w), b = origin(4 * w + 1), c = origin(4 * w + 2), d = origin(4 * w + 3);
     if (a % 4 == 0 && b == a + 1 && c == a + 2 && d == a + 3)
@@ -48,44 +50,28 @@ static inline uint deal_word(const uint *windows, uint w)
     return pick_bytes(word, pick_bytes(windows[c / 4], windows[d / 4], c % 4 | (d % 4 + 4) << 4), 0x5410);
 }
 
-// Sixteen bytes of a row, on their way from the source.
+// Sixteen bytes of a row: where their window starts, how far into a period they start, and how many bytes of the chunk
+// the rows before have filled.
 typedef struct {
-    uint windows[SOURCES * WORDS];
-    index_t at;
+    index_t at, filled;
     uint phase;
 } Piece;
 
-// Starts the loads for the bytes from `column` on, which may lie up to a chunk before the row.
-// False if they would leave the span.
-static inline bool fetch(Piece *piece, __global const uchar *src, Span span, index_t row_at, index_t within,
-                         index_t column)
-{
-    const index_t ahead = column + CHUNK * PERIOD;
-    piece->phase = ahead % PERIOD;
-    piece->at = row_at + (ahead / PERIOD - CHUNK + (STEP < 0 ? PERIODS - 1 : 0)) * (index_t)(STEP);
-    if (!can_load(span, piece->at, WORDS) || !can_load(span, piece->at + (SOURCES - 1) * within, WORDS))
-        return false;
-#pragma unroll
-    for (uint s = 0; s < SOURCES; ++s)
-        load_window(piece->windows + s * WORDS, WORDS, src, piece->at + s * within);
-    return true;
-}
-
-static inline uint4 assemble(Piece *piece, index_t within)
+INLINE uint4 assemble(uint *windows, Piece piece, index_t within)
 {
 #pragma unroll
     for (uint s = 0; s < SOURCES; ++s)
-        drop_bytes(piece->windows + s * WORDS, WORDS, (piece->at + s * within) % LOAD, GRAIN, LOAD);
+        drop_bytes(windows + s * WORDS, WORDS, (piece.at + s * within) % LOAD, GRAIN, LOAD);
     uint run[RUN_WORDS];
 #pragma unroll
     for (uint w = 0; w < RUN_WORDS; ++w)
-        run[w] = deal_word(piece->windows, w);
-    drop_bytes(run, RUN_WORDS, piece->phase, PHASE_GRAIN, PERIOD);
+        run[w] = deal_word(windows, w);
+    drop_bytes(run, RUN_WORDS, piece.phase, PHASE_GRAIN, PERIOD);
     return (uint4)(run[0], run[1], run[2], run[3]);
 }
 
 // The first `count` bytes of `head`, and the rest of `tail`.
-static inline uint4 blend(uint4 head, uint4 tail, uint count)
+INLINE uint4 blend(uint4 head, uint4 tail, uint count)
 {
     const int4 bits = max((int4)(32, 64, 96, 128) - 8 * (int)count, 0);
     const uint4 kept = (uint4)(funnel(~0u, 0, bits.x), funnel(~0u, 0, bits.y), funnel(~0u, 0, bits.z),
@@ -100,14 +86,15 @@ typedef struct {
     Span span;
     Mapping rows;
     Divisor row_bytes;
-    index_t within, skipped_bytes, total_bytes;
+    Laps laps;
+    index_t within, skipped_bytes;
 } Copy;
 
 // At either end of the source, and at the end of the result, bytes move one by one.
-static inline void copy_bytes(const Copy *copy, index_t start)
+INLINE void copy_bytes(const Copy *copy, index_t start, index_t end)
 {
 #pragma unroll 1
-    for (index_t at = start; at < min(start + CHUNK, copy->total_bytes); ++at) {
+    for (index_t at = start; at < end; ++at) {
         const index_t row = divide(at, copy->row_bytes);
         const index_t j = at - row * copy->row_bytes.value + copy->skipped_bytes;
         const index_t in_row = j / PERIOD * (index_t)(STEP) + j % PERIOD / UNIT * copy->within + j % UNIT;
@@ -115,96 +102,140 @@ static inline void copy_bytes(const Copy *copy, index_t start)
     }
 }
 
-static inline void copy_chunk(const Copy *copy, index_t start)
-{
-    const index_t row = divide(start, copy->row_bytes), length = copy->row_bytes.value;
-    bool whole = start + CHUNK <= copy->total_bytes;
+// How a chunk of the first lap is made. In any lap its windows lie within the span if `low`, moved on, is less than
+// `room`.
+typedef struct {
     Piece pieces[PIECES];
-#pragma unroll
-    for (uint p = 0; p < PIECES; ++p) {
-        const index_t filled = (row + p) * length - start; // by the rows before this one
-        if (p == 0 || filled < CHUNK)
-            whole &= fetch(&pieces[p], copy->src, copy->span, locate(&copy->rows, row + p), copy->within,
-                           copy->skipped_bytes - filled);
+    index_t low, room;
+} Recipe;
+
+#define EACH_PIECE(p, recipe, most)                                                                            \
+    UNROLLED for (uint p = 0; p < PIECES; ++p) if (p == 0 || (p < most && (recipe)->pieces[p].filled < CHUNK))
+
+INLINE void work_out(Recipe *recipe, const Copy *copy, index_t start, uint most_pieces)
+{
+    const index_t row = divide(start, copy->row_bytes);
+    offset_t low, high;
+    UNROLLED for (uint p = 0; p < PIECES; ++p) recipe->pieces[p].filled = (row + p) * copy->row_bytes.value - start;
+    EACH_PIECE(p, recipe, most_pieces) {
+        Piece *piece = &recipe->pieces[p];
+        const index_t ahead = copy->skipped_bytes - piece->filled + CHUNK * PERIOD;
+        const index_t period = ahead / PERIOD - CHUNK + (STEP < 0 ? PERIODS - 1 : 0);
+        piece->phase = ahead % PERIOD;
+        piece->at = locate(&copy->rows, row + p) + period * (index_t)(STEP);
+        low = p ? min(low, (offset_t)piece->at) : piece->at;
+        high = p ? max(high, (offset_t)piece->at) : piece->at;
     }
-    if (!whole) {
-        copy_bytes(copy, start);
-        return;
+    const offset_t last_source = (SOURCES - 1) * copy->within;
+    const index_t first = ((index_t)low + min(last_source, (offset_t)0)) & -(index_t)LOAD;
+    const index_t last = ((index_t)high + max(last_source, (offset_t)0)) & -(index_t)LOAD;
+    recipe->low = first - copy->span.first;
+    recipe->room = sub_sat(copy->span.end - copy->span.first + 1, last - first + 4 * WORDS);
+}
+
+// A chunk of each lap, on their way from the source.
+typedef struct {
+    Recipe recipe;
+    uint windows[LAPS][PIECES][SOURCES * WORDS];
+    bool fetched[LAPS];
+} Chunks;
+
+// Starts the loads for the chunks at `start`, and returns a bit for each lap whose chunk must move byte by byte.
+INLINE uint fetch(Chunks *chunks, const Copy *copy, index_t start, bool wanted, uint most_pieces)
+{
+    Recipe *recipe = &chunks->recipe;
+    work_out(recipe, copy, start, most_pieces);
+    uint refused = 0;
+    EACH_LAP(lap) {
+        const bool is_loadable = recipe->low + lap * copy->laps.source_step < recipe->room;
+        chunks->fetched[lap] = wanted && is_loadable && start + CHUNK <= copy->laps.lengths[lap];
+        refused |= (uint)(wanted && !chunks->fetched[lap] && start < copy->laps.lengths[lap]) << lap;
     }
-    uint4 chunk = assemble(&pieces[0], copy->within);
-#pragma unroll
-    for (uint p = 1; p < PIECES; ++p) {
-        const index_t filled = (row + p) * length - start;
-        if (filled < CHUNK)
-            chunk = blend(chunk, assemble(&pieces[p], copy->within), filled);
+    EACH_PIECE(p, recipe, most_pieces) EACH_LAP(lap) if (chunks->fetched[lap]) {
+        UNROLLED for (uint s = 0; s < SOURCES; ++s) {
+            const index_t at = (recipe->pieces[p].at + s * copy->within) & -(index_t)LOAD;
+            load_window(chunks->windows[lap][p] + s * WORDS, WORDS, copy->src + (at + lap * copy->laps.source_step));
+        }
     }
-    *(__global uint4 *)(copy->dst + start) = chunk;
+    return refused;
+}
+
+INLINE void store(Chunks *chunks, const Copy *copy, index_t start, uint most_pieces)
+{
+    const Recipe *recipe = &chunks->recipe;
+    EACH_LAP(lap) if (chunks->fetched[lap]) {
+        uint4 chunk;
+        EACH_PIECE(p, recipe, most_pieces) {
+            const uint4 piece = assemble(chunks->windows[lap][p], recipe->pieces[p], copy->within);
+            chunk = p ? blend(chunk, piece, recipe->pieces[p].filled) : piece;
+        }
+        store_chunk((__global uint4 *)(copy->dst + (start + lap * copy->laps.step)), chunk);
+    }
+}
+
+// Bit `n * LAPS + lap` stands for the n-th of a work-item's chunks in a lap.
+INLINE void copy_refused(const Copy *copy, index_t first, uint refused)
+{
+#pragma unroll 1
+    for (uint bit = 0; refused; ++bit, refused >>= 1) {
+        const index_t start = first + bit / LAPS * GROUP * CHUNK + bit % LAPS * copy->laps.step;
+        if (refused & 1)
+            copy_bytes(copy, start, min(start + CHUNK, copy->laps.total));
+    }
 }
 
 #ifdef SEAMS_APART
 
 // Memory is written in sectors, and half of one is slow to write. Rows are at least one long.
 #define SECTOR 32
+#define OWN_PIECES 1
 
-// The chunks whose sectors lie within one row. All their loads start before any is waited for.
-static inline void copy_inner(const Copy *copy, index_t first, index_t end)
+INLINE bool is_own(const Copy *copy, index_t start)
 {
-    const index_t own = first + (index_t)get_local_id(0) * CHUNK;
-    Piece pieces[CHUNKS];
-    bool fetched[CHUNKS];
-    uint refused = 0;
-#pragma unroll
-    for (uint n = 0; n < CHUNKS; ++n) {
-        const index_t start = own + n * GROUP * CHUNK, row = divide(start, copy->row_bytes);
-        const index_t column = start - row * copy->row_bytes.value, in_sector = own % SECTOR;
-        const bool inner = start < end && column - in_sector <= copy->row_bytes.value - SECTOR;
-        fetched[n] = inner && fetch(&pieces[n], copy->src, copy->span, locate(&copy->rows, row), copy->within,
-                                    column + copy->skipped_bytes);
-        refused |= (uint)(inner && !fetched[n]) << n;
-    }
-#pragma unroll
-    for (uint n = 0; n < CHUNKS; ++n)
-        if (fetched[n])
-            ((__global uint4 *)(copy->dst + own))[n * GROUP] = assemble(&pieces[n], copy->within);
-#pragma unroll 1
-    for (uint n = 0; refused >> n; ++n)
-        if (refused >> n & 1)
-            copy_bytes(copy, own + n * GROUP * CHUNK);
+    const index_t column = start - divide(start, copy->row_bytes) * copy->row_bytes.value;
+    return column - start % SECTOR <= copy->row_bytes.value - SECTOR;
 }
 
-// The other sectors, a chunk for each work-item.
-static inline void copy_seams(const Copy *copy, index_t first, index_t end)
+// The sectors in which rows end, a chunk for each work-item.
+INLINE void copy_seams(const Copy *copy, index_t first)
 {
     const uint item = get_local_id(0), halves = SECTOR / CHUNK;
-    const index_t last_row = divide(end, copy->row_bytes);
+    const index_t last_row = divide(first + STORES * GROUP * CHUNK, copy->row_bytes);
 #pragma unroll 1
-    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row;
-         row += GROUP / halves) {
+    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row; row += GROUP / halves) {
         const index_t row_end = (row + 1) * copy->row_bytes.value;
         const index_t start = row_end - row_end % SECTOR + item % halves * CHUNK;
-        if (row_end % SECTOR && start < end)
-            copy_chunk(copy, start);
+        Chunks chunks;
+        const uint refused = fetch(&chunks, copy, start, row_end % SECTOR, PIECES);
+        store(&chunks, copy, start, PIECES);
+        copy_refused(copy, start, refused);
     }
 }
+
+#else
+
+#define OWN_PIECES PIECES
+INLINE bool is_own(const Copy *copy, index_t start) { return true; }
+INLINE void copy_seams(const Copy *copy, index_t first) {}
 
 #endif
 
 __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping rows, index_t within,
-                        index_t skipped_bytes, Divisor row_bytes, __global uchar *restrict dst,
-                        index_t dst_offset, index_t total_bytes)
+                        index_t skipped_bytes, Divisor row_bytes, Laps laps, Bursts bursts,
+                        __global uchar *restrict dst, index_t dst_offset)
 {
-    const Copy copy = {src, dst + dst_offset, span, rows, row_bytes, within, skipped_bytes, total_bytes};
-    // The last group goes first: its slow path would otherwise hold up the end of the launch.
-    const index_t group = (get_group_id(0) ? get_group_id(0) : get_num_groups(0)) - 1;
-    const index_t first = group * (CHUNKS * GROUP * CHUNK);
-#ifdef SEAMS_APART
-    const index_t end = min(first + CHUNKS * GROUP * CHUNK, total_bytes);
-    copy_inner(&copy, first, end);
-    if (row_bytes.value % SECTOR)
-        copy_seams(&copy, first, end);
-#else
-    const index_t start = first + (index_t)get_local_id(0) * CHUNK;
-    if (start < total_bytes)
-        copy_chunk(&copy, start);
-#endif
+    const Copy copy = {src, dst + dst_offset, span, rows, row_bytes, laps, within, skipped_bytes};
+    const index_t first = own_share(&laps) * STORES * GROUP * CHUNK, own = first + (index_t)get_local_id(0) * CHUNK;
+    prefetch_burst(src, bursts, own_share(&laps), LAPS, laps.source_step);
+    // All loads start before any is waited for.
+    Chunks chunks[STORES];
+    uint refused = 0;
+    UNROLLED for (uint n = 0; n < STORES; ++n) {
+        const index_t start = own + n * GROUP * CHUNK;
+        refused |= fetch(&chunks[n], &copy, start, is_own(&copy, start), OWN_PIECES) << n * LAPS;
+    }
+    UNROLLED for (uint n = 0; n < STORES; ++n) store(&chunks[n], &copy, own + n * GROUP * CHUNK, OWN_PIECES);
+    copy_refused(&copy, own, refused);
+    if (row_bytes.value % 32)
+        copy_seams(&copy, first);
 }

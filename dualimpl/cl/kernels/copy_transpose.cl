@@ -10,6 +10,7 @@
 // LOADS       the most vectors that a work-item loads.
 
 #include "mapping.h"
+#include "bursts.h"
 #include "window.h"
 
 #define LANES (CHUNK / UNIT)
@@ -54,7 +55,7 @@ static inline TYPE lane_of(const uint *window, uint lane)
 
 __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapping matrices, Mapping rows,
                              Shape shape, Divisor tiles_down, Divisor tiles_across, Divisor vectors,
-                             Divisor chunks, __local uint4 *tile_chunks, __global uchar *restrict dst,
+                             Divisor chunks, Bursts bursts, __local uint4 *tile_chunks, __global uchar *restrict dst,
                              index_t dst_offset)
 {
     // The last group goes first: its slow path would otherwise hold up the end of the launch.
@@ -69,6 +70,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
     const index_t corner_at = locate(&matrices, matrix) + left * UNIT;
     __local TYPE *tile = (__local TYPE *)tile_chunks;
 
+    prefetch_burst(src, bursts, group, 1, 0);
     uint windows[LOADS][WORDS], misalignment[LOADS], place[LOADS];
 #pragma unroll
     for (uint n = 0; n < LOADS; ++n) {
@@ -79,7 +81,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
             const index_t row_at = locate(&rows, wraps ? top + row - shape.rows : top + row);
             const index_t at = corner_at + row_at + vector * CHUNK + (wraps ? UNIT : 0);
             if (can_load(span, at, WORDS))
-                load_window(windows[n], WORDS, src, at);
+                load_window(windows[n], WORDS, src + (at & -(index_t)LOAD));
             else
                 load_edge(windows[n], src, span, at);
             misalignment[n] = at % LOAD;
@@ -106,7 +108,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
         const uint from = corner % LANES + column_place(shape, column) + row;
         const index_t to = column_start + row;
         if (row < height && to + LANES <= matrix_end)
-            *(__global uint4 *)(result + to) = tile_chunks[from / LANES];
+            store_chunk((__global uint4 *)(result + to), tile_chunks[from / LANES]);
     }
     // Two matrices may share a chunk. Each stores its own part, an element at a time.
     for (uint n = item; n < LANES; n += items) {

@@ -4,8 +4,10 @@
 
 #if defined(INDEX_BITS) && INDEX_BITS == 64
 typedef ulong index_t;
+typedef long offset_t;
 #else
 typedef uint index_t;
+typedef int offset_t;
 #endif
 
 typedef struct {

@@ -21,9 +21,8 @@ static inline bool can_load(Span span, index_t at, uint words)
     return (at & -(index_t)LOAD) - span.first < starts;
 }
 
-static inline void load_window(uint *window, uint words, __global const uchar *src, index_t at)
+static inline void load_window(uint *window, uint words, __global const uchar *src)
 {
-    src += at & -(index_t)LOAD;
 #pragma unroll
     for (uint w = 0; w < words; w += LOAD_WORDS) {
 #if LOAD == 16
