@@ -17,8 +17,6 @@ from numpy.typing import NDArray
 from dualimpl.tensor import View
 
 BUNDLED_HEADERS = Path(__file__).parent / "cl" / "kernels" / "include"
-# With `.target sm_90a` a kernel may declare a compute unit's local memory, less the driver's share.
-HOPPER_DECLARED_BYTES = 226 << 10
 
 HostMemory = Sequence[NDArray[np.uint8]]
 """One flat, contiguous byte array for each buffer. No two of them overlap."""

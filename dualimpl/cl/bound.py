@@ -57,14 +57,15 @@ class Bound:
 
     def without_events(self, queue: cl.CommandQueue) -> Callable[[Sequence[Any]], None]:
         """`enqueue` for a queue that `eventless.suits`, with nothing to wait for and no event to return."""
-        lock = self._lock
+        acquire, release = self._lock.acquire, self._lock.release  # `with` takes twice as long.
         steps = [
             (kernel.set_arg, slots, eventless.enqueuer(queue, kernel, launch))
             for launch, kernel, slots in self._steps
         ]
 
         def enqueue(buffers: Sequence[Any]) -> None:
-            with lock:
+            acquire()
+            try:
                 for set_arg, slots, enqueue_step in steps:
                     for index, slot in slots:
                         set_arg(index, buffers[slot])
@@ -72,6 +73,8 @@ class Bound:
                         break
                 else:
                     return
+            finally:
+                release()
             self.enqueue(queue, buffers)  # It makes room, or else names the error.
 
         return enqueue

@@ -15,7 +15,7 @@ from dualimpl.cl.bound import Bound
 from dualimpl.cl.host import Host
 from dualimpl.cl.source import self_contained, with_true_positions
 from dualimpl.errors import BuildError, DeviceError
-from dualimpl.launch import HOPPER_DECLARED_BYTES, HostMemory, Launch, Program
+from dualimpl.launch import HostMemory, Launch, Program
 
 _NVIDIA = 0x10DE
 _WGMMA_PROBE = """
@@ -60,11 +60,9 @@ class Device:
     def host(self) -> Host:
         return Host(self.queue)
 
-    @cached_property
-    def declared_bytes(self) -> int:
-        """The most local memory that a kernel's own arrays may take."""
-        has_wgmma = self.uses_ptx and "-DDUALIMPL_WGMMA" in self._ptx_options
-        return HOPPER_DECLARED_BYTES if has_wgmma else self.local_bytes
+    @property
+    def has_wgmma(self) -> bool:
+        return self.uses_ptx and "-DDUALIMPL_WGMMA" in self._ptx_options
 
     def build(self, program: Program) -> cl.Program:
         """The built program. Files are read on every call; the compiler runs only if they changed."""

@@ -28,13 +28,13 @@ def suits(queue: cl.CommandQueue) -> bool:
 def enqueuer(queue: cl.CommandQueue, kernel: cl.Kernel, launch: Launch) -> Callable[[], int]:
     """A call that enqueues the kernel and returns OpenCL's status. It keeps neither object alive."""
     sizes = (
-        None if size is None else (ctypes.c_size_t * len(size))(*size)
+        None if size is None else ctypes.byref((ctypes.c_size_t * len(size))(*size))
         for size in (launch.global_offset, launch.global_size, launch.local_size)
     )
-    handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
-    return partial(
-        _library().clEnqueueNDRangeKernel, *handles, len(launch.global_size), *sizes, 0, None, None
-    )
+    # Arguments in this form need no conversion.
+    handles = map(ctypes.c_void_p.from_param, (queue.int_ptr, kernel.int_ptr))
+    rank = len(launch.global_size)
+    return partial(_library().clEnqueueNDRangeKernel, *handles, rank, *sizes, 0, None, None)
 
 
 @cache

@@ -12,12 +12,7 @@ T = TypeVar("T")
 MOVED_TYPES = ("uint32", "uint8", "float16", "float64", "float32", "int16", "complex64")
 CONVOLVED_TYPES = ("float32", "float16", "int8", "int16")
 LAYOUTS = ("NCHW", "NHWC")
-SMALL_DEVICE = {
-    "work_group_size": 256,
-    "local_bytes": 16 << 10,
-    "declared_bytes": 16 << 10,
-    "compute_units": 4,
-}
+SMALL_DEVICE = {"work_group_size": 256, "local_bytes": 16 << 10, "compute_units": 4}
 _MOST_ELEMENTS = 6000
 
 

@@ -96,7 +96,7 @@ def _convolution_builds() -> Iterator[Case]:
     """A model of running time picks the tile, so chance would not find a shape for each."""
     for one in conv1x1_examples.examples().values():
         known = one.hardware
-        hardware = {"compute_units": known.compute_units, "declared_bytes": known.declared_bytes}
+        hardware = {"compute_units": known.compute_units, "has_large_local": known.has_large_local}
         options: dict[str, Any] = {
             "layout": one.layout,
             "stride": one.stride,

@@ -49,7 +49,7 @@ def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Har
         hardware,
         work_group_size=min(hardware.work_group_size, own.work_group_size),
         local_bytes=min(hardware.local_bytes, own.local_bytes),
-        declared_bytes=min(hardware.declared_bytes, own.declared_bytes),
+        has_large_local=hardware.has_large_local and own.declared_bytes >= hardware.declared_bytes,
     )
 
 

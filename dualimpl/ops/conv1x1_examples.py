@@ -45,7 +45,7 @@ def examples() -> dict[Family, Example]:
 
 def _grid() -> Iterator[Example]:
     layouts = ("NCHW", "NHWC")
-    common = [Hardware(t, compute_units=n, declared_bytes=48 << 10) for t, n in product(_TARGETS, _UNITS)]
+    common = [Hardware(t, compute_units=n, has_large_local=False) for t, n in product(_TARGETS, _UNITS)]
     for sizes in product(_shapes(_CHANNELS), _FILTERS, [1], TYPE_MACROS, layouts, common):
         yield Example(*sizes)
     # Hopper's larger tiles also take strides, more filters, and more channels than can stay resident.

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from dualimpl.launch import HOPPER_DECLARED_BYTES
 from dualimpl.ops.conv1x1_tiles import Problem, overlapped
-from dualimpl.ops.plan import Hardware
+from dualimpl.ops.plan import HOPPER_DECLARED_BYTES, Hardware
 from dualimpl.tensor import ceil_div
 
 DEPTH = 64
@@ -108,6 +107,14 @@ class ResidentTile:
         )
 
 
+def reading_of(problem: Problem, nchw: bool) -> Reading:
+    if problem.x_bytes == 16:
+        return "whole"
+    if problem.x_bytes == 8 and nchw:
+        return "halved"
+    return "loose" if problem.loose_pixels else "gathered"
+
+
 def _tiles(reading: Reading, *sizes: tuple[int, ...]) -> tuple[ResidentTile, ...]:
     return tuple(ResidentTile(reading, *each) for each in sizes)
 
@@ -117,7 +124,7 @@ _WHOLE = _tiles("whole", *_NARROW, (160, 3, 2))
 
 TILES: dict[tuple[Reading, bool], tuple[ResidentTile, ...]] = {
     ("whole", False): _WHOLE,
-    ("loose", False): _tiles("loose", *_NARROW, (160, 3, 2), (192, 2, 3)),
+    ("loose", False): _tiles("loose", *_NARROW, (160, 3, 2), (160, 2, 3), (192, 2, 3)),
     ("whole", True): _WHOLE,
     ("halved", True): _tiles("halved", (32, 4, 4), (96, 3, 3), (128, 2, 2, 128), (256, 2, 3)),
     ("loose", True): _tiles("loose", *_NARROW, (160, 2, 3), (192, 2, 3)),

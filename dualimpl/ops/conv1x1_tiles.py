@@ -4,7 +4,7 @@ The models count the work of the busiest compute unit. Their constants are least
 of every tile on some 170 shapes on an H200.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ class Problem(NamedTuple):
     weights_bytes: int
     out_bytes: int
     x_is_sparse: bool
+    loose_pixels: (
+        int  # with the gaps that conv1x1_mma_loose.h leaves between images, or 0 if it cannot read x
+    )
 
 
 class _Costs(NamedTuple):
@@ -69,18 +72,23 @@ class MmaTile:
     team_pixels: int
     stages: int
     slices: int = 1
+    x_loose: int = 0
 
     @property
     def group_size(self) -> int:
         return 128 * self.pixels // self.team_pixels * self.slices
 
     def local_bytes(self, itemsize: int) -> int:
-        return self.stages * (self.pixels + self.filters * itemsize // 2) * self.depth * itemsize
+        lines = self.pixels + 8 * self.x_loose + self.filters * itemsize // 2
+        return self.stages * lines * self.depth * itemsize
 
     def fits(self, problem: Problem, hardware: Hardware) -> bool:
-        return self.local_bytes(problem.itemsize) <= hardware.declared_bytes
+        can_read = problem.loose_pixels > 0 or not self.x_loose
+        return can_read and self.local_bytes(problem.itemsize) <= hardware.declared_bytes
 
     def time(self, problem: Problem, hardware: Hardware) -> float:
+        if self.x_loose:  # Such reads take about as long as aligned ones of 4 bytes.
+            problem = problem._replace(pixels=problem.loose_pixels, x_bytes=4)
         costs, itemsize = _COSTS[problem.itemsize], problem.itemsize
         groups, steps = _groups_per_unit(self, problem, hardware), ceil_div(problem.channels, self.depth)
         outputs, depth_bytes = self.pixels * self.filters, self.depth * itemsize
@@ -159,7 +167,7 @@ MMA_TILES: dict[tuple[str, bool], dict[tuple[int, int], tuple[MmaTile, ...]]] = 
     ("float16", True): {
         (16, 16): _HALF_WHOLE,
         (8, 16): (_NARROW, _SQUARE, _LONG, MmaTile(128, 128, 64, 64, 3)),
-        (2, 16): (*_HALF_GATHERED, MmaTile(128, 256, 64, 64, 4)),
+        (2, 16): (*_HALF_GATHERED, replace(_LONG, x_loose=1), MmaTile(128, 256, 64, 64, 4)),
         (16, 2): _HALF_RAGGED,
         (2, 4): _HALF_GATHERED,
         (2, 2): _HALF_ODD,

@@ -7,7 +7,7 @@ from itertools import product as every_combination
 from dualimpl.launch import Pointer
 from dualimpl.ops import conv1x1_resident
 from dualimpl.ops.conv1x1_product import CHANNEL, COLUMN, INDEX_LIMIT, Product
-from dualimpl.ops.conv1x1_resident import TEAM_PIXELS, Reading, ResidentTile
+from dualimpl.ops.conv1x1_resident import TEAM_PIXELS, ResidentTile, reading_of
 from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, PlainTile, Problem
 from dualimpl.ops.copy import densify
 from dualimpl.ops.plan import Family, Hardware, Planner, transposed
@@ -21,7 +21,7 @@ FEWEST_TURNED_CHANNELS = 16
 # Nanoseconds that the host takes for a call. Faster tiles tie, so that small shapes share a build.
 CALL_TIME = 8000
 # Nanoseconds for a launch that copies x, and for each byte of it.
-COPY_START, COPY_PER_BYTE = 4500, 1e-3
+COPY_START, COPY_PER_BYTE = 7000, 1e-3
 PANEL_ROWS, PANEL_COLUMNS, PANEL_STRIP = 768, 64, 6
 
 Tile = ResidentTile | MmaTile | PlainTile
@@ -48,7 +48,7 @@ class Build:
             return Build("conv1x1_resident", tile.macros, tile.group_size, tile.pixels, tile.filters)
         sizes = {name.upper(): size for name, size in asdict(tile).items()}
         if isinstance(tile, MmaTile):
-            sizes["X_BYTES"], sizes["WEIGHTS_BYTES"] = widths
+            sizes["X_BYTES"], sizes["WEIGHTS_BYTES"] = 16 if tile.x_loose else widths[0], widths[1]
         kernel = "conv1x1_mma" if isinstance(tile, MmaTile) else "conv1x1_tiled"
         return Build(kernel, sizes, tile.group_size, tile.pixels, tile.filters)
 
@@ -105,7 +105,10 @@ def choose(product: Product, hardware: Hardware) -> Build:
 
 def _problem(product: Product) -> Problem:
     sizes = product.pixels, product.channels, product.filters, product.x.dtype.itemsize
-    return Problem(*sizes, product.x_bytes, product.weights_bytes, product.out_bytes, product.x_is_sparse)
+    widths = product.x_bytes, product.weights_bytes, product.out_bytes
+    spaced = product.spaced_pixels(TEAM_PIXELS if product.nchw else 1)
+    may_be_loose = product.has_whole_lines and spaced <= min(2 * product.pixels, INDEX_LIMIT)
+    return Problem(*sizes, *widths, product.x_is_sparse, spaced if may_be_loose else 0)
 
 
 def _timed(tiles: Sequence[Tile], problem: Problem, hardware: Hardware) -> Iterator[Build]:
@@ -127,15 +130,8 @@ def _mma_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
 
 def _resident_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
     problem = _problem(product)
-    reading: Reading = "gathered"
-    if problem.x_bytes == 16:
-        reading = "whole"
-    elif problem.x_bytes == 8 and product.nchw:
-        reading = "halved"
-    elif product.has_whole_lines:
-        spaced = product.spaced_pixels(TEAM_PIXELS if product.nchw else 1)
-        if spaced <= min(2 * product.pixels, INDEX_LIMIT):
-            reading, problem = "loose", problem._replace(pixels=spaced)
+    if (reading := reading_of(problem, product.nchw)) == "loose":
+        problem = problem._replace(pixels=problem.loose_pixels)
     tiles = conv1x1_resident.TILES.get((reading, product.nchw), ()) if problem.itemsize == 2 else ()
     return _timed(tiles, problem, hardware)
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from dualimpl.launch import BUNDLED_HEADERS, HOPPER_DECLARED_BYTES, Argument, Launch, Pointer, Program
+from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Pointer, Program
 from dualimpl.tensor import View, ceil_div, round_up
 
 KERNELS: Path = BUNDLED_HEADERS.parent
 ALIGNMENT = 16
+# With `.target sm_90a` a kernel may declare a compute unit's local memory, less the driver's share.
+HOPPER_DECLARED_BYTES = 226 << 10
 TARGETS = ("gpu", "nvidia", "cpu", "bifrost")
 
 Target = Literal["gpu", "nvidia", "cpu", "bifrost"]
@@ -26,10 +28,16 @@ class Hardware:
     work_group_size: int = 1024
     local_bytes: int = 48 << 10
     compute_units: int = 132
-    # What a kernel's own `__local` arrays may take. Hopper allows more than it reports.
-    declared_bytes: int = HOPPER_DECLARED_BYTES
+    # Whether a kernel's own `__local` arrays may take more than the device reports, as on Hopper.
+    has_large_local: bool = True
     # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
     wide_bytes: int = 1 << 31
+
+    @property
+    def declared_bytes(self) -> int:
+        """The most that a kernel's own `__local` arrays may take."""
+        is_hopper = self.has_large_local and self.local_bytes >= 48 << 10
+        return max(self.local_bytes, HOPPER_DECLARED_BYTES if is_hopper else 0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -44,7 +44,7 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
         queue = _queue_of(operands)
     buffers, descriptions = _describe(operands)
     overlaps = out is not None and _overlaps(buffers)
-    ready = _ready(operation, len(inputs), overlaps, variant, target, queue, *descriptions)
+    ready = _ready(type(operation), operation, len(inputs), overlaps, variant, target, queue, *descriptions)
     pool = ready.pool
     wait_for, borrowed = None, False
     for array in operands:
@@ -163,8 +163,9 @@ def _views(operands: Sequence[Description], count: int, context: cl.Context) -> 
     return views
 
 
-@lru_cache(maxsize=4096, typed=True)
+@lru_cache(maxsize=4096)
 def _ready(
+    kind: type,  # Operations of different kinds may be equal tuples.
     operation: Operation,
     count: int,
     overlaps: bool,

@@ -142,7 +142,7 @@ def test_huge_tensors_take_few_launches(shape, layout):
 
 @pytest.mark.parametrize("target", ["gpu", "nvidia"])
 def test_small_devices_limits_are_kept(target):
-    small = {"target": target, "work_group_size": 256, "local_bytes": 16 << 10, "declared_bytes": 16 << 10}
+    small = {"target": target, "work_group_size": 256, "local_bytes": 16 << 10, "compute_units": 4}
     for dtype, filters in product(conv1x1_tuned.TYPE_MACROS, (8, 512)):
         (launch,) = launches((8, 256, 28, 28), filters, dtype, **small)
         assert launch.kernel == "conv1x1_tiled"

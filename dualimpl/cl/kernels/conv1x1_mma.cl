@@ -2,7 +2,6 @@
 // conv1x1_mma.h has the terms.
 
 #define CREWS 1
-#define X_LOOSE 0
 #include "conv1x1_mma.h"
 
 // A stage holds the weights, then the pixels.
@@ -10,7 +9,8 @@
 #define BIASES_OFFSET LARGER(BAND_BYTES, (SLICES - 1) * PIXELS * FILTERS * 4)
 
 typedef struct {
-    Source x, weights;
+    PixelSource x;
+    Source weights;
 } Copier;
 
 // Starts to read the inputs that are, or are not, copied asynchronously.
@@ -78,7 +78,7 @@ __kernel __attribute__((reqd_work_group_size(CREW_SIZE, 1, 1))) void conv1x1_mma
     UNROLL for (int stage = 0; stage < STAGES - 1; stage++)
         copy_step(&copier, stages + stage * STAGE_BYTES, shape, stage * DEPTH);
     fetch_step(&copier, shape, 0);
-    if (COLUMNS_ARE_PIXELS && X_BYTES >= 8 && !corner.filter) prefetch_later_tile(x, shape, corner.pixel);
+    if (COLUMNS_ARE_PIXELS && X_BYTES >= 8 && !X_LOOSE && !corner.filter) prefetch_later_tile(x, shape, corner.pixel);
     float own_bias = crew_member() < FILTERS ? load_bias(bias, shape, corner.filter + crew_member()) : 0;
 
     Sums sums[BLOCKS];
