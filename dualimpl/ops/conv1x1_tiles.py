@@ -87,8 +87,8 @@ class MmaTile:
         return can_read and self.local_bytes(problem.itemsize) <= hardware.declared_bytes
 
     def time(self, problem: Problem, hardware: Hardware) -> float:
-        if self.x_loose:  # Such reads take about as long as aligned ones of 4 bytes.
-            problem = problem._replace(pixels=problem.loose_pixels, x_bytes=4)
+        if self.x_loose:  # Such reads take a little longer than aligned ones of 4 bytes.
+            problem = problem._replace(pixels=problem.loose_pixels, x_bytes=3)
         costs, itemsize = _COSTS[problem.itemsize], problem.itemsize
         groups, steps = _groups_per_unit(self, problem, hardware), ceil_div(problem.channels, self.depth)
         outputs, depth_bytes = self.pixels * self.filters, self.depth * itemsize
@@ -154,7 +154,9 @@ _WIDE = MmaTile(64, 128, 64, 64, 2)
 _SLICED = MmaTile(64, 32, 64, 64, 4, slices=2)
 _SQUARE = MmaTile(128, 128, 32, 64, 3)
 _LONG = MmaTile(64, 32, 64, 64, 8)
-_HALF_WHOLE = (_DEEP, _NARROW, _SHALLOW, _WIDE, _LONG, MmaTile(64, 128, 64, 64, 3))
+_LARGE = MmaTile(64, 128, 64, 64, 3)
+_HALF_LOOSE = (replace(_LONG, x_loose=1), replace(_LARGE, x_loose=1))
+_HALF_WHOLE = (_DEEP, _NARROW, _SHALLOW, _WIDE, _LONG, _LARGE)
 _HALF_GATHERED = (_SHALLOW, _WIDE, _SLICED)
 _HALF_RAGGED = (_SHALLOW, _SQUARE, _SLICED)
 _HALF_ODD = (_NARROW, MmaTile(128, 96, 32, 64, 3), _WIDE, _SLICED)
@@ -167,7 +169,7 @@ MMA_TILES: dict[tuple[str, bool], dict[tuple[int, int], tuple[MmaTile, ...]]] = 
     ("float16", True): {
         (16, 16): _HALF_WHOLE,
         (8, 16): (_NARROW, _SQUARE, _LONG, MmaTile(128, 128, 64, 64, 3)),
-        (2, 16): (*_HALF_GATHERED, replace(_LONG, x_loose=1), MmaTile(128, 256, 64, 64, 4)),
+        (2, 16): (*_HALF_GATHERED, *_HALF_LOOSE, MmaTile(128, 256, 64, 64, 4)),
         (16, 2): _HALF_RAGGED,
         (2, 4): _HALF_GATHERED,
         (2, 2): _HALF_ODD,

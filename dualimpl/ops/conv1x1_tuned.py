@@ -138,8 +138,9 @@ def _resident_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
 
 def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Pointer | None, ...]) -> None:
     filter_tiles = ceil_div(product.filters, build.filters)
-    groups = filter_tiles * (build.groups_for_each_filter or ceil_div(product.pixels, build.pixels))
     spacing = build.pixels if product.nchw and build.sizes.get("X_LOOSE") else 1
+    pixel_tiles = ceil_div(product.spaced_pixels(spacing), build.pixels)
+    groups = filter_tiles * (build.groups_for_each_filter or pixel_tiles)
     shape = product.shape_argument(filter_tiles, build.filters if product.nchw else build.pixels, spacing)
     macros = {TYPE_MACROS[product.x.dtype.name]: True, "NCHW": product.nchw, **build.sizes}
     sizes = [groups * build.group_size], [build.group_size]

@@ -13,7 +13,7 @@ from dualimpl.launch import Argument, Local, Pointer
 from dualimpl.ops import copy_cpu, pace
 from dualimpl.ops.bursts import Bursts
 from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
-from dualimpl.ops.pace import Pace, Paced
+from dualimpl.ops.pace import Paced
 from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, even_share, is_dense
 from dualimpl.tensor import View, ceil_div
 
@@ -30,12 +30,12 @@ _KERNELS = ("copy_gather", "copy_rows", "copy_transpose", "copy_scatter")
 FAMILIES = (
     *(Family(kernel, (f"INDEX_BITS={bits}",)) for kernel in _KERNELS for bits in (32, 64)),
     *(Family("copy_gather", (f"UNIT={unit}", f"LANES={CHUNK // unit}")) for unit in TYPES),
-    *(Family("copy_gather", (f"UNIT={unit}", "LANES=1")) for unit in (1, 2, 4, 8)),
+    *(Family("copy_gather", (f"UNIT={unit}", f"LANES={max(4 // unit, 1)}")) for unit in (1, 2, 4, 8)),
     *(Family("copy_rows", (f"PATTERN={p}", f"GRAIN={grain}")) for p in PATTERNS for grain in (1, 2)),
     *(Family("copy_rows", (f"PATTERN={p}", "SEAMS_APART")) for p in ("REPEATED", "INTERLEAVED")),
     *(Family("copy_rows", (f"LAPS={laps}",)) for laps in (1, 2, 3)),
-    *(Family("copy_gather", (f"LAPS={laps}",)) for laps in (1, 2)),
-    *(Family("copy_rows", (f"LOAD={load}",)) for load in (4, 8, 16)),
+    *(Family("copy_gather", (f"LAPS={laps}",)) for laps in (1, 2, 4)),
+    *(Family("copy_rows", (f"LOAD={load}",)) for load in (4, 8)),
     *(Family("copy_rows", (f"PIECES={pieces}",), ("SEAMS_APART",)) for pieces in (2, 4)),
     *(Family("copy_transpose", (f"UNIT={unit}",)) for unit in (1, 2, 4, 8)),
     *(Family("copy_transpose", (f"LOAD={load}",)) for load in (8, 16)),
@@ -54,10 +54,9 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
         copy_cpu.plan(planner, source, mapping, unit, out)
     elif (axis := _transposed_axis(mapping, unit)) is not None:
         _transpose(planner, source, mapping, axis, unit, out)
-    # Finding four words one by one keeps up with memory. Finding eight halves or sixteen bytes does not.
-    elif grain < 4 and unit < CHUNK and last.extent * unit > 4 and _is_regular(last, unit):
+    elif grain < 4 and _suits_rows(last, unit, grain, mapping.repeats):
         _rows(planner, source, outer, last, unit, math.gcd(grain, itemsize), out)
-    elif grain < 4 and unit > 4 * grain:
+    elif grain < 4 and unit > 7 * grain:
         grain = math.gcd(grain, itemsize)
         _rows(planner, source, mapping, Axis(unit // grain, grain), grain, grain, out)
     else:
@@ -108,20 +107,27 @@ def _as_rows(mapping: Mapping, unit: int) -> tuple[Mapping, Axis]:
     return outer, last
 
 
-def _is_regular(axis: Axis, unit: int) -> bool:
-    return axis.is_compact(unit) and axis.block * unit <= LONGEST_PERIOD
+def _is_sparse(row: Axis, unit: int) -> bool:
+    """Whether units lie so far apart that reads outweigh writes."""
+    return unit < CHUNK and row.extent >= CHUNK and row.block == 1 and abs(row.stride) >= 4 * unit
+
+
+def _suits_rows(row: Axis, unit: int, grain: int, repeats: int) -> bool:
+    """Finding a chunk's four words one by one keeps up with memory. Eight halves nearly do; bytes do not."""
+    period, row_bytes = row.block * unit, row.extent * unit
+    if unit >= CHUNK or not row.is_compact(unit) or _is_sparse(row, unit):
+        return False
+    if grain == 2:
+        return period <= 4 and row_bytes > CHUNK
+    return period <= LONGEST_PERIOD and (row_bytes >= CHUNK - 1 or (repeats > 1 and row_bytes > 4))
 
 
 def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
-    # Where units lie far apart, reads outweigh writes: neighbouring work-items should read neighbours.
-    last = mapping.split_last()[1]
-    if unit < CHUNK and last.extent >= CHUNK and last.block == 1 and not last.is_compact(unit):
-        lanes, chosen = 1, Pace(8 if unit == 1 else 4, 1, GROUP)
-    else:
-        lanes, chosen = (
-            CHUNK // unit,
-            pace.GATHERED_REPEATS if mapping.repeats > 1 and unit <= 4 else pace.PLAIN,
-        )
+    lanes, chosen = CHUNK // unit, pace.GATHERED if unit < 4 else pace.PLAIN
+    if _is_sparse(mapping.split_last()[1], unit):  # Neighbouring work-items should read neighbours.
+        lanes, chosen = (4 // unit, pace.SPARSE) if unit < 4 else (1, pace.SPARSE_WORDS)
+    elif mapping.repeats > 1 and unit <= 4:
+        chosen = pace.GATHERED_REPEATS if unit < 4 else pace.GATHERED_WORD_REPEATS
     paced = Paced.of(planner, source, mapping, unit, chosen, lanes * unit, unit)
     if unit > 4 and mapping.repeats <= 4:  # These keep up with memory unaided.
         paced = paced._replace(bursts=Bursts())
@@ -141,12 +147,11 @@ def _rows(
     planner: Planner, source: Pointer, rows: Mapping, row: Axis, unit: int, grain: int, out: Pointer
 ) -> None:
     row_bytes, whole = row.extent * unit, Mapping(rows.offset, (*rows.axes, row))
-    # Dealing single elements out three ways or more is slow enough to be worth doing once for each chunk.
-    apart = row.block > 2 and unit <= 2 and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
+    # Dealing single bytes out three ways or more is slow enough to be worth doing once for each chunk.
+    apart = row.block > 2 and unit == 1 and row_bytes >= LONG_ROW and planner.hardware.work_group_size > 1
     chosen = pace.INTERLEAVED_ROWS if row.block > 2 else pace.PLAIN
     chosen = pace.SEAMS_APART if apart else pace.REPEATED_ROWS if whole.repeats > 1 else chosen
-    # The further apart work-items read, the more each load costs, so the fewer there should be.
-    load = 16 if abs(row.stride) >= 4 * unit * row.block else 4 if row.block > 1 or whole.repeats > 1 else 8
+    load = 4 if row.block > 1 or whole.repeats > 1 else 8
     paced = Paced.of(planner, source, whole, unit, chosen, CHUNK, load)
     encode = Encoder(planner.is_wide(source, out), rows)
     macros = encode.macros | paced.macros | {"PATTERN": row.pattern(unit), "SEAMS_APART": apart}
@@ -167,12 +172,13 @@ def _rows(
 
 
 def _transposed_axis(mapping: Mapping, unit: int) -> int | None:
-    """An outer axis along which the source is contiguous, if both it and what it encloses fill a chunk."""
+    """An outer axis along which the source is contiguous, if it and what it encloses are worth a tile."""
     if unit != mapping.grain(unit) or unit == CHUNK:
         return None
     for number, axis in enumerate(mapping.axes):
         inner = Mapping(0, mapping.axes[number + 1 :])
-        if axis.block == 1 and axis.stride == unit and axis.extent > 4 and inner.size * unit >= CHUNK:
+        is_wide = axis.extent * unit >= (10 if axis.extent > 4 else CHUNK)
+        if axis.block == 1 and axis.stride == unit and is_wide and inner.size >= min(16, 32 // unit):
             return number
     return None
 

@@ -22,7 +22,11 @@ class Pace(NamedTuple):
 
 # Memory is fastest with two chunks under way for each work-item. More pay where arithmetic is the limit.
 PLAIN = Pace(2, 1, 128)
-GATHERED_REPEATS = Pace(1, 2, 256)
+GATHERED = Pace(1, 2, 128)
+GATHERED_REPEATS = Pace(1, 4, 128)
+GATHERED_WORD_REPEATS = Pace(1, 2, 256)
+SPARSE = Pace(1, 4, 128)
+SPARSE_WORDS = Pace(4, 1, 256)
 REPEATED_ROWS = Pace(1, 3, 128)
 INTERLEAVED_ROWS = Pace(1, 2, 128)
 SEAMS_APART = Pace(4, 1, 128)

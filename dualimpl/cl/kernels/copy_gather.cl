@@ -1,7 +1,7 @@
 // The general copy: a work-item finds each of its units on its own, and stores them LANES at a time.
 //
 // UNIT, TYPE     the bytes in one load, and a type of that size.
-// LANES          a chunk's worth of units, or 1.
+// LANES          a chunk's or a word's worth of units, or 1.
 // GROUP, STORES  the local size, and each work-item's stores in a lap.
 
 #include "mapping.h"
@@ -11,7 +11,11 @@
 #define STORE_BYTES (LANES * UNIT)
 
 #if STORE_BYTES < CHUNK
+#if LANES == 1
 typedef TYPE Stored;
+#else
+typedef uint Stored;
+#endif
 #define STORE(to, unit) (*(to) = (unit))
 #else
 typedef uint4 Stored;
@@ -34,7 +38,11 @@ static inline Stored gather(__global const uchar *src, const index_t *at, index_
 #pragma unroll
     for (uint lane = 0; lane < LANES; ++lane)
         words[lane * UNIT / 4] |= (uint)unit_at(src, at[lane] + moved) << lane * UNIT % 4 * 8;
+#if STORE_BYTES == 4
+    return words[0];
+#else
     return (uint4)(words[0], words[1], words[2], words[3]);
+#endif
 #endif
 }
 
