@@ -97,9 +97,8 @@ class Signature:
 class Limits:
     """Where the simulator gives up on a kernel."""
 
-    steps: int = (
-        1 << 32
-    )  # instructions that one work-item runs in loops; one work-group, if there are barriers
+    # Instructions that one work-item runs in loops; one work-group, if there are barriers.
+    steps: int = 1 << 32
     work_group_size: int = 1 << 13
     private_bytes: int = 1 << 20  # for each work-item
     local_bytes: int = 1 << 24

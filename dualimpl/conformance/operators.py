@@ -87,4 +87,4 @@ def job_of(call: ops.Call, plan: Plan) -> Job:
             if isinstance(arg, Pointer) and arg.buffer > plan.output.buffer:
                 scratch.setdefault(arg.buffer, arg)
     operands += [Operand(f"scratch{n}", pointer, scratch=True) for n, pointer in enumerate(scratch.values())]
-    return Job(f"{call.name} ({call.variant})", plan.launches, call.memory(plan), operands)
+    return Job(f"{call.name} ({call.variant})", plan.launches, call.memory(plan), operands, call.limits)

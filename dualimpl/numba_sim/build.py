@@ -7,7 +7,7 @@ from dualimpl.findings import Position
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi, jit
 from dualimpl.numba_sim.declared import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
-from dualimpl.numba_sim.frontend import compile_program
+from dualimpl.numba_sim.frontend import build_limits, compile_program
 from dualimpl.numba_sim.instrument.analysis import analyse
 from dualimpl.numba_sim.instrument.emit import Variant, argument_offsets, emit
 from dualimpl.numba_sim.instrument.inline import Inliner
@@ -89,7 +89,7 @@ def build_for(
     launch: Launch, limits: Limits, extensions: frozenset[str] | None, for_trace: bool = False
 ) -> Build:
     declared = declared_kernel(compile_program(launch.program, limits, extensions), launch.kernel)
-    return _build(declared, limits, for_trace)
+    return _build(declared, build_limits(limits), for_trace)
 
 
 _build = lru_cache(maxsize=KEPT_KERNELS)(Build)

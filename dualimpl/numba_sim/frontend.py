@@ -9,7 +9,8 @@ import stat
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -111,11 +112,17 @@ _builds: OrderedDict[object, _Build] = OrderedDict()
 _lock = Lock()
 
 
+@lru_cache(maxsize=64)
+def build_limits(limits: Limits) -> Limits:
+    """The limits, but for the one that only a run meets, so that it needs no build of its own."""
+    return replace(limits, steps=1)
+
+
 def compile_program(
     program: Program, limits: Limits = Limits(), extensions: frozenset[str] | None = None
 ) -> Compiled:
     """The program's IR: the very same object for as long as its source and headers stay the same."""
-    key = program, limits, extensions, os.getcwd()  # noqa: PTH109 (Path.cwd takes five times as long)
+    key = program, build_limits(limits), extensions, os.getcwd()  # noqa: PTH109 (Path.cwd takes five times as long)
     with _lock:
         build = _builds.get(key)
         if build:

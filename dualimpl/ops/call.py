@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.launch import Pointer
+from dualimpl.launch import Limits, Pointer
 from dualimpl.ops.copy import densify, scatter
 from dualimpl.ops.operation import Operation, Tolerance, one_of
 from dualimpl.ops.plan import ALIGNMENT, TARGETS, Hardware, Plan, Planner, Target, as_input, is_dense
@@ -132,6 +132,12 @@ class Call:
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.output.dtype
+
+    @property
+    def limits(self) -> Limits:
+        """One work-group may take on a whole call's work, so the simulator's patience grows with it."""
+        elements = max(self.output.size, *(array.size for array in self.arrays))
+        return Limits(steps=min(Limits().steps + (elements << 20), 1 << 62))
 
     def reference(self) -> NDArray[Any]:
         return self.operation.reference(self.arrays)

@@ -1,5 +1,6 @@
 """What is particular to the tuned convolution. The conformance matrix replays every one of its builds."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -9,9 +10,10 @@ import dualimpl as di
 from dualimpl import ops
 from dualimpl.launch import Pointer
 from dualimpl.numba_sim import signature
+from dualimpl.numba_sim.clang import emit_ir
 from dualimpl.ops import conv1x1_product, conv1x1_tuned
 from dualimpl.ops.conv1x1_examples import examples
-from dualimpl.ops.plan import Planner
+from dualimpl.ops.plan import KERNELS, Planner
 from dualimpl.tensor import View
 
 
@@ -157,3 +159,52 @@ def builds(batches, channels, sides, filters):
 def test_new_shapes_share_a_few_builds():
     assert len(builds((8, 13, 64), (24, 96, 512, 2048), (7, 19, 56), (16, 100, 1280))) <= 10
     assert len(builds((1, 2, 4), (24, 96, 128), (7, 13, 19), (16, 100, 192))) == 1
+
+
+def has_macro(report, macro):
+    return f"-D{macro}" in report.job.launches[-1].program.options
+
+
+FEW_UNITS = {"target": "nvidia", "hardware": {"compute_units": 2}}
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("start", [0, 3])
+def test_unaligned_lines_keep_their_neighbours_out_of_the_sums(layout, start):
+    """The chunks that cover a line also hold elements that are not in the view."""
+    shape = (5, 67, 9, 9) if layout == "NCHW" else (5, 9, 9, 67)
+    lines, length = (5 * 67, 81) if layout == "NCHW" else (5 * 81, 67)
+    stored = np.full((lines, start + length + 2), np.nan, "float16")
+    x = stored[:, start : start + length].reshape(shape)
+    x[...] = noise(*shape)
+    assert np.shares_memory(x, stored)
+    weights, bias = noise(131, 67, dtype="float16"), noise(131, dtype="float16")
+    assert has_macro(assert_agrees(x[::-1], weights, bias, layout=layout, **FEW_UNITS), "X_LOOSE=1")
+
+
+def test_each_image_has_its_own_tiles_where_the_weights_cannot_stay():
+    x, weights = noise(5, 1416, 7, 7, dtype="float16"), noise(24, 1416, dtype="float16")
+    report = assert_agrees(x, weights, target="nvidia", device=False)
+    assert report.job.launches[-1].kernel == "conv1x1_mma"
+    assert has_macro(report, "X_LOOSE=1")
+
+
+def test_resident_weights_serve_more_filter_tiles_than_there_are_units():
+    x, weights = noise(6, 15, 17, 91, dtype="float16"), noise(500, 91, dtype="float16")
+    report = assert_agrees(x, weights, layout="NHWC", device=False, **FEW_UNITS)
+    assert report.job.launches[-1].kernel == "conv1x1_resident"
+
+
+def test_a_work_group_may_run_longer_than_the_default_limit_on_a_large_call():
+    x, weights = noise(1, 1, 64, 24_000, dtype="float16"), noise(32, 24_000, dtype="float16")
+    result = di.conv1x1(x, weights, layout="NHWC", target="nvidia", backend="sim")
+    np.testing.assert_allclose(result, x.astype(float) @ weights.T.astype(float), rtol=1e-3, atol=0.01)
+
+
+def test_tiles_fit_the_local_memory_that_the_planner_counts_on():
+    for family, one in examples().items():
+        if family.kernel in ("conv1x1_mma", "conv1x1_resident") and one.dtype == "float16":
+            options = [f"-D{macro}" for macro in family.having]
+            ir = emit_ir([*options, str(KERNELS / f"{family.kernel}.cl")], b"", di.Limits(), family.kernel)
+            (chunks,) = re.findall(r"addrspace\(3\) global \[(\d+) x <4 x i32>\]", ir)
+            assert 16 * int(chunks) <= one.hardware.declared_bytes, family

@@ -9,7 +9,9 @@ import dualimpl as di
 from dualimpl import ops
 from dualimpl.launch import Local
 from dualimpl.numba_sim import simulate
-from dualimpl.ops.mapping import Encoder, Mapping
+from dualimpl.ops.bursts import Bursts
+from dualimpl.ops.laps import Laps
+from dualimpl.ops.mapping import Axis, Encoder, Mapping
 
 SMALL = ops.Hardware(work_group_size=256, local_bytes=16 << 10)
 
@@ -76,3 +78,73 @@ def test_reciprocals_are_exact_up_to_the_top_bit(bits):
         _, multiplier, shift = np.frombuffer(packed.tobytes(), f"u{bits // 8}").tolist()
         for n in (0, divisor - 1, divisor, top - top % divisor - 1, top):
             assert n * multiplier >> (shift if bits == 32 else 63 + shift) == n // divisor
+
+
+def mapping_of(*axes):
+    return Mapping(0, tuple(Axis(*axis) for axis in axes))
+
+
+def source_of(mapping, n):
+    at = mapping.offset
+    for axis in reversed(mapping.axes):
+        n, i = divmod(n, axis.extent)
+        at += (i + axis.skip) // axis.block * axis.stride + (i + axis.skip) % axis.block * axis.within
+    return at
+
+
+@pytest.mark.parametrize("outermost", [(3000, 37, 3), (1001, -75), (700, 74, 2, 10**6, 1), (5, 37)])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_laps_are_aligned_and_alike(outermost, count):
+    mapping = mapping_of(outermost, (111, 1, 3))
+    laps = Laps.of(mapping, 1, count, 8)
+    assert sum(laps.lengths) == mapping.size
+    assert laps.are_even == (outermost[0] > 5)
+    if laps.are_even:
+        step = laps.lengths[0]
+        assert step % 16 == laps.source_step % 8 == 0
+        assert {source_of(mapping, n + step) - source_of(mapping, n) for n in range(999)} == {
+            laps.source_step
+        }
+
+
+def test_a_large_copy_that_has_no_even_laps_takes_one():
+    def laps(batch):
+        x = np.empty((4 * batch, 3, 301, 301), np.uint16)
+        (launch,) = ops.prepare(di.batch_to_space, x[:, :1], (1, 4), ((0, 0), (0, 1))).plan(SMALL).launches
+        return next(option for option in launch.program.options if "LAPS" in option)
+
+    assert (laps(3), laps(16)) == ("-DLAPS=1", "-DLAPS=2")
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        [(90_000, 113, 3), (339, 1, 3)],
+        [(60_000, 41, 2, 3_690_000), (123, 1, 3, 1_230_000)],
+        [(50_000, 301), (299, 1)],
+    ],
+    ids=["repeated", "interleaved", "cropped"],
+)
+def test_bursts_prefetch_what_a_group_reads_before_it_starts(axes):
+    mapping, group_bytes = mapping_of(*axes), 4096
+    bursts = Bursts.of(mapping, 1, 1 << 30, 1, group_bytes)
+    assert bursts.groups * bursts.share >= bursts.advance
+    for group in range(bursts.period + 600, mapping.size // group_bytes, 97):
+        reached = bursts.lead + (group // bursts.period + 1) * bursts.advance
+        stream, along = divmod(source_of(mapping, group * group_bytes), bursts.stream_step or 1 << 30)
+        assert stream < bursts.streams
+        assert bursts.lead / 2 < reached - along < 2 * bursts.lead + bursts.advance
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        [(50_000, 900), (299, 1)],
+        [(50_000, -299), (299, 1)],
+        [(4000, 1), (4000, 4000)],
+        [(500, 299), (299, 1)],
+    ],
+    ids=["mostly unused", "backwards", "transposed", "small"],
+)
+def test_no_bursts_where_they_would_not_pay(axes):
+    assert not Bursts.of(mapping_of(*axes), 1, 1 << 30, 1, 4096).groups

@@ -1,7 +1,8 @@
 // Hints for the L2 cache of NVIDIA's Hopper. They change no result, so their twins do without.
 //
-// Where a copy walks its source in order, the first groups of each period prefetch what later groups will read. Those
-// then wait less, and memory changes less often between reading and writing. ops/bursts.py fills the struct.
+// Where a copy walks its source in order, the first groups of each period prefetch what later groups will
+// read. Those then wait less, and memory changes less often between reading and writing. ops/bursts.py fills
+// the struct.
 //
 // STREAMING  makes what is stored leave the cache before what was prefetched.
 

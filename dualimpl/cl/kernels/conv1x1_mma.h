@@ -34,7 +34,8 @@ typedef float4 Sums[FILTERS / 8];
 #include "conv1x1_mma_store.h"
 
 INLINE void load_fragment(Fragment *to, __local const uchar *x, Shape shape, Warp warp, int block, int channel) {
-    UNROLL for (int n = 0; n < HELD_LANES; n++) to->lanes[n] = load_pixels(x, shape, warp, block, channel, held_lane(n, false));
+    UNROLL for (int n = 0; n < HELD_LANES; n++)
+        to->lanes[n] = load_pixels(x, shape, warp, block, channel, held_lane(n, false));
 }
 
 #define EACH_FRAGMENT(k) UNROLL for (int k = 0; k < FRAGMENTS; k++)
@@ -45,9 +46,11 @@ INLINE void load_fragment(Fragment *to, __local const uchar *x, Shape shape, War
 INLINE void start_products(Sums sums[BLOCKS], Sums part, __local const uchar *weights, __local const uchar *x,
                            Shape shape, Warp warp) {
     Fragment pixels[BLOCKS][FRAGMENTS];
-    UNROLL for (int i = 0; i < BLOCKS; i++) EACH_FRAGMENT(k) load_fragment(&pixels[i][k], x, shape, warp, i, CHANNEL(k));
+    UNROLL for (int i = 0; i < BLOCKS; i++)
+        EACH_FRAGMENT(k) load_fragment(&pixels[i][k], x, shape, warp, i, CHANNEL(k));
     open_products();
-    EACH_FRAGMENT(k) UNROLL for (int i = 0; i < BLOCKS; i++) multiply(sums[i], &pixels[i][k], weights, CHANNEL(k), true);
+    EACH_FRAGMENT(k) UNROLL for (int i = 0; i < BLOCKS; i++)
+        multiply(sums[i], &pixels[i][k], weights, CHANNEL(k), true);
     commit_products();
 }
 

@@ -56,7 +56,8 @@ INLINE void aim_at_filters(Source *source, Share share, __global const element *
 INLINE void read_channel_lines(Source *source, Share share, __local uchar *tile, int channel, int channels,
                                bool reused) {
     channel += share.byte / ELEMENT_BYTES;
-    __global const element *first = source->first + channel * (share.width > ELEMENT_BYTES ? 1 : source->channel_stride);
+    __global const element *first =
+        source->first + channel * (share.width > ELEMENT_BYTES ? 1 : source->channel_stride);
     int remaining = channel < channels ? source->remaining : 0;
     EACH_PASS(share) {
         __global const element *from = advanced(first, source->offsets[pass]);

@@ -1,7 +1,8 @@
 // Copies halves of x asynchronously although their lines start anywhere.
 //
-// A line arrives in the aligned chunks that cover it, so it starts a few elements into its place in the tile. Lanes then
-// pick their elements out one by one. No chunk is read past the end of its line. Under -DNCHW no tile spans two images.
+// A line arrives in the aligned chunks that cover it, so it starts a few elements into its place in the tile. Lanes
+// then pick their elements out one by one. No chunk is read past the end of its line. Under -DNCHW no tile spans two
+// images.
 
 #define LINES (COLUMNS_ARE_PIXELS ? DEPTH : PIXELS)
 #define LINE_CHUNKS (PIXEL_TILE_BYTES / 16 / LINES)
@@ -15,7 +16,8 @@ typedef struct {
 
 // Where a line of the first step starts, in the tile whose first pixel this is.
 INLINE int line_offset(Shape shape, int pixel, int line) {
-    return COLUMNS_ARE_PIXELS ? pixel_offset(shape, pixel) + line * (int)shape.x_channel : row_offset(shape, pixel + line);
+    if (COLUMNS_ARE_PIXELS) return pixel_offset(shape, pixel) + line * (int)shape.x_channel;
+    return row_offset(shape, pixel + line);
 }
 
 // The elements of its chunk that come before this one.

@@ -60,6 +60,7 @@ INLINE uint4 load_pixels(__local const uchar *tile, Shape shape, Warp warp, int 
     }
     // ldmatrix cannot transpose 32-bit values.
     int first = tile_offset(PIXELS * 4, true, lane % 4, 0, (warp.pixel + lane / 4) * 4);
-#define WORD(down, along) *(__local const uint *)(tile + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
+#define WORD(down, along)                                                                                      \
+    *(__local const uint *)(tile + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
     return (uint4)(WORD(0, 0), WORD(0, 8), WORD(4, 0), WORD(4, 8));
 }

@@ -1,4 +1,4 @@
-// How the tensor cores' kernels move data in PTX, each function beside a plain OpenCL C twin that gives the same result.
+// How the tensor cores' kernels move data in PTX, each function beside a plain OpenCL C twin with the same result.
 //
 // A warp's 32 lanes exchange registers inside ldmatrix and mma. The twins need no lockstep for that: a work-item
 // works out for itself what the 8 lanes that it would hear from hold, from the very addresses those lanes use.

@@ -2,6 +2,7 @@
 
 // The rows that a warp writes at once fall in different banks.
 #define PITCH (COLUMNS + (COLUMNS_ARE_PIXELS && ELEMENT_BYTES == 4 ? 4 : 8))
+// ops/conv1x1_resident.py counts on this size.
 #define BAND (ROWS * PITCH * ELEMENT_BYTES > (CREWS > 1 ? 20000 : 48000) ? ROWS / 2 : ROWS)
 #define BATCH 8  // stores whose values are read together
 #define BAND_BYTES (BAND * PITCH * ELEMENT_BYTES)
@@ -28,7 +29,7 @@ INLINE void place(__local element *band, int row, int column, float8 sums) {
 INLINE float4 read_band(__local const element *at, int bytes) {
     if (bytes == 16) return *(__local const float4 *)at;
     if (bytes == 8) return (float4)(*(__local const float2 *)at, 0, 0);
-    return (float4)(bytes == 4 ? *(__local const float *)at : as_float((uint) * (__local const ushort *)at), 0, 0, 0);
+    return (float4)(bytes == 4 ? *(__local const float *)at : as_float((uint)*(__local const ushort *)at), 0, 0, 0);
 }
 
 INLINE void write_out(__global element *at, float4 bits, int bytes) {

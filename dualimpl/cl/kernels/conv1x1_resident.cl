@@ -1,8 +1,8 @@
 // 1x1 convolution on tensor cores, in float16, with the weights resident in local memory. conv1x1_mma.h has the terms.
 //
-// A work-group loads all the weights of its FILTERS filters once: STEPS steps at most. Its crews then go their own ways,
-// each through many tiles of pixels, so that one stores while another multiplies. A crew's copies run on from one tile
-// into the next.
+// A work-group loads all the weights of its FILTERS filters once: STEPS steps at most. Its crews then go their own
+// ways, each through many tiles of pixels, so that one stores while another multiplies. A crew's copies run on from one
+// tile into the next.
 
 #define SLICES 1
 #define WEIGHTS_BYTES 2  // at the least; loaded once, they are not worth a build for each alignment
@@ -41,6 +41,7 @@ __kernel __attribute__((reqd_work_group_size(CREWS * CREW_SIZE, 1, 1))) void con
     __local uint4 memory[(STEPS * WEIGHT_TILE_BYTES + CREWS * CREW_BYTES + FILTERS * 4) / 16] TILE_ALIGNMENT;
     __local uchar *weight_tiles = (__local uchar *)memory;
     __local uchar *stages = weight_tiles + STEPS * WEIGHT_TILE_BYTES + own_crew() * CREW_BYTES;
+    __local element *band = (__local element *)(stages + STAGES * PIXEL_TILE_BYTES);
     __local float *biases = (__local float *)(weight_tiles + STEPS * WEIGHT_TILE_BYTES + CREWS * CREW_BYTES);
     allow_wgmma();
     // The first crews of all groups take the first tiles, so that the last few are spread over the device.
@@ -50,6 +51,7 @@ __kernel __attribute__((reqd_work_group_size(CREWS * CREW_SIZE, 1, 1))) void con
 
     Feed feed;
     feed.pixel = corner.pixel, feed.channel = 0, feed.advance = CREWS * crew_pixels;
+    // The weights queue behind only the first step of x, and nothing waits for the bias until the end.
     uint id = get_local_id(0);
     element own_bias = id < FILTERS ? bias_element(bias, shape, corner.filter + id) : 0;
     read_next(&feed, stages, x, shape);
@@ -82,6 +84,6 @@ __kernel __attribute__((reqd_work_group_size(CREWS * CREW_SIZE, 1, 1))) void con
             reading = next_stage(reading, PIXEL_TILE_BYTES);
             add_products(sums, 0, 0);
         } while (++step * DEPTH < shape.channels);
-        store_tile(x, weights, bias, out, shape, sums, (__local element *)(stages + STAGES * PIXEL_TILE_BYTES), warp, corner);
+        store_tile(x, weights, bias, out, shape, sums, band, warp, corner);
     }
 }

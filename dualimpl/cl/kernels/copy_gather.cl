@@ -1,7 +1,7 @@
 // The general copy: a work-item finds each of its units on its own, and stores them LANES at a time.
 //
 // UNIT, TYPE     the bytes in one load, and a type of that size.
-// LANES          a chunk's or a word's worth of units, or 1.
+// LANES          a chunk's worth of units, or else a word's, or 1.
 // GROUP, STORES  the local size, and each work-item's stores in a lap.
 
 #include "mapping.h"
@@ -10,16 +10,16 @@
 
 #define STORE_BYTES (LANES * UNIT)
 
-#if STORE_BYTES < CHUNK
-#if LANES == 1
-typedef TYPE Stored;
+#if STORE_BYTES == CHUNK
+typedef uint4 Stored;
+#define STORE store_chunk
+#else
+#if STORE_BYTES == 8
+typedef ulong Stored;
 #else
 typedef uint Stored;
 #endif
-#define STORE(to, unit) (*(to) = (unit))
-#else
-typedef uint4 Stored;
-#define STORE store_chunk
+#define STORE(to, units) (*(to) = (units))
 #endif
 
 static inline TYPE unit_at(__global const uchar *src, index_t at)
@@ -35,8 +35,7 @@ static inline Stored gather(__global const uchar *src, const index_t *at, index_
     return as_uint4((ulong2)(unit_at(src, at[0] + moved), unit_at(src, at[1] + moved)));
 #else
     uint words[4] = {0};
-#pragma unroll
-    for (uint lane = 0; lane < LANES; ++lane)
+    UNROLLED for (uint lane = 0; lane < LANES; ++lane)
         words[lane * UNIT / 4] |= (uint)unit_at(src, at[lane] + moved) << lane * UNIT % 4 * 8;
 #if STORE_BYTES == 4
     return words[0];
@@ -69,10 +68,11 @@ __kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, L
 
     // The end of the result.
     const index_t cut = laps.total % STORE_BYTES;
-    if (get_group_id(0) == 0)
+    if (get_group_id(0) != 0)
+        return;
 #pragma unroll 1
-        for (index_t n = get_local_id(0); n < cut / UNIT; n += GROUP) {
-            const index_t unit = (laps.total - cut) / UNIT + n;
-            ((__global TYPE *)dst)[unit] = unit_at(src, locate(&mapping, unit));
-        }
+    for (index_t n = get_local_id(0); n < cut / UNIT; n += GROUP) {
+        const index_t unit = (laps.total - cut) / UNIT + n;
+        ((__global TYPE *)dst)[unit] = unit_at(src, locate(&mapping, unit));
+    }
 }

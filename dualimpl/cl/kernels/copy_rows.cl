@@ -1,83 +1,18 @@
-// Copies rows of any length and alignment that follow a short pattern: straight, stepped, reversed,
-// repeated or interleaved.
+// Copies rows of any length and alignment that follow a pattern of pattern.h.
 //
 // A work-item builds aligned chunks of the result in registers. For the row that a chunk starts in, it
 // loads the window of the source that the chunk draws on, shifts it into place, and deals its bytes out
 // by the pattern. Where the row ends within the chunk, it does so for the next row too, and blends them.
 //
-// PATTERN        names the pattern that the next three give.
-// UNIT, STEP, BLOCK  unit u of a row has UNIT bytes, and is at u / BLOCK * STEP + u % BLOCK * within.
-// GRAIN          1 or 2: divides UNIT and every address.
 // PIECES         the most rows that a chunk draws on.
 // GROUP, STORES  the local size, and each work-item's chunks in a lap.
+// SEAMS_APART    leaves the sectors in which rows end to a second pass, so that most warps never blend.
+//                It takes one lap.
 
 #include "mapping.h"
 #include "bursts.h"
 #include "laps.h"
-#include "window.h"
-
-#define INLINE static inline __attribute__((always_inline))
-#define PERIOD (UNIT * BLOCK)
-#define SOURCES (PATTERN == INTERLEAVED ? BLOCK : 1)
-#define DISTANCE (STEP < 0 ? -(STEP) : STEP)
-
-// A chunk starts a multiple of PHASE_GRAIN bytes into a period. The run is it and those bytes.
-#define PHASE_GRAIN (UNIT & -UNIT)
-#define RUN_BYTES (CHUNK + PERIOD - PHASE_GRAIN)
-#define RUN_WORDS CEIL_DIV(RUN_BYTES, 4)
-#define PERIODS CEIL_DIV(RUN_BYTES, PERIOD)
-#define WORDS WINDOW_WORDS((PERIODS - 1) * DISTANCE + UNIT, GRAIN)
-
-// Where byte j of the run lies in the windows.
-INLINE uint origin(uint j)
-{
-    j = min_int(j, RUN_BYTES - 1);
-    const uint period = STEP < 0 ? PERIODS - 1 - j / PERIOD : j / PERIOD;
-    return j % PERIOD / UNIT % SOURCES * (4 * WORDS) + period * DISTANCE + j % UNIT;
-}
-
-INLINE uint deal_word(const uint *windows, uint w)
-{
-    const uint a = origin(4 * w), b = origin(4 * w + 1), c = origin(4 * w + 2), d = origin(4 * w + 3);
-    if (a % 4 == 0 && b == a + 1 && c == a + 2 && d == a + 3)
-        return windows[a / 4];
-    const uint first = a / 4, second = b / 4 != first ? b / 4 : c / 4 != first ? c / 4 : d / 4;
-#define DIGIT(byte) ((byte) % 4 + ((byte) / 4 == first ? 0 : 4))
-    const uint word = pick_bytes(windows[first], windows[second],
-                                 DIGIT(a) | DIGIT(b) << 4 | DIGIT(c) << 8 | DIGIT(d) << 12);
-    if ((c / 4 == first || c / 4 == second) && (d / 4 == first || d / 4 == second))
-        return word;
-    return pick_bytes(word, pick_bytes(windows[c / 4], windows[d / 4], c % 4 | (d % 4 + 4) << 4), 0x5410);
-}
-
-// Sixteen bytes of a row: where their window starts, how far into a period they start, and how many bytes of the chunk
-// the rows before have filled.
-typedef struct {
-    index_t at, filled;
-    uint phase;
-} Piece;
-
-INLINE uint4 assemble(uint *windows, Piece piece, index_t within)
-{
-#pragma unroll
-    for (uint s = 0; s < SOURCES; ++s)
-        drop_bytes(windows + s * WORDS, WORDS, (piece.at + s * within) % LOAD, GRAIN, LOAD);
-    uint run[RUN_WORDS];
-#pragma unroll
-    for (uint w = 0; w < RUN_WORDS; ++w)
-        run[w] = deal_word(windows, w);
-    drop_bytes(run, RUN_WORDS, piece.phase, PHASE_GRAIN, PERIOD);
-    return (uint4)(run[0], run[1], run[2], run[3]);
-}
-
-// The first `count` bytes of `head`, and the rest of `tail`.
-INLINE uint4 blend(uint4 head, uint4 tail, uint count)
-{
-    const int4 bits = max((int4)(32, 64, 96, 128) - 8 * (int)count, 0);
-    const uint4 kept = (uint4)(funnel(~0u, 0, bits.x), funnel(~0u, 0, bits.y), funnel(~0u, 0, bits.z),
-                               funnel(~0u, 0, bits.w));
-    return (head & kept) | (tail & ~kept);
-}
+#include "pattern.h"
 
 // The kernel's arguments, as one value to pass on.
 typedef struct {
@@ -102,21 +37,22 @@ INLINE void copy_bytes(const Copy *copy, index_t start, index_t end)
     }
 }
 
-// How a chunk of the first lap is made. In any lap its windows lie within the span if `low`, moved on, is less than
-// `room`.
+// How a chunk of the first lap is made. In any lap its windows lie within the span if `low`, moved on,
+// is less than `room`.
 typedef struct {
     Piece pieces[PIECES];
     index_t low, room;
 } Recipe;
 
-#define EACH_PIECE(p, recipe, most)                                                                            \
+#define EACH_PIECE(p, recipe, most)                                                                           \
     UNROLLED for (uint p = 0; p < PIECES; ++p) if (p == 0 || (p < most && (recipe)->pieces[p].filled < CHUNK))
 
 INLINE void work_out(Recipe *recipe, const Copy *copy, index_t start, uint most_pieces)
 {
     const index_t row = divide(start, copy->row_bytes);
     offset_t low, high;
-    UNROLLED for (uint p = 0; p < PIECES; ++p) recipe->pieces[p].filled = (row + p) * copy->row_bytes.value - start;
+    UNROLLED for (uint p = 0; p < PIECES; ++p)
+        recipe->pieces[p].filled = (row + p) * copy->row_bytes.value - start;
     EACH_PIECE(p, recipe, most_pieces) {
         Piece *piece = &recipe->pieces[p];
         const index_t ahead = copy->skipped_bytes - piece->filled + CHUNK * PERIOD;
@@ -140,7 +76,7 @@ typedef struct {
     bool fetched[LAPS];
 } Chunks;
 
-// Starts the loads for the chunks at `start`, and returns a bit for each lap whose chunk must move byte by byte.
+// Starts the loads for the chunks at `start`, and returns a bit for each that must move byte by byte.
 INLINE uint fetch(Chunks *chunks, const Copy *copy, index_t start, bool wanted, uint most_pieces)
 {
     Recipe *recipe = &chunks->recipe;
@@ -154,7 +90,8 @@ INLINE uint fetch(Chunks *chunks, const Copy *copy, index_t start, bool wanted, 
     EACH_PIECE(p, recipe, most_pieces) EACH_LAP(lap) if (chunks->fetched[lap]) {
         UNROLLED for (uint s = 0; s < SOURCES; ++s) {
             const index_t at = (recipe->pieces[p].at + s * copy->within) & -(index_t)LOAD;
-            load_window(chunks->windows[lap][p] + s * WORDS, WORDS, copy->src + (at + lap * copy->laps.source_step));
+            load_window(chunks->windows[lap][p] + s * WORDS, WORDS,
+                        copy->src + (at + lap * copy->laps.source_step));
         }
     }
     return refused;
@@ -199,10 +136,13 @@ INLINE bool is_own(const Copy *copy, index_t start)
 // The sectors in which rows end, a chunk for each work-item.
 INLINE void copy_seams(const Copy *copy, index_t first)
 {
+    if (copy->row_bytes.value % SECTOR == 0)
+        return;
     const uint item = get_local_id(0), halves = SECTOR / CHUNK;
     const index_t last_row = divide(first + STORES * GROUP * CHUNK, copy->row_bytes);
 #pragma unroll 1
-    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row; row += GROUP / halves) {
+    for (index_t row = divide(first, copy->row_bytes) + item / halves; row < last_row;
+         row += GROUP / halves) {
         const index_t row_end = (row + 1) * copy->row_bytes.value;
         const index_t start = row_end - row_end % SECTOR + item % halves * CHUNK;
         Chunks chunks;
@@ -225,7 +165,8 @@ __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping r
                         __global uchar *restrict dst, index_t dst_offset)
 {
     const Copy copy = {src, dst + dst_offset, span, rows, row_bytes, laps, within, skipped_bytes};
-    const index_t first = own_share(&laps) * STORES * GROUP * CHUNK, own = first + (index_t)get_local_id(0) * CHUNK;
+    const index_t first = own_share(&laps) * STORES * GROUP * CHUNK;
+    const index_t own = first + (index_t)get_local_id(0) * CHUNK;
     prefetch_burst(src, bursts, own_share(&laps), LAPS, laps.source_step);
     // All loads start before any is waited for.
     Chunks chunks[STORES];
@@ -234,8 +175,8 @@ __kernel void copy_rows(__global const uchar *restrict src, Span span, Mapping r
         const index_t start = own + n * GROUP * CHUNK;
         refused |= fetch(&chunks[n], &copy, start, is_own(&copy, start), OWN_PIECES) << n * LAPS;
     }
-    UNROLLED for (uint n = 0; n < STORES; ++n) store(&chunks[n], &copy, own + n * GROUP * CHUNK, OWN_PIECES);
+    UNROLLED for (uint n = 0; n < STORES; ++n)
+        store(&chunks[n], &copy, own + n * GROUP * CHUNK, OWN_PIECES);
     copy_refused(&copy, own, refused);
-    if (row_bytes.value % 32)
-        copy_seams(&copy, first);
+    copy_seams(&copy, first);
 }
