@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import dualimpl as di
 from benchmarks.operators import peers
 from benchmarks.operators.timing import Contender, on_device, random_period, seconds_per_call
 from benchmarks.operators.workloads import Workload
@@ -28,7 +29,9 @@ class Contest:
     def __init__(self, work: Workload, device: Device, rng: np.random.Generator) -> None:
         self.work, self.queue = work, device.queue
         self.periods = [random_period(rng, work.dtype, math.prod(shape)) for shape in work.shapes]
-        self.ours: dict[str, Callable[..., Any]] = {"dualimpl": work.call}
+        self.ours: dict[str, Callable[..., Any]] = {
+            "dualimpl": partial(getattr(di, work.operator), **work.parameters)
+        }
         self.theirs: dict[str, Callable[..., Any]] = {}
         if work.operator == "conv1x1":
             self.ours["portable"] = partial(work.call, target="gpu")
