@@ -19,9 +19,11 @@ from dualimpl.ops.operation import Operation
 from dualimpl.ops.strided_slice import StridedSlice
 from dualimpl.tensor import View
 
-Description = tuple[np.dtype[Any], tuple[int, ...], tuple[int, ...], int, int, cl.Context]
-"""A View's fields, then the size of the array's buffer and its context."""
+Description = tuple[Any, ...]
+"""For each array in turn: a View's four fields, the size of its buffer, and its context."""
 
+_FIELDS = 6
+_SIZE = cl.mem_info.SIZE
 _WHOLE = StridedSlice((), (), (), 0, 0, 0, 0, 0)
 
 
@@ -42,9 +44,9 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
     queue = inputs[0].queue
     if queue is None:
         queue = _queue_of(operands)
-    buffers, descriptions = _describe(operands)
+    buffers, description = _describe(operands)
     overlaps = out is not None and _overlaps(buffers)
-    ready = _ready(type(operation), operation, len(inputs), overlaps, variant, target, queue, *descriptions)
+    ready = _ready(type(operation), operation, len(inputs), overlaps, variant, target, queue, description)
     pool = ready.pool
     wait_for, borrowed = None, False
     for array in operands:
@@ -117,18 +119,18 @@ def _supersede_events(array: Array, event: cl.Event) -> None:
     array.events[:] = [*guards, event]
 
 
-def _describe(operands: Sequence[Any]) -> tuple[list[Any], list[Description]]:
+def _describe(operands: Sequence[Any]) -> tuple[list[Any], Description]:
     """The operands' buffers, and all else that a plan depends on."""
-    buffers, descriptions = [], []
+    buffers = []
+    description: Description = ()
     try:
         for a in operands:
             buffers.append(data := a.base_data)
-            descriptions.append(
-                (a.dtype, a.shape, a.strides, a.offset, 0 if data is None else data.size, a.context)
-            )
+            nbytes = data.get_info(_SIZE) if type(data) is cl.Buffer else 0 if data is None else data.size
+            description += (a.dtype, a.shape, a.strides, a.offset, nbytes, a.context)
     except AttributeError:
         raise _not_on_device(operands) from None
-    return buffers, descriptions
+    return buffers, description
 
 
 def _not_on_device(operands: Sequence[Any]) -> TypeError:
@@ -145,11 +147,11 @@ def _queue_of(operands: Sequence[Any]) -> cl.CommandQueue:
     raise ValueError("x has no queue: give it one with x.with_queue(queue)")
 
 
-def _views(operands: Sequence[Description], count: int, context: cl.Context) -> list[View]:
+def _views(description: Description, count: int, context: cl.Context) -> list[View]:
     """The views of `count` inputs and perhaps an output, once they are known to be sound."""
     views = []
-    for name, operand in zip((*INPUT_NAMES[:count], "out"), operands, strict=False):
-        dtype, shape, strides, offset, nbytes, own_context = operand
+    for name, at in zip((*INPUT_NAMES[:count], "out"), range(0, len(description), _FIELDS), strict=False):
+        dtype, shape, strides, offset, nbytes, own_context = description[at : at + _FIELDS]
         view = View(dtype, tuple(map(int, shape)), tuple(map(int, strides)), int(offset))
         if own_context != context:
             raise ValueError(f"{name} belongs to another OpenCL context than the queue of x")
@@ -172,9 +174,9 @@ def _ready(
     variant: str,
     target: str | None,
     queue: cl.CommandQueue,
-    *operands: Description,
+    description: Description,
 ) -> _Ready:
-    views = _views(operands, count, queue.context)
+    views = _views(description, count, queue.context)
     inputs, out = tuple(views[:count]), views[count] if views[count:] else None
     dense = validate(operation, inputs, out, variant, target)
     device = device_of(queue)
