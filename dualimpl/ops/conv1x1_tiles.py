@@ -51,6 +51,8 @@ _COSTS = {
     2: _Costs(0.038e-3, 0.75, 3.6e-3, 13, 0.032, 970, 232, 5.2, 0.29e-3, 0.084, 5130, 0.010, 0.043),
     4: _Costs(1.05e-3, 2.48, 7.5e-3, 5.2, 0.079, 1720, 433, 2.1, 1.87e-3),
 }
+# Reads that straddle cache lines take as long as aligned ones of this many bytes would.
+_LOOSE_BYTES, _HALVED_BYTES = 3, 5
 _UNIT_BANDWIDTH = 31  # bytes of memory traffic in a nanosecond, for each compute unit
 _REGISTERS = 1 << 16
 _LOCAL_BLOCKS = 4  # A compute unit has this many times the local memory that one work-group may use.
@@ -87,8 +89,10 @@ class MmaTile:
         return can_read and self.local_bytes(problem.itemsize) <= hardware.declared_bytes
 
     def time(self, problem: Problem, hardware: Hardware) -> float:
-        if self.x_loose:  # Such reads take a little longer than aligned ones of 4 bytes.
-            problem = problem._replace(pixels=problem.loose_pixels, x_bytes=3)
+        if self.x_loose:
+            problem = problem._replace(pixels=problem.loose_pixels, x_bytes=_LOOSE_BYTES)
+        elif problem.x_bytes == 8:
+            problem = problem._replace(x_bytes=_HALVED_BYTES)
         costs, itemsize = _COSTS[problem.itemsize], problem.itemsize
         groups, steps = _groups_per_unit(self, problem, hardware), ceil_div(problem.channels, self.depth)
         outputs, depth_bytes = self.pixels * self.filters, self.depth * itemsize
