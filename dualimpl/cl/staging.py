@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from itertools import chain, cycle, pairwise
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ import pyopencl as cl
 
 from dualimpl.tensor import Bytes
 
-STAGES = 3  # Few and small, so that they stay in the processor's cache.
+STAGES = 5
 STAGE_BYTES = 32 << 20
-THREADS = min(8, os.cpu_count() or 1)
+SHARE_BYTES = 4 << 20  # for one thread at a time; waking it for less costs more than it saves
+THREADS = min(15, os.cpu_count() or 1)
 
 
 class Load(NamedTuple):
@@ -43,14 +44,14 @@ class Stager:
         )
 
     def send(self, loads: Iterable[Load]) -> None:
-        """While one stage fills, the next is queued for the threads and the last is on the bus."""
+        """One stage is on the bus while the threads fill the others."""
         copies: deque[cl.Event] = deque()
         with self._lock:
             filling = map(self._fill, loads, cycle(self._stages))
             try:
-                for filled, _ in pairwise(chain(filling, [None])):
-                    assert filled is not None
-                    (_, buffer, offset, then), stage, fills = filled
+                started = deque(islice(filling, STAGES - 1))
+                while started:
+                    (_, buffer, offset, then), stage, fills = started.popleft()
                     wait(fills)
                     copies.append(
                         cl.enqueue_copy(self._queue, buffer, stage, dst_offset=offset, is_blocking=False)
@@ -58,8 +59,9 @@ class Stager:
                     if then:
                         then(buffer)
                     self._queue.flush()
-                    if len(copies) == STAGES - 1:
+                    if len(copies) > 1:  # The stage before this one is filled next.
                         copies.popleft().wait()
+                    started.extend(islice(filling, 1))
             except BaseException:  # A fill that is under way must not land in the next upload.
                 self._threads.shutdown()
                 self._threads = ThreadPoolExecutor(THREADS)
@@ -68,10 +70,10 @@ class Stager:
                 self._queue.finish()
 
     def _fill(self, load: Load, stage: Bytes) -> tuple[Load, Bytes, list[Future[None]]]:
-        fills, used, share = [], 0, STAGE_BYTES // THREADS
+        fills, used = [], 0
         for piece in load.pieces:
-            for at in range(0, piece.size, share):
-                source = piece[at : at + share]
+            for at in range(0, piece.size, SHARE_BYTES):
+                source = piece[at : at + SHARE_BYTES]
                 fills.append(self._threads.submit(np.copyto, stage[used : used + source.size], source))
                 used += source.size
         return load, stage[:used], fills

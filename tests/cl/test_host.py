@@ -20,6 +20,7 @@ def test_a_result_s_memory_is_reused_only_after_its_last_view(device):
 def remote(device, monkeypatch):
     """The device, treated as one with memory of its own, and with tiny stages."""
     monkeypatch.setattr(staging, "STAGE_BYTES", 4000)
+    monkeypatch.setattr(staging, "SHARE_BYTES", 700)
     monkeypatch.setattr(host, "LARGE", 1000)
     monkeypatch.setattr(device, "host", host.Host(device.queue))
     device.host.shares_memory = False
