@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
+MOST_ENTRIES = 20_000  # of each kind; past that, the half that was used longest ago goes
+
 
 def directory() -> Path:
     """Where the cache lives. DUALIMPL_CACHE_DIR overrides the platform's usual place."""
@@ -26,6 +28,8 @@ def cached(kind: str, key: str | bytes, make: Callable[[], bytes]) -> bytes:
     with suppress(OSError):
         seal, _, content = path.read_bytes().partition(b"\n")
         if seal == _seal(name, content):
+            with suppress(OSError):
+                os.utime(path)
             return content
     content = make()
     with suppress(OSError):
@@ -34,7 +38,19 @@ def cached(kind: str, key: str | bytes, make: Callable[[], bytes]) -> bytes:
             draft = Path(scratch, name)
             draft.write_bytes(_seal(name, content) + b"\n" + content)
             draft.replace(path)
+        if name.startswith("00"):  # Listing the folder takes too long to do for every entry.
+            _prune(path.parent)
     return content
+
+
+def _prune(folder: Path) -> None:
+    entries = list(os.scandir(folder))
+    if len(entries) > MOST_ENTRIES:
+        files = sorted(
+            (entry for entry in entries if entry.is_file()), key=lambda entry: entry.stat().st_mtime_ns
+        )
+        for entry in files[: -MOST_ENTRIES // 2]:
+            Path(entry).unlink(missing_ok=True)
 
 
 def _seal(name: str, content: bytes) -> bytes:

@@ -43,3 +43,13 @@ def test_racing_writers_leave_one_whole_entry(folder):
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(lambda _: cached("a", "key", lambda: content), range(32))) == {content}
     assert len(list((folder / "a").iterdir())) == 1
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(folder, monkeypatch):
+    monkeypatch.setattr("dualimpl.cache.MOST_ENTRIES", 1000)
+    cached("a", "idle", lambda: b"old")
+    for n in range(2000):
+        cached("a", str(n), lambda: b"")
+        assert cached("a", "busy", lambda n=n: str(n).encode()) == b"0"
+    assert len(list((folder / "a").iterdir())) < 1500
+    assert cached("a", "idle", lambda: b"new") == b"new"
