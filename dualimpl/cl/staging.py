@@ -3,7 +3,6 @@
 A driver does the same with one thread, at a fraction of the bus's speed.
 """
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -14,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from dualimpl.cores import usable_cores
 from dualimpl.tensor import Bytes
 
 STAGES = 5
 STAGE_BYTES = 32 << 20
 SHARE_BYTES = 4 << 20  # for one thread at a time; waking it for less costs more than it saves
-THREADS = min(15, os.cpu_count() or 1)
+THREADS = min(15, usable_cores())
 
 
 class Load(NamedTuple):

@@ -1,7 +1,6 @@
 """Runs many cases. Nearly all of the time goes into builds, so cases that share one share a worker."""
 
 import multiprocessing
-import os
 import signal
 import traceback
 from collections import defaultdict
@@ -13,6 +12,7 @@ from typing import Any
 
 from dualimpl.conformance.case import Case
 from dualimpl.conformance.threeway import Bench
+from dualimpl.cores import usable_cores
 from dualimpl.errors import BuildError
 
 _MOST_WORKERS = 16
@@ -108,6 +108,6 @@ def _run_batch(batch: list[Case], on_device: bool) -> list[Outcome]:
 
 
 def _default_jobs(bench: Bench, batch_count: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     room = bench.device.handle.global_mem_size // _DEVICE_BYTES_PER_WORKER if bench.device else cores
     return max(1, min(cores, room, _MOST_WORKERS, batch_count // _BATCHES_PER_WORKER))

@@ -1,7 +1,6 @@
 """Watches a run from Python: Ctrl-C, progress, and calling in more threads once it proves long."""
 
 import ctypes
-import os
 import sys
 import time
 from collections.abc import Callable, Generator
@@ -10,10 +9,11 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
+from dualimpl.cores import usable_cores
 from dualimpl.numba_sim import abi, jit
 from dualimpl.numba_sim.workspace import Workspace
 
-THREADS = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 16)
+THREADS = min(usable_cores(), 16)
 
 _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _FIRST_PATIENCE = 1 << 13
