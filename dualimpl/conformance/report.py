@@ -2,6 +2,7 @@
 
 import math
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from textwrap import indent
@@ -42,8 +43,25 @@ class Difference:
         return "\n".join(lines)
 
 
+class Verdict(ABC):
+    """Passes or fails, and explains itself as text."""
+
+    @property
+    @abstractmethod
+    def ok(self) -> bool: ...
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def assert_ok(self) -> None:
+        """Fail a test with the whole explanation."""
+        __tracebackhide__ = True
+        if not self.ok:
+            raise AssertionError(str(self))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Verdict):
     """What the back ends made of the same launches. `skipped` says why each absent one did not run."""
 
     job: Job
@@ -65,15 +83,6 @@ class Report:
     @property
     def ok(self) -> bool:
         return not (self.errors or self.differences or self.device_error)
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def assert_ok(self) -> None:
-        """Fail a test with the whole explanation."""
-        __tracebackhide__ = True
-        if not self.ok:
-            raise AssertionError(str(self))
 
     @property
     def backends(self) -> list[str]:

@@ -7,14 +7,14 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from dualimpl import cache
-from dualimpl.conformance.report import Report
+from dualimpl.conformance.report import Report, Verdict
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
 @dataclass(frozen=True, repr=False)
-class Search:
+class Search(Verdict):
     """How a search ended. After a failure, `snippet` reproduces `report`, the smallest case's."""
 
     tried: int
@@ -25,15 +25,6 @@ class Search:
     @property
     def ok(self) -> bool:
         return self.report is None
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def assert_ok(self) -> None:
-        """Fail a test with the smallest case and its explanation."""
-        __tracebackhide__ = True
-        if not self.ok:
-            raise AssertionError(str(self))
 
     def __str__(self) -> str:
         if self.ok:
