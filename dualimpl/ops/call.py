@@ -110,6 +110,12 @@ def compacted(array: NDArray[Any]) -> NDArray[Any]:
     return array.copy() if end - first > 8 * array.nbytes + _SPARSE_BYTES else array
 
 
+@lru_cache(maxsize=1024)
+def _limits_for(elements: int) -> Limits:
+    """One work-group may take on a whole call's work, so the simulator's patience grows with it."""
+    return Limits(steps=min(Limits().steps + (elements << 20), 1 << 62))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Call:
     """A valid call on host arrays, ready for any back end."""
@@ -135,9 +141,7 @@ class Call:
 
     @property
     def limits(self) -> Limits:
-        """One work-group may take on a whole call's work, so the simulator's patience grows with it."""
-        elements = max(self.output.size, *(array.size for array in self.arrays))
-        return Limits(steps=min(Limits().steps + (elements << 20), 1 << 62))
+        return _limits_for(max(self.output.size, *(array.size for array in self.arrays)))
 
     def reference(self) -> NDArray[Any]:
         return self.operation.reference(self.arrays)

@@ -23,9 +23,8 @@ class Problem(NamedTuple):
     weights_bytes: int
     out_bytes: int
     x_is_sparse: bool
-    loose_pixels: (
-        int  # with the gaps that conv1x1_mma_loose.h leaves between images, or 0 if it cannot read x
-    )
+    # With the gaps that conv1x1_mma_loose.h leaves between images, or 0 if it cannot read x.
+    loose_pixels: int
 
 
 class _Costs(NamedTuple):

@@ -92,15 +92,18 @@ def plan(
 
 
 def choose(product: Product, hardware: Hardware) -> Build:
-    dtype = product.x.dtype.name
+    dtype, problem = product.x.dtype.name, _problem(product)
     suits_mma = dtype == "float16" or (dtype == "float32" and product.channels >= FEWEST_SPLIT_CHANNELS)
-    builds = []
+    builds: list[Build] = []
     if hardware.target == "nvidia" and suits_mma:
-        builds = [*_mma_builds(product, hardware), *_resident_builds(product, hardware)]
+        builds += _mma_builds(MMA_TILES[dtype, product.nchw], problem, hardware)
+        if dtype == "float16":
+            builds += _resident_builds(problem, product.nchw, hardware)
     if hardware.target != "cpu" and not builds:
-        builds = list(_timed(PLAIN_TILES[dtype], _problem(product), hardware))
-    panel = Build.of_panel(_panel_rows(product, hardware), product.nchw)
-    return min(builds, key=lambda build: max(build.time, CALL_TIME), default=panel)
+        builds += _timed(PLAIN_TILES[dtype], problem, hardware)
+    if not builds:
+        return Build.of_panel(_panel_rows(product, hardware), product.nchw)
+    return min(builds, key=lambda build: max(build.time, CALL_TIME))
 
 
 def _problem(product: Product) -> Problem:
@@ -122,18 +125,17 @@ def _timed(tiles: Sequence[Tile], problem: Problem, hardware: Hardware) -> Itera
             yield replace(build, time=tile.time(problem, hardware), groups_for_each_filter=groups)
 
 
-def _mma_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
-    built, problem = MMA_TILES[product.x.dtype.name, product.nchw], _problem(product)
+def _mma_builds(
+    built: dict[tuple[int, int], tuple[MmaTile, ...]], problem: Problem, hardware: Hardware
+) -> Iterator[Build]:
     x, weights = next((x, w) for x, w in built if x <= problem.x_bytes and w <= problem.weights_bytes)
     return _timed(built[x, weights], problem._replace(x_bytes=x, weights_bytes=weights), hardware)
 
 
-def _resident_builds(product: Product, hardware: Hardware) -> Iterator[Build]:
-    problem = _problem(product)
-    if (reading := reading_of(problem, product.nchw)) == "loose":
+def _resident_builds(problem: Problem, nchw: bool, hardware: Hardware) -> Iterator[Build]:
+    if (reading := reading_of(problem, nchw)) == "loose":
         problem = problem._replace(pixels=problem.loose_pixels)
-    tiles = conv1x1_resident.TILES.get((reading, product.nchw), ()) if problem.itemsize == 2 else ()
-    return _timed(tiles, problem, hardware)
+    return _timed(conv1x1_resident.TILES.get((reading, nchw), ()), problem, hardware)
 
 
 def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Pointer | None, ...]) -> None:
