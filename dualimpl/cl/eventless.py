@@ -5,6 +5,7 @@ so these launches call the OpenCL library that it has loaded.
 """
 
 import ctypes
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property, partial
@@ -13,7 +14,6 @@ from typing import Any
 
 import pyopencl as cl
 import pyopencl.array
-from pyopencl import _cl
 
 from dualimpl.cl.pool import Pool
 from dualimpl.launch import Launch
@@ -39,7 +39,8 @@ def enqueuer(queue: cl.CommandQueue, kernel: cl.Kernel, launch: Launch) -> Calla
 
 @cache
 def _library() -> Any:
-    return ctypes.CDLL(_cl.__file__)  # A symbol is sought in the libraries that it depends on too.
+    """pyopencl's native module. A symbol is sought in the libraries that it depends on too."""
+    return ctypes.CDLL(inspect.getfile(cl.Kernel))
 
 
 class Array(pyopencl.array.Array):

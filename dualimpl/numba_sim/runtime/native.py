@@ -19,7 +19,7 @@ _WORD = ir.IntType(64)
 
 STATE_SIZE, REGION_SIZE, SITE_SIZE = map(ctypes.sizeof, (abi.State, abi.Region, abi.Site))
 FAULT_SIZE, EVENT_SIZE = map(ctypes.sizeof, (abi.Fault, abi.Event))
-VALUE_OFFSET, SINK_OFFSET = abi.State.value.offset, abi.State.sink.offset
+SINK_OFFSET = abi.State.sink.offset
 
 
 word: Callable[[Any], int] = numba.int64
