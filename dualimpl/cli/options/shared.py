@@ -1,0 +1,51 @@
+"""Options and value types that several commands take."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+from dualimpl.findings import SEVERITIES
+
+STATUS = "Exit status: 0 clean, 1 faults, 2 bad usage."
+
+
+def add_json(command: ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_simulator(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        choices=SEVERITIES,
+        metavar="KIND",
+        help="switch a kind of finding off",
+    )
+    add(
+        "--limit",
+        type=named,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="raise a limit, such as steps",
+    )
+
+
+def integers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(word) for word in text.replace("x", ",").split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of whole numbers such as 64,64") from None
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def named(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value

@@ -1,0 +1,73 @@
+"""The options of `dualimpl sim`."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from dualimpl.cli.options.shared import STATUS, add_json, add_simulator, integers, named
+
+SUMMARY = "replay one launch of your own kernel with every access checked"
+_ARGUMENTS = f"""\
+arguments, in the kernel's order or as NAME=VALUE:
+  64  0.5  1,2,3,4     a number, or a vector's lanes (write a negative one as NAME=-1.5)
+  data.npy             an array from a file
+  arange:4x8           an array made on the spot; also zeros, ones and random
+  out:4x8              an output: every element must be written
+  random:4x8:uint16    the same with a type, which a byte or void pointer needs
+  local:256            bytes of __local memory
+  null                 a null pointer
+A Compute Library tensor takes one array, which fills its strides and offset too.
+
+example:
+  dualimpl sim scale.cl --global 64 --local 16 arange:64 out:64 2.5 --expect dst=want.npy
+
+{STATUS}"""
+
+
+def add_options(command: ArgumentParser) -> None:
+    command.epilog = _ARGUMENTS
+    add = command.add_argument
+    add("file", type=Path, metavar="FILE.cl")
+    add("arguments", nargs="*", metavar="ARGUMENT", help="the kernel's arguments, as below")
+    add("-k", "--kernel", metavar="NAME", help="needed if the file has several")
+    add(
+        "-g",
+        "--global",
+        dest="global_size",
+        type=integers,
+        required=True,
+        metavar="X,Y,Z",
+        help="global size",
+    )
+    add("-l", "--local", dest="local_size", type=integers, metavar="X,Y,Z", help="local size")
+    add("--offset", type=integers, metavar="X,Y,Z", help="global offset")
+    add(
+        "-D",
+        dest="build",
+        action="append",
+        default=[],
+        type="-D{}".format,
+        metavar="NAME[=VALUE]",
+        help="a macro",
+    )
+    add("-I", dest="build", action="append", type="-I{}".format, metavar="FOLDER", help="where headers are")
+    add(
+        "--option",
+        dest="build",
+        action="append",
+        metavar="WORD",
+        help="another build option: --option=-cl-std=CL2.0",
+    )
+    for flag, value, purpose in (
+        ("--expect", "FILE.npy", "what an array should hold afterwards"),
+        ("--save", "FILE.npy", "write an array out afterwards"),
+        ("--step", "X,Y,Z", "a tensor's elements from one work-item to the next"),
+        ("--padding", "WIDTHS", "a tensor's padding, as np.pad takes it"),
+    ):
+        add(flag, type=named, action="append", default=[], metavar=f"NAME={value}", help=purpose)
+    add("--rtol", type=float, metavar="R", help="relative tolerance for --expect (default: bit for bit)")
+    add("--atol", type=float, metavar="A", help="absolute tolerance for --expect")
+    add("--trace", type=integers, metavar="X,Y,Z", help="list this work-item's steps")
+    add("--device", action="store_true", help="run on the OpenCL device too, and compare")
+    add("--html", type=Path, metavar="FILE", help="save the report as a page")
+    add_json(command)
+    add_simulator(command)
