@@ -4,14 +4,14 @@ import math
 from functools import cached_property, lru_cache
 
 from dualimpl.findings import Position
+from dualimpl.frontend.compilation import build_limits, compile_program
+from dualimpl.frontend.ir.instruction import Where
+from dualimpl.frontend.signatures import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi, jit
-from dualimpl.numba_sim.declared import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
-from dualimpl.numba_sim.frontend import build_limits, compile_program
 from dualimpl.numba_sim.instrument.analysis import analyse
 from dualimpl.numba_sim.instrument.emit import Variant, argument_offsets, emit
 from dualimpl.numba_sim.instrument.inline import Inliner
-from dualimpl.numba_sim.ir.instruction import Where
 
 _KEPT_VARIANTS = 8
 _LONGEST_OPTIMISATION = 20  # seconds

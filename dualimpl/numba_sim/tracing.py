@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from dualimpl.findings import Position, element_name
+from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.diagnosis.accesses import part_of_tensor
 from dualimpl.numba_sim.diagnosis.fault import locate
 from dualimpl.numba_sim.log import Log
 from dualimpl.numba_sim.replay import Replay
 from dualimpl.numba_sim.results import Step
-from dualimpl.numba_sim.source_types import SourceType
 
 _ACTIONS = {abi.LOAD: "load", abi.STORE: "store", abi.ATOMIC: "atomic"}
 _FENCES = {abi.LOCAL_FENCE: "CLK_LOCAL_MEM_FENCE", abi.GLOBAL_FENCE: "CLK_GLOBAL_MEM_FENCE"}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.frontend.compilation import compile_program
 from dualimpl.launch import Limits, Program
-from dualimpl.numba_sim.frontend import compile_program
 
 ANSWER = "kernel void k(global int *out) { *out = ANSWER; }\n"
 

@@ -8,9 +8,9 @@ import pytest
 
 import dualimpl as di
 from dualimpl import ops
+from dualimpl.frontend.clang import emit_ir
 from dualimpl.launch import Pointer
 from dualimpl.numba_sim import signature
-from dualimpl.numba_sim.clang import emit_ir
 from dualimpl.ops import conv1x1_product, conv1x1_tuned
 from dualimpl.ops.conv1x1_examples import examples
 from dualimpl.ops.plan import KERNELS, Planner

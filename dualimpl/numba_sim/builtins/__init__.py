@@ -8,12 +8,12 @@ import re
 from collections.abc import Collection, Mapping
 
 from dualimpl.errors import BuildError
+from dualimpl.frontend.unsupported import feature_of
 from dualimpl.numba_sim.builtins import accesses, conversions, floats, integers, relational, work_items
 from dualimpl.numba_sim.builtins.build import compile_bodies
 from dualimpl.numba_sim.builtins.host import host_functions
 from dualimpl.numba_sim.builtins.overloads import Overload, demangle, source_name
 from dualimpl.numba_sim.builtins.support import SUPPORT_IR
-from dualimpl.numba_sim.unsupported import feature_of
 
 __all__ = ["SUPPORT_IR", "UnknownBuiltin", "host_functions", "library"]
 

@@ -7,12 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from dualimpl.cache import cached
+from dualimpl.frontend import clang
+from dualimpl.frontend.options import translate
 from dualimpl.launch import Limits
-from dualimpl.numba_sim import clang
 from dualimpl.numba_sim.builtins import host
 from dualimpl.numba_sim.builtins.overloads import Overload
 from dualimpl.numba_sim.builtins.template import instantiate
-from dualimpl.numba_sim.options import translate
 
 _HELPERS = Path(__file__).with_name("helpers.h")
 _ARGUMENTS = (

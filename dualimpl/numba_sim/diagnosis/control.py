@@ -1,8 +1,8 @@
 """Arithmetic that has no result, and work-items that never end or never meet."""
 
 from dualimpl.findings import Finding, work_item_name
+from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim.diagnosis.fault import Fault
-from dualimpl.numba_sim.ir.syntax import vector
 
 OPERATORS = {"add": "+", "sub": "-", "mul": "*", "sdiv": "/", "udiv": "/", "srem": "%", "urem": "%"}
 

@@ -4,12 +4,12 @@ import struct
 from collections.abc import Iterable
 
 from dualimpl.findings import Finding, work_item_name
+from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.diagnosis.control import OPERATORS
 from dualimpl.numba_sim.diagnosis.fault import Fault
 from dualimpl.numba_sim.instrument.analysis import Site
 from dualimpl.numba_sim.instrument.pointers import unsigned_arithmetic_behind
-from dualimpl.numba_sim.ir.instruction import Instruction
 from dualimpl.numba_sim.log import Log
 from dualimpl.numba_sim.replay import Replay
 

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field, replace
 
 from dualimpl.errors import BuildError
 from dualimpl.findings import short_name
+from dualimpl.frontend.ir.debuginfo import DebugInfo, Declaration
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.module import symbols_in
+from dualimpl.frontend.ir.syntax import address_space
+from dualimpl.frontend.source_types import VOID, SourceType
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.frames import Frame, plan_frame, without_long_lived_values
 from dualimpl.numba_sim.instrument.inline import FlatKernel
 from dualimpl.numba_sim.instrument.pointers import ANYWHERE, Targets
 from dualimpl.numba_sim.instrument.variables import BARRIER, Span, Variables, spans
-from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.module import symbols_in
-from dualimpl.numba_sim.ir.syntax import address_space
-from dualimpl.numba_sim.source_types import VOID, SourceType
 
 LARGEST_GRANULE = 16
 

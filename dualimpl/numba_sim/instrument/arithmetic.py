@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.syntax import integer, overload, vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.writer import Writer, with_lanes
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.syntax import integer, overload, vector
 
 _ATOMIC_FORMULAS = {
     "xchg": "bitcast {type} {operand} to {type}",

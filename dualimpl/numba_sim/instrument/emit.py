@@ -9,14 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.module import replace_symbols
+from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument import arithmetic
 from dualimpl.numba_sim.instrument.analysis import LARGEST_GRANULE, Analysis
 from dualimpl.numba_sim.instrument.fast_path import FastPath, Tracking
 from dualimpl.numba_sim.instrument.writer import METADATA, Writer
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.module import replace_symbols
-from dualimpl.numba_sim.ir.syntax import integer
 from dualimpl.tensor import round_up
 
 _LONGEST_BLOCK = 128  # LLVM's time grows with the square of a block's length

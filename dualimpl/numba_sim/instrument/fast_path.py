@@ -7,10 +7,10 @@ unsure of. So they change the speed of a run, never its findings.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.instrument.analysis import Analysis, Site
 from dualimpl.numba_sim.instrument.writer import Writer, with_lanes
-from dualimpl.numba_sim.ir.syntax import vector
 
 _MOST_CELLS = 32
 

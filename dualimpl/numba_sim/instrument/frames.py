@@ -7,9 +7,9 @@ has a frame for the variables that are still needed.
 
 from dataclasses import dataclass, field
 
+from dualimpl.frontend.ir.instruction import Instruction, load, store
+from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.instrument.variables import BARRIER, Variables
-from dualimpl.numba_sim.ir.instruction import Instruction, load, store
-from dualimpl.numba_sim.ir.syntax import integer
 from dualimpl.tensor import round_up
 
 

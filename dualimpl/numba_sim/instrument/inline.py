@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
+from dualimpl.frontend.ir.debuginfo import DebugInfo
+from dualimpl.frontend.ir.instruction import Instruction, Where
+from dualimpl.frontend.ir.module import Function, FunctionParameter, Module, Variable, unescape
+from dualimpl.frontend.ir.syntax import Types
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import builtins
 from dualimpl.numba_sim.instrument.prepare import prepare
-from dualimpl.numba_sim.ir.debuginfo import DebugInfo
-from dualimpl.numba_sim.ir.instruction import Instruction, Where
-from dualimpl.numba_sim.ir.module import Function, FunctionParameter, Module, Variable, unescape
-from dualimpl.numba_sim.ir.syntax import Types
 
 # What the `__builtin_` functions may reach: arithmetic, and nothing that touches the host.
 _PURE_INTRINSIC = re.compile(

@@ -7,8 +7,8 @@ work-items that own different lanes would seem to race, and lanes not yet writte
 import math
 from collections import defaultdict
 
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.syntax import Types, integer, lane_constants, vector
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.syntax import Types, integer, lane_constants, vector
 
 
 def narrow_lane_accesses(body: list[Instruction], types: Types) -> list[Instruction]:

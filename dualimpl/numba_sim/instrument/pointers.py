@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.module import symbols_in
+from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.instrument.variables import Place
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.module import symbols_in
-from dualimpl.numba_sim.ir.syntax import integer
 
 ANYWHERE = -1
 

@@ -7,10 +7,10 @@ There are no phis, so a block may be split anywhere. The only `ret` comes last.
 from collections import Counter
 from dataclasses import replace
 
+from dualimpl.frontend.ir.instruction import Instruction, Where, load, store
+from dualimpl.frontend.ir.module import Function, Module
+from dualimpl.frontend.ir.syntax import Types, array_length, integer, vector
 from dualimpl.numba_sim.instrument.lanes import narrow_lane_accesses
-from dualimpl.numba_sim.ir.instruction import Instruction, Where, load, store
-from dualimpl.numba_sim.ir.module import Function, Module
-from dualimpl.numba_sim.ir.syntax import Types, array_length, integer, vector
 
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 

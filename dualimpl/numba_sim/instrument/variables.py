@@ -7,11 +7,11 @@ Plain variables stay LLVM's, and end up in registers. Each of the others becomes
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dualimpl.frontend.ir.debuginfo import DebugInfo, Declaration
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.syntax import Types, integer
+from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.instrument.inline import FlatKernel
-from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
-from dualimpl.numba_sim.ir.instruction import Instruction
-from dualimpl.numba_sim.ir.syntax import Types, integer
-from dualimpl.numba_sim.source_types import SourceType
 
 Place = tuple[str, int]
 """A variable's alloca, and a byte offset from it."""

@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dualimpl.frontend.ir.syntax import overload, vector
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.ir.syntax import overload, vector
 
 LIKELY, UNLIKELY = "!prof !1", "!prof !2"
 METADATA = """\

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dualimpl.numba_sim.ir.instruction import Instruction, parse_instruction, split_parameter
-from dualimpl.numba_sim.ir.syntax import split_list, split_type
+from dualimpl.frontend.ir.instruction import Instruction, parse_instruction, split_parameter
+from dualimpl.frontend.ir.syntax import split_list, split_type
 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _SYMBOL = re.compile(rf'c"[^"]*"|@{_NAME}|%"?(?:struct|union)\.[-\w.$\\]*"?')

@@ -7,10 +7,10 @@ from typing import NoReturn
 
 from dualimpl.errors import BuildError
 from dualimpl.findings import Position
-from dualimpl.numba_sim.ir.instruction import Where
-from dualimpl.numba_sim.ir.module import unescape
-from dualimpl.numba_sim.ir.syntax import split_list
-from dualimpl.numba_sim.source_types import VOID, SourceType
+from dualimpl.frontend.ir.instruction import Where
+from dualimpl.frontend.ir.module import unescape
+from dualimpl.frontend.ir.syntax import split_list
+from dualimpl.frontend.source_types import VOID, SourceType
 
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from dualimpl.numba_sim.ir.syntax import split_list, split_type
+from dualimpl.frontend.ir.syntax import split_list, split_type
 
 Where = tuple[str, "Where | None"]
 """A debug location's metadata name, and where the function that holds it was called."""

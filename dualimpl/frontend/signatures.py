@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 from dualimpl.errors import BuildError
+from dualimpl.frontend.compilation import Compiled, compile_program
+from dualimpl.frontend.ir.debuginfo import DebugInfo, Declaration
+from dualimpl.frontend.ir.module import Module, unescape
+from dualimpl.frontend.source_types import SourceType
 from dualimpl.launch import Limits, Parameter, Program, Signature
-from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.frontend import Compiled, compile_program
-from dualimpl.numba_sim.ir.debuginfo import DebugInfo, Declaration
-from dualimpl.numba_sim.ir.module import Module, unescape
-from dualimpl.numba_sim.source_types import SourceType
 
 KEPT_KERNELS = 128
 
+_SPACES: dict[int, Literal["global", "constant", "local"]] = {2: "constant", 3: "local"}
 _BODY_PREFIX = "__clang_ocl_kern_imp_"  # clang makes a kernel a wrapper around a function of this name
 
 
@@ -90,9 +91,4 @@ def _parameter(name: str, space: int, type_: SourceType, type_name: str) -> Para
     if type_.kind != "pointer" or not type_.element:
         return Parameter(name, "value", type_.dtype, type_name)
     dtype = type_.element.dtype if type_.element.size else None
-    return Parameter(
-        name,
-        "local" if space == abi.LOCAL else "constant" if space == abi.CONSTANT else "global",
-        dtype,
-        type_name,
-    )
+    return Parameter(name, _SPACES.get(space, "global"), dtype, type_name)

@@ -16,10 +16,10 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 
 from dualimpl.errors import BuildError
+from dualimpl.frontend import clang
+from dualimpl.frontend.options import translate
+from dualimpl.frontend.unsupported import feature_of
 from dualimpl.launch import BUNDLED_HEADERS, Limits, Program
-from dualimpl.numba_sim import clang
-from dualimpl.numba_sim.options import translate
-from dualimpl.numba_sim.unsupported import feature_of
 
 TEXT_NAME = "<source>"
 
