@@ -34,13 +34,13 @@ _HOMES = {
     "Local": "launch",
     "Out": "tensor",
     "Tensor": "tensor",
-    "batch_to_space": "ops",
+    "batch_to_space": "ops.batch_to_space",
     "check": "conformance",
-    "conv1x1": "ops",
-    "flatten": "ops",
+    "conv1x1": "ops.conv1x1",
+    "flatten": "ops.flatten",
     "fuzz": "conformance",
-    "strided_slice": "ops",
-    "upsample": "ops",
+    "strided_slice": "ops.strided_slice",
+    "upsample": "ops.upsample",
 }
 __all__ = list(_HOMES)
 

@@ -7,10 +7,10 @@ import numpy as np
 
 import dualimpl as di
 from dualimpl.conformance import telltale
-from dualimpl.ops.classic import UNSIGNED
+from dualimpl.ops.classic.tensors import UNSIGNED
 from dualimpl.ops.copy import densify
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.operation import integer, require_movable
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import integer, require_movable
 
 
 def roll(x, shift, *, backend="cl", variant="tuned", target=None, out=None):

@@ -14,7 +14,7 @@ from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import Bench, check_job
 from dualimpl.findings import short_name
 from dualimpl.launch import Launch, Limits, Pointer
-from dualimpl.ops.call import UNWRITTEN
+from dualimpl.ops.core.call import UNWRITTEN
 from dualimpl.tensor import Out, View
 
 

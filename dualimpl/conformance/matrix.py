@@ -12,7 +12,7 @@ from dualimpl import ops
 from dualimpl.conformance.case import Case, Sample, convolution
 from dualimpl.conformance.draws import CONVOLVED_TYPES, LAYOUTS, RECIPES, Dice, draw, slicing
 from dualimpl.conformance.threeway import Bench
-from dualimpl.ops import conv1x1_examples
+from dualimpl.ops.conv1x1 import examples as conv1x1_examples
 
 VARIANTS = ("tuned", "classic")
 _ONE_OF_EACH_SIZE = ("uint8", "float16", "float32", "int64")

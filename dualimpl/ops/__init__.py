@@ -6,15 +6,15 @@ Importing this package loads neither pyopencl nor numba.
 from collections.abc import Callable
 from typing import Any
 
-from dualimpl.ops import copy
-from dualimpl.ops.batch_to_space import BatchToSpace, batch_to_space
-from dualimpl.ops.call import Call, hardware_of
-from dualimpl.ops.conv1x1 import Conv1x1, conv1x1
-from dualimpl.ops.dispatch import prepare
-from dualimpl.ops.flatten import Flatten, flatten
+from dualimpl.ops import batch_to_space, conv1x1, copy, flatten, strided_slice, upsample
+from dualimpl.ops.batch_to_space import BatchToSpace
+from dualimpl.ops.conv1x1 import Conv1x1
+from dualimpl.ops.core.call import Call, hardware_of
+from dualimpl.ops.core.dispatch import prepare
+from dualimpl.ops.flatten import Flatten
 from dualimpl.ops.plan import TARGETS, Family, Hardware, Plan
-from dualimpl.ops.strided_slice import StridedSlice, strided_slice
-from dualimpl.ops.upsample import Upsample, upsample
+from dualimpl.ops.strided_slice import StridedSlice
+from dualimpl.ops.upsample import Upsample
 
 __all__ = [
     "OPERATORS",
@@ -23,22 +23,17 @@ __all__ = [
     "Family",
     "Hardware",
     "Plan",
-    "batch_to_space",
-    "conv1x1",
     "families",
-    "flatten",
     "hardware_of",
     "prepare",
-    "strided_slice",
-    "upsample",
 ]
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    "upsample": upsample,
-    "flatten": flatten,
-    "strided_slice": strided_slice,
-    "batch_to_space": batch_to_space,
-    "conv1x1": conv1x1,
+    "upsample": upsample.upsample,
+    "flatten": flatten.flatten,
+    "strided_slice": strided_slice.strided_slice,
+    "batch_to_space": batch_to_space.batch_to_space,
+    "conv1x1": conv1x1.conv1x1,
 }
 
 

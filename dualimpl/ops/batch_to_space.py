@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic import UNSIGNED, contiguous, tensor, unsupported
+from dualimpl.ops.classic.tensors import UNSIGNED, contiguous, tensor, unsupported
 from dualimpl.ops.copy import copy
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.mapping import Axis, Mapping
-from dualimpl.ops.operation import (
+from dualimpl.ops.copy.mapping import Axis, Mapping
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Layout,
@@ -112,7 +112,7 @@ class BatchToSpace(NamedTuple):
         }
         args = [*tensor(contiguous(planner, inputs[0]), 4), *tensor(out, 4)]
         size = (width, height, depth * batches)
-        planner.launch("batch_to_space_nd.cl", "batch_to_space_nd", macros, size, None, args)
+        planner.launch("classic/batch_to_space_nd.cl", "batch_to_space_nd", macros, size, None, args)
 
     @staticmethod
     def families() -> list[Family]:

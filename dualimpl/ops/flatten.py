@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic import UNSIGNED, contiguous, reshaped, tensor, unsupported
+from dualimpl.ops.classic.tensors import UNSIGNED, contiguous, reshaped, tensor, unsupported
 from dualimpl.ops.copy import copy
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.mapping import Mapping
-from dualimpl.ops.operation import (
+from dualimpl.ops.copy.mapping import Mapping
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Split,
@@ -81,7 +81,7 @@ class Flatten(NamedTuple):
             *tensor(x, 4, seen_as=reshaped(x.view, (batches, depth, height, width))),
             *tensor(out, 3, seen_as=reshaped(out.view, (batches // rows, rows, math.prod(inner)))),
         ]
-        planner.launch("flatten.cl", "flatten", macros, (width, height, depth * batches), None, args)
+        planner.launch("classic/flatten.cl", "flatten", macros, (width, height, depth * batches), None, args)
 
     @staticmethod
     def families() -> list[Family]:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic import UNSIGNED, contiguous, reshaped, tensor, unsupported
+from dualimpl.ops.classic.tensors import UNSIGNED, contiguous, reshaped, tensor, unsupported
 from dualimpl.ops.copy import copy
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.mapping import Axis, Mapping
-from dualimpl.ops.operation import (
+from dualimpl.ops.copy.mapping import Axis, Mapping
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Split,
@@ -147,7 +147,7 @@ class StridedSlice(NamedTuple):
             lanes = 1
         args = [*tensor(x, 4), *tensor(out, 4, (lanes,), reshaped(out.view, kept[::-1]))]
         size = (ceil_div(width, lanes), height, depth * batches)
-        planner.launch("slice_ops.cl", "strided_slice", macros, size, None, args)
+        planner.launch("classic/slice_ops.cl", "strided_slice", macros, size, None, args)
 
     @staticmethod
     def families() -> list[Family]:

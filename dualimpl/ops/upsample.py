@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic import UNSIGNED, contiguous, tensor, unsupported
+from dualimpl.ops.classic.tensors import UNSIGNED, contiguous, tensor, unsupported
 from dualimpl.ops.copy import copy
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.mapping import Axis, Mapping
-from dualimpl.ops.operation import (
+from dualimpl.ops.copy.mapping import Axis, Mapping
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Layout,
@@ -85,7 +85,9 @@ class Upsample(NamedTuple):
             read, written, items = 1, 1, width * widening
         args = [*tensor(x, 3, (read,)), *tensor(out, 3, (written, 2, 2 // widening))]
         kernel = f"upsample_layer_{self.layout.lower()}"
-        planner.launch("upsample_layer.cl", kernel, macros, (items, height, depth * batches), None, args)
+        planner.launch(
+            "classic/upsample_layer.cl", kernel, macros, (items, height, depth * batches), None, args
+        )
 
     @staticmethod
     def families() -> list[Family]:

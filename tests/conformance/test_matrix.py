@@ -73,7 +73,7 @@ def test_every_planned_launch_belongs_to_a_family():
 def test_every_shipped_kernel_is_reached():
     shipped = {
         (path.name, name)
-        for path in KERNELS.glob("*.cl")
+        for path in KERNELS.rglob("*.cl")
         for name in re.findall(r"__kernel\b[^;{}]*?\bvoid\s+(\w+)", re.sub(r"//.*", "", path.read_text()))
     }
     assert shipped == {(launch.program.source.name, launch.kernel) for launch in launches(COVERING)}

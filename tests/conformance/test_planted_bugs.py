@@ -9,7 +9,8 @@ import pytest
 from dualimpl.cli import main
 from dualimpl.conformance import matrix, runner
 from dualimpl.conformance.threeway import Bench
-from dualimpl.ops import call, plan
+from dualimpl.ops import plan
+from dualimpl.ops.core import call
 
 NO_DEVICE = Bench.find(False)
 
@@ -44,7 +45,8 @@ def kernels(tmp_path, monkeypatch):
     call.make_plan.cache_clear()
 
 
-def plant(path, right, wrong):
+def plant(kernels, name, right, wrong):
+    (path,) = kernels.rglob(name)
     assert right in path.read_text()
     path.write_text(path.read_text().replace(right, wrong))
 
@@ -62,22 +64,23 @@ def cases():
     return [*matrix.quick(), *matrix.covering(NO_DEVICE)]
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in plan.KERNELS.glob("*.cl")))
+@pytest.mark.parametrize("name", sorted(path.name for path in plan.KERNELS.rglob("*.cl")))
 def test_a_confused_work_item_is_caught_in(name, cases, kernels):
-    (kernels / name).write_text(CONFUSED + (kernels / name).read_text())
+    (path,) = kernels.rglob(name)
+    path.write_text(CONFUSED + path.read_text())
     outcome = first_failure(cases, lambda source: source.name == name)
     assert outcome.report["differences"] or outcome.report["findings"]
 
 
 @pytest.mark.parametrize(("name", "right", "wrong"), MISPLACING)
 def test_the_quick_cases_catch_a_misplaced_element(name, right, wrong, kernels):
-    plant(kernels / name, right, wrong)
+    plant(kernels, name, right, wrong)
     outcome = first_failure(matrix.quick(), lambda source: source.name == name or name in source.read_text())
     assert outcome.report["differences"]
 
 
 def test_the_command_fails_and_explains(kernels, tmp_path, capsys):
-    plant(kernels / MISPLACING[0][0], *MISPLACING[0][1:])
+    plant(kernels, *MISPLACING[0])
     page = tmp_path / "page.html"
     assert main(["check", "batch_to_space", "--variant", "classic", "--jobs", "1", "--html", str(page)]) == 1
     printed = capsys.readouterr().out
@@ -87,7 +90,7 @@ def test_the_command_fails_and_explains(kernels, tmp_path, capsys):
 
 
 def test_a_value_is_followed_back_through_scratch(kernels):
-    plant(kernels / MISPLACING[5][0], *MISPLACING[5][1:])
+    plant(kernels, *MISPLACING[5])
     outcome = first_failure(
         matrix.select(matrix.quick(), ["conv1x1"], "classic", "bifrost"), lambda source: True
     )
@@ -95,7 +98,7 @@ def test_a_value_is_followed_back_through_scratch(kernels):
 
 
 def test_fuzzing_shrinks_to_a_snippet_that_fails(kernels, capsys):
-    plant(kernels / MISPLACING[0][0], *MISPLACING[0][1:])
+    plant(kernels, *MISPLACING[0])
     options = ["--variant", "classic", "--target", "gpu", "--no-device", "--json"]
     assert main(["check", "batch_to_space", "--fuzz", "50", "--seed", "1", *options]) == 1
     snippet = json.loads(capsys.readouterr().out)["snippet"]

@@ -9,9 +9,9 @@ import dualimpl as di
 from dualimpl import ops
 from dualimpl.launch import Local
 from dualimpl.numba_sim import simulate
-from dualimpl.ops.bursts import Bursts
-from dualimpl.ops.laps import Laps
-from dualimpl.ops.mapping import Axis, Encoder, Mapping
+from dualimpl.ops.copy.bursts import Bursts
+from dualimpl.ops.copy.laps import Laps
+from dualimpl.ops.copy.mapping import Axis, Encoder, Mapping
 
 SMALL = ops.Hardware(work_group_size=256, local_bytes=16 << 10)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dualimpl.launch import Limits, Pointer
 from dualimpl.ops.copy import densify, scatter
-from dualimpl.ops.operation import Operation, Tolerance, one_of
+from dualimpl.ops.core.operation import Operation, Tolerance, one_of
 from dualimpl.ops.plan import ALIGNMENT, TARGETS, Hardware, Plan, Planner, Target, as_input, is_dense
 from dualimpl.tensor import Bytes, Span, View
 

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
-from dualimpl.ops.mapping import Mapping
+from dualimpl.ops.copy.mapping import Mapping
 from dualimpl.tensor import ceil_div, round_up
 
 LEAD = 2 << 20  # bytes of the result that are made while a prefetch is under way

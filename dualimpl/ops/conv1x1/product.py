@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualimpl.ops.divisor import reciprocal
+from dualimpl.ops.copy.divisor import reciprocal
 from dualimpl.tensor import View, round_up
 
 INDEX_LIMIT = 1 << 30  # for a count or an offset that kernels keep in an int, with room for a tile's excess

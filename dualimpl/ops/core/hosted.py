@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.errors import KernelFault
-from dualimpl.ops.call import Call, hardware_of, make_plan, view_of
+from dualimpl.ops.core.call import Call, hardware_of, make_plan, view_of
 from dualimpl.ops.plan import Hardware, Plan, is_dense, transposed
 from dualimpl.tensor import Bytes
 

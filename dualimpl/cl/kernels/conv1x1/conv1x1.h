@@ -6,7 +6,7 @@
 // neighbours in memory: pixels with -DNCHW, filters otherwise. Its *rows* are the other of the two.
 // The element type is one of -DF32, -DF16, -DQS8 and -DQS16.
 
-#include "divisor.h"
+#include "../copy/divisor.h"
 
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"  // build options appear in plain conditions

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, replace
 from itertools import product as every_combination
 
 from dualimpl.launch import Pointer
-from dualimpl.ops import conv1x1_resident
-from dualimpl.ops.conv1x1_product import CHANNEL, COLUMN, INDEX_LIMIT, Product
-from dualimpl.ops.conv1x1_resident import TEAM_PIXELS, ResidentTile, reading_of
-from dualimpl.ops.conv1x1_tiles import MMA_TILES, PLAIN_TILES, MmaTile, PlainTile, Problem
+from dualimpl.ops.conv1x1 import resident as conv1x1_resident
+from dualimpl.ops.conv1x1.product import CHANNEL, COLUMN, INDEX_LIMIT, Product
+from dualimpl.ops.conv1x1.resident import TEAM_PIXELS, ResidentTile, reading_of
+from dualimpl.ops.conv1x1.tiles import MMA_TILES, PLAIN_TILES, MmaTile, PlainTile, Problem
 from dualimpl.ops.copy import densify
 from dualimpl.ops.plan import Family, Hardware, Planner, transposed
 from dualimpl.tensor import View, ceil_div, round_up
@@ -146,7 +146,7 @@ def launch(planner: Planner, product: Product, build: Build, pointers: tuple[Poi
     shape = product.shape_argument(filter_tiles, build.filters if product.nchw else build.pixels, spacing)
     macros = {TYPE_MACROS[product.x.dtype.name]: True, "NCHW": product.nchw, **build.sizes}
     sizes = [groups * build.group_size], [build.group_size]
-    planner.launch(f"{build.kernel}.cl", build.kernel, macros, *sizes, [*pointers, shape])
+    planner.launch(f"conv1x1/{build.kernel}.cl", build.kernel, macros, *sizes, [*pointers, shape])
 
 
 def _better_order(product: Product, hardware: Hardware) -> str | None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dualimpl.launch import Argument, Pointer
-from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
+from dualimpl.ops.copy.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
 from dualimpl.ops.plan import Family, Planner, even_share
 from dualimpl.tensor import ceil_div, round_up
 
@@ -46,7 +46,7 @@ def _transpose(
     sizes = map(np.int64, (columns, rows.extent, rows.stride, width, height))
     args: list[Argument] = [source, encode.mapping(matrices), *sizes, out, np.int64(out.view.offset)]
     size = (ceil_div(rows.extent, height), ceil_div(columns, width), matrices.size)
-    planner.launch("copy_cpu_transpose.cl", "copy_cpu_transpose", macros, size, (1, 1, 1), args)
+    planner.launch("copy/copy_cpu_transpose.cl", "copy_cpu_transpose", macros, size, (1, 1, 1), args)
 
 
 def _loops(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
@@ -75,4 +75,4 @@ def _loops(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: 
         encode.index(out.view.offset),
     ]
     size = (ceil_div(row.extent, width), ceil_div(rows.size, height))
-    planner.launch("copy_cpu.cl", "copy_cpu", macros, size, (1, 1), args)
+    planner.launch("copy/copy_cpu.cl", "copy_cpu", macros, size, (1, 1), args)

@@ -11,8 +11,9 @@ from dualimpl import ops
 from dualimpl.frontend.clang import emit_ir
 from dualimpl.launch import Pointer
 from dualimpl.numba_sim import signature
-from dualimpl.ops import conv1x1_product, conv1x1_tuned
-from dualimpl.ops.conv1x1_examples import examples
+from dualimpl.ops.conv1x1 import product as conv1x1_product
+from dualimpl.ops.conv1x1 import tuned as conv1x1_tuned
+from dualimpl.ops.conv1x1.examples import examples
 from dualimpl.ops.plan import KERNELS, Planner
 from dualimpl.tensor import View
 
@@ -205,6 +206,8 @@ def test_tiles_fit_the_local_memory_that_the_planner_counts_on():
     for family, one in examples().items():
         if family.kernel in ("conv1x1_mma", "conv1x1_resident") and one.dtype == "float16":
             options = [f"-D{macro}" for macro in family.having]
-            ir = emit_ir([*options, str(KERNELS / f"{family.kernel}.cl")], b"", di.Limits(), family.kernel)
+            ir = emit_ir(
+                [*options, str(KERNELS / f"conv1x1/{family.kernel}.cl")], b"", di.Limits(), family.kernel
+            )
             (chunks,) = re.findall(r"addrspace\(3\) global \[(\d+) x <4 x i32>\]", ir)
             assert 16 * int(chunks) <= one.hardware.declared_bytes, family

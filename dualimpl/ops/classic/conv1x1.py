@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic import contiguous, tensor, unsupported
+from dualimpl.ops.classic.tensors import contiguous, tensor, unsupported
 from dualimpl.ops.copy import copy, densify, scatter
-from dualimpl.ops.mapping import Mapping
+from dualimpl.ops.copy.mapping import Mapping
 from dualimpl.ops.plan import Family, Planner, as_input, transposed
 from dualimpl.tensor import View, ceil_div, round_up
 
@@ -80,7 +80,7 @@ def plan(
             *shared,
             np.uint32(per_filter),
         ]
-        planner.launch("direct_convolution1x1.cl", kernel, macros, size, None, args)
+        planner.launch("classic/direct_convolution1x1.cl", kernel, macros, size, None, args)
     if not direct:
         in_layout = transposed(dst.view, ["NCHW".index(letter) for letter in layout])
         copy(planner, as_input(dst), Mapping.of(in_layout), out)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from dualimpl.ops.mapping import Mapping
+from dualimpl.ops.copy.mapping import Mapping
 from dualimpl.tensor import ceil_div, round_up
 
 # Laps start on a cache line of the result where the shape allows, and at least on a chunk.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.ops import hosted
-from dualimpl.ops.call import INPUT_NAMES, Call, compacted, validate, view_of
-from dualimpl.ops.operation import Operation, one_of
+from dualimpl.ops.core import hosted
+from dualimpl.ops.core.call import INPUT_NAMES, Call, compacted, validate, view_of
+from dualimpl.ops.core.operation import Operation, one_of
 from dualimpl.ops.plan import Hardware
 from dualimpl.tensor import View
 
@@ -59,7 +59,7 @@ def dispatch(
 
 @cache
 def _resident() -> "ModuleType":
-    from dualimpl.ops import resident
+    from dualimpl.ops.core import resident
 
     return resident
 

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops import conv1x1_classic, conv1x1_tuned
+from dualimpl.ops.classic import conv1x1 as conv1x1_classic
+from dualimpl.ops.conv1x1 import tuned as conv1x1_tuned
 from dualimpl.ops.copy import clear, copy
-from dualimpl.ops.dispatch import dispatch
-from dualimpl.ops.mapping import Mapping
-from dualimpl.ops.operation import (
+from dualimpl.ops.copy.mapping import Mapping
+from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Layout,

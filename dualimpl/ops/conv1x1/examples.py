@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualimpl.ops.conv1x1_product import Product
-from dualimpl.ops.conv1x1_tuned import TYPE_MACROS, choose, every
+from dualimpl.ops.conv1x1.product import Product
+from dualimpl.ops.conv1x1.tuned import TYPE_MACROS, choose, every
 from dualimpl.ops.plan import Family, Hardware, Target, transposed
 from dualimpl.tensor import View
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from dualimpl.launch import Argument, Local, Pointer
-from dualimpl.ops import copy_cpu, pace
-from dualimpl.ops.bursts import Bursts
-from dualimpl.ops.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
-from dualimpl.ops.pace import Paced
+from dualimpl.ops.copy import cpu as copy_cpu
+from dualimpl.ops.copy import pace
+from dualimpl.ops.copy.bursts import Bursts
+from dualimpl.ops.copy.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
+from dualimpl.ops.copy.pace import Paced
 from dualimpl.ops.plan import ALIGNMENT, Family, Planner, as_input, even_share, is_dense
 from dualimpl.tensor import View, ceil_div
 
@@ -88,14 +89,16 @@ def scatter(planner: Planner, source: Pointer, out: Pointer) -> None:
         encode.index(mapping.size),
     ]
     macros = encode.macros | {"TYPE": TYPES[grain]}
-    planner.launch("copy_scatter.cl", "copy_scatter", macros, *planner.range_of(mapping.size, GROUP), args)
+    planner.launch(
+        "copy/copy_scatter.cl", "copy_scatter", macros, *planner.range_of(mapping.size, GROUP), args
+    )
 
 
 def clear(planner: Planner, out: Pointer) -> None:
     """Fill a dense `out` with zero bytes."""
     first, end = out.view.span()
     args: list[Argument] = [out, np.uint64(first), np.uint64(end)]
-    planner.launch("copy_clear.cl", "copy_clear", {}, *planner.range_of(end - first, GROUP), args)
+    planner.launch("copy/copy_clear.cl", "copy_clear", {}, *planner.range_of(end - first, GROUP), args)
 
 
 def _as_rows(mapping: Mapping, unit: int) -> tuple[Mapping, Axis]:
@@ -140,7 +143,7 @@ def _gather(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out:
         out,
         encode.index(out.view.offset),
     ]
-    planner.launch("copy_gather.cl", "copy_gather", macros, *paced.sizes, args)
+    planner.launch("copy/copy_gather.cl", "copy_gather", macros, *paced.sizes, args)
 
 
 def _rows(
@@ -168,7 +171,7 @@ def _rows(
         out,
         encode.index(out.view.offset),
     ]
-    planner.launch("copy_rows.cl", "copy_rows", macros, *paced.sizes, args)
+    planner.launch("copy/copy_rows.cl", "copy_rows", macros, *paced.sizes, args)
 
 
 def _transposed_axis(mapping: Mapping, unit: int) -> int | None:
@@ -230,4 +233,4 @@ def _transpose(
     aligned = others.grain(CHUNK) == CHUNK and not overhang
     macros |= {"GRAIN": CHUNK, "LOAD": CHUNK} if aligned else {"GRAIN": unit, "LOAD": 8}
     size = (matrices.size * across * down * group,)
-    planner.launch("copy_transpose.cl", "copy_transpose", macros, size, (group,), args)
+    planner.launch("copy/copy_transpose.cl", "copy_transpose", macros, size, (group,), args)

@@ -14,8 +14,8 @@ from pyopencl.array import Array, to_device
 from dualimpl.cl import device_of, eventless
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.pool import Pool, pool_of
-from dualimpl.ops.call import INPUT_NAMES, hardware_of, make_plan, validate
-from dualimpl.ops.operation import Operation
+from dualimpl.ops.core.call import INPUT_NAMES, hardware_of, make_plan, validate
+from dualimpl.ops.core.operation import Operation
 from dualimpl.ops.strided_slice import StridedSlice
 from dualimpl.tensor import View
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from dualimpl.launch import Argument, Pointer
-from dualimpl.ops.bursts import Bursts
-from dualimpl.ops.laps import Laps
-from dualimpl.ops.mapping import Encoder, Mapping
+from dualimpl.ops.copy.bursts import Bursts
+from dualimpl.ops.copy.laps import Laps
+from dualimpl.ops.copy.mapping import Encoder, Mapping
 from dualimpl.ops.plan import Planner
 from dualimpl.tensor import ceil_div
 

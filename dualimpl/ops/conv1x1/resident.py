@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from dualimpl.ops.conv1x1_tiles import Problem, overlapped
+from dualimpl.ops.conv1x1.tiles import Problem, overlapped
 from dualimpl.ops.plan import HOPPER_DECLARED_BYTES, Hardware
 from dualimpl.tensor import ceil_div
 

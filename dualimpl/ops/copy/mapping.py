@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualimpl.ops.divisor import reciprocal
+from dualimpl.ops.copy.divisor import reciprocal
 from dualimpl.tensor import View
 
 TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}

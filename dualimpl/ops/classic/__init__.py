@@ -1,0 +1,1 @@
+"""The plans of the published kernels, a module for each operator."""
