@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dualimpl.launch import Local as Local
     from dualimpl.ops.batch_to_space import batch_to_space as batch_to_space
     from dualimpl.ops.conv1x1 import conv1x1 as conv1x1
+    from dualimpl.ops.core.dispatch import operator as operator
     from dualimpl.ops.flatten import flatten as flatten
     from dualimpl.ops.strided_slice import strided_slice as strided_slice
     from dualimpl.ops.upsample import upsample as upsample
@@ -39,6 +40,7 @@ _HOMES = {
     "conv1x1": "ops.conv1x1",
     "flatten": "ops.flatten",
     "fuzz": "conformance",
+    "operator": "ops.core.dispatch",
     "strided_slice": "ops.strided_slice",
     "upsample": "ops.upsample",
 }

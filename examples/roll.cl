@@ -1,6 +1,6 @@
-// Rotates each row. The offsets are in bytes.
-__kernel void roll(__global const TYPE *x, ulong x_offset, __global TYPE *out, ulong out_offset, ulong shift)
+// Rotates each row by `shift` places.
+__kernel void roll(__global const TYPE *x, __global TYPE *out, ulong shift)
 {
     const size_t column = get_global_id(0), width = get_global_size(0), row = get_global_id(1) * width;
-    out[out_offset / sizeof(TYPE) + row + (column + shift) % width] = x[x_offset / sizeof(TYPE) + row + column];
+    out[row + (column + shift) % width] = x[row + column];
 }

@@ -76,10 +76,9 @@ def _has_ptx(source: Path) -> bool:
 
 def job_of(call: ops.Call, plan: Plan) -> Job:
     operands = [Operand(name, pointer) for name, pointer in zip(call.inputs, plan.inputs, strict=True)]
-    if bounded := call.tolerance():
-        expected, tolerance = bounded[0], Tolerance(absolute=bounded[1])
-    else:
-        expected, tolerance = np.asarray(call.reference()), None
+    terms = call.tolerance()
+    expected = np.asarray(terms["expect"]) if "expect" in terms else call.reference()
+    tolerance = Tolerance(terms.get("rtol", 0.0), terms.get("atol", 0.0)) if terms else None
     operands.append(Operand("output", plan.output, None, expected, tolerance))
     scratch: dict[int, Pointer] = {}
     for launch in plan.launches:

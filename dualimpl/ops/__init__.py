@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from dualimpl.ops import batch_to_space, conv1x1, copy, flatten, strided_slice, upsample
-from dualimpl.ops.batch_to_space import BatchToSpace
-from dualimpl.ops.conv1x1 import Conv1x1
+from dualimpl.ops.classic import batch_to_space as classic_batch_to_space
+from dualimpl.ops.classic import flatten as classic_flatten
+from dualimpl.ops.classic import strided_slice as classic_strided_slice
+from dualimpl.ops.classic import upsample as classic_upsample
 from dualimpl.ops.core.call import Call, hardware_of
 from dualimpl.ops.core.dispatch import prepare
-from dualimpl.ops.flatten import Flatten
 from dualimpl.ops.plan import TARGETS, Family, Hardware, Plan
-from dualimpl.ops.strided_slice import StridedSlice
-from dualimpl.ops.upsample import Upsample
 
 __all__ = [
     "OPERATORS",
@@ -39,5 +38,5 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 def families() -> tuple[Family, ...]:
     """Every code path that a planner can choose, for any target."""
-    operations = (Upsample, Flatten, StridedSlice, BatchToSpace, Conv1x1)
-    return (*copy.FAMILIES, *(family for operation in operations for family in operation.families()))
+    modules = (copy, classic_upsample, classic_flatten, classic_strided_slice, classic_batch_to_space)
+    return (*(family for module in modules for family in module.FAMILIES), *conv1x1.Conv1x1.families())

@@ -6,9 +6,12 @@ The inputs' buffers come first, then the output's, then scratch. Each starts on 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Pointer, Program
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dualimpl.launch import BUNDLED_HEADERS, Argument, Launch, Local, Pointer, Program
 from dualimpl.tensor import View, ceil_div, round_up
 
 KERNELS: Path = BUNDLED_HEADERS.parent
@@ -18,6 +21,15 @@ HOPPER_DECLARED_BYTES = 226 << 10
 TARGETS = ("gpu", "nvidia", "cpu", "bifrost")
 
 Target = Literal["gpu", "nvidia", "cpu", "bifrost"]
+
+_C_TYPES = {
+    np.dtype(code): name
+    for code, name in zip(
+        "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 ? c8 c16".split(),
+        "char uchar short ushort int uint long ulong half float double uchar float2 double2".split(),
+        strict=True,
+    )
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +44,11 @@ class Hardware:
     has_large_local: bool = True
     # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
     wide_bytes: int = 1 << 31
+    # The kernels, each with its options, that the device would not build or launch.
+    refused: frozenset[tuple[str, tuple[str, ...]]] = frozenset()
+
+    def refuses(self, kernel: str, macros: Mapping[str, object]) -> bool:
+        return (kernel, _options(macros)) in self.refused
 
     @property
     def declared_bytes(self) -> int:
@@ -48,6 +65,24 @@ class Plan:
     inputs: tuple[Pointer, ...]
     output: Pointer
     scratch: tuple[int, ...]
+    hardware: Hardware
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedArray(Pointer):
+    """An array as an operator's `launch` gets it: in C order from the start of its buffer."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.view.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.view.dtype
+
+    @property
+    def size(self) -> int:
+        return self.view.size
 
 
 @dataclass(slots=True)
@@ -64,24 +99,39 @@ class Planner:
         self.scratch_bytes.append(view.with_padding().span()[1])
         return Pointer(self.first_scratch + len(self.scratch_bytes) - 1, view, "output")
 
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> PlannedArray:
+        """An array that carries values from the first launch that is given it to later ones."""
+        pointer = self.scratch(View.dense(np.dtype(dtype), shape))
+        return PlannedArray(pointer.buffer, pointer.view, pointer.role)
+
     def launch(
         self,
-        file: str,
+        file: str | Path,
         kernel: str,
         macros: Mapping[str, object],
         global_size: Sequence[int],
         local_size: Sequence[int] | None,
         args: Sequence[Argument],
     ) -> None:
-        """Add a launch. A macro that is True is defined bare; one that is False or None is left out."""
-        options = tuple(
-            f"-D{name}" if value is True else f"-D{name}={value}"
-            for name, value in macros.items()
-            if value is not False and value is not None
-        )
+        """Add a launch of a kernel from one of our own files, or else from any."""
+        source = KERNELS / file if (KERNELS / file).is_file() else Path(file).absolute()
         group = None if local_size is None else tuple(local_size)
-        program = Program(KERNELS / file, options)
-        self.launches.append(Launch(program, kernel, tuple(global_size), group, tuple(args)))
+        checked = tuple(self._argument(kernel, number, arg) for number, arg in enumerate(args))
+        self.launches.append(
+            Launch(Program(source, _options(macros)), kernel, tuple(global_size), group, checked)
+        )
+
+    def _argument(self, kernel: str, number: int, arg: object) -> Argument:
+        if isinstance(arg, PlannedArray) and arg.role == "output":
+            earlier = (other for launch in self.launches for other in launch.args)
+            is_filled = any(isinstance(other, Pointer) and other.buffer == arg.buffer for other in earlier)
+            return replace(arg, role="inout") if is_filled else arg
+        if arg is None or isinstance(arg, Pointer | Local | np.generic):
+            return arg
+        raise TypeError(
+            f"argument {number} of {kernel} must be one of the operator's arrays, a di.Local, or a NumPy "
+            f"scalar of the parameter's type such as np.int32(7), not {type(arg).__name__}"
+        )
 
     def range_of(self, items: int, group: int) -> tuple[tuple[int], tuple[int]]:
         """The global and local size, for groups of a power of two that the device allows."""
@@ -111,6 +161,21 @@ class Family:
 
     def __str__(self) -> str:
         return " ".join([self.kernel, *self.having, *(f"!{macro}" for macro in self.lacking)])
+
+
+def _options(macros: Mapping[str, object]) -> tuple[str, ...]:
+    """A macro that is True is defined bare, one that is False or None is left out, and a dtype is named."""
+    options = []
+    for name, value in macros.items():
+        if value is True:
+            options.append(f"-D{name}")
+        elif isinstance(value, np.dtype):
+            if value not in _C_TYPES:
+                raise TypeError(f"OpenCL C has no type for {value}, the value of the macro {name}")
+            options.append(f"-D{name}={_C_TYPES[value]}")
+        elif value is not False and value is not None:
+            options.append(f"-D{name}={value}")
+    return tuple(options)
 
 
 def as_input(pointer: Pointer) -> Pointer:

@@ -6,24 +6,23 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from dualimpl.launch import Pointer
-from dualimpl.ops.classic.tensors import UNSIGNED, contiguous, reshaped, tensor, unsupported
+from dualimpl.ops.classic import strided_slice as classic
 from dualimpl.ops.copy import copy
 from dualimpl.ops.copy.mapping import Axis, Mapping
-from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.dispatch import dispatch, operator
 from dualimpl.ops.core.operation import (
     Array,
     Backend,
+    Result,
     Split,
     Variant,
     integers,
     on_bits,
     require_movable,
 )
-from dualimpl.ops.plan import Family, Planner, Target
+from dualimpl.ops.plan import Planner, Target
 from dualimpl.reference import strided_slice as reference
-from dualimpl.tensor import View, ceil_div
-
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+from dualimpl.tensor import View
 
 
 def strided_slice(
@@ -47,10 +46,11 @@ def strided_slice(
     steps = (1,) * len(starts) if strides is None else integers("strides", strides)
     masks = integers("the masks", (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask))
     operation = StridedSlice(starts, integers("end", end), steps, *masks)
-    result: Array = dispatch("strided_slice", operation, (x,), out, backend, variant, target)
+    result: Array = dispatch(operation, (x,), out, backend, variant, target)
     return result
 
 
+@operator
 class StridedSlice(NamedTuple):
     begin: tuple[int, ...]
     end: tuple[int, ...]
@@ -61,16 +61,17 @@ class StridedSlice(NamedTuple):
     new_axis_mask: int
     shrink_axis_mask: int
 
-    def result_shape(self, inputs: Sequence[View]) -> tuple[int, ...]:
-        require_movable(inputs[0])
+    @property
+    def takes_views(self) -> bool:
+        return True
+
+    def result(self, x: View) -> Result:
+        require_movable(x)
         lengths = len(self.begin), len(self.end), len(self.strides)
         if len(set(lengths)) > 1:
             raise ValueError(f"begin, end and strides must have one length, but theirs are {lengths}")
-        for name in _MASKS:
-            if getattr(self, name) < 0:
-                raise ValueError(f"{name} must not be negative")
-        picks = self._picks(inputs[0].shape)
-        return tuple(1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int))
+        picks = self._picks(x.shape)
+        return tuple(1 if pick is None else len(pick) for pick in picks if not isinstance(pick, int)), x.dtype
 
     def _picks(self, shape: tuple[int, ...]) -> list[range | int | None]:
         """For each axis in order: the indices that it keeps, its one index if shrunk, or None if new."""
@@ -94,6 +95,8 @@ class StridedSlice(NamedTuple):
         if self.strides[i] == 0:
             raise ValueError(f"strides[{i}] is zero")
         if self.shrink_axis_mask >> i & 1:
+            if self.strides[i] < 0:
+                raise ValueError(f"strides[{i}] is {self.strides[i]}, but a shrunk axis needs a positive one")
             if not -extent <= self.begin[i] < extent:
                 raise ValueError(f"begin[{i}] is {self.begin[i]}, outside the shrunk axis of extent {extent}")
             return self.begin[i] % extent
@@ -102,8 +105,8 @@ class StridedSlice(NamedTuple):
         kept = range(extent)[start : stop : self.strides[i]]
         return kept if len(kept) != 1 else range(kept.start, kept.start + 1)  # The step may be huge.
 
-    def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        return on_bits(reference.strided_slice, inputs[0], *self)
+    def reference(self, x: NDArray[Any]) -> NDArray[Any]:
+        return on_bits(reference.strided_slice, x, *self)
 
     def by_batch(self, shape: tuple[int, ...]) -> Split | None:
         first = self._picks(shape)[0]
@@ -113,48 +116,16 @@ class StridedSlice(NamedTuple):
         whole = self._replace(strides=strides, begin_mask=self.begin_mask | 1, end_mask=self.end_mask | 1)
         return whole, [first.start]
 
-    def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
-        x = inputs[0].view
-        offset, axes = x.offset, []
-        for pick, stride in zip(self._input_picks(x), x.strides, strict=True):
+    def launch(self, planner: Planner, x: Pointer, out: Pointer) -> None:
+        offset, axes = x.view.offset, []
+        for pick, stride in zip(self._input_picks(x.view), x.view.strides, strict=True):
             kept = range(pick, pick + 1) if isinstance(pick, int) else pick
             offset += kept.start * stride
             axes.append(Axis(len(kept), kept.step * stride))
-        copy(planner, inputs[0], Mapping(offset, tuple(axes)), out)
+        copy(planner, x, Mapping(offset, tuple(axes)), out)
 
     def _input_picks(self, x: View) -> list[range | int]:
         return [pick for pick in self._picks(x.shape) if pick is not None]
 
-    def classic(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
-        x = contiguous(planner, inputs[0])
-        if len(x.view.shape) > 4:
-            raise unsupported(f"rank {len(x.view.shape)}, only up to 4")
-        picks = self._input_picks(x.view)[::-1]  # The kernel counts axes from the innermost.
-        kept = [len(pick) for pick in picks if isinstance(pick, range)]
-        width, height, depth, batches = [*kept, 1, 1, 1, 1][:4]
-        macros: dict[str, object] = {
-            "DATA_TYPE": UNSIGNED[x.view.dtype.itemsize],
-            "SRC_DEPTH": (1, 1, 1, *x.view.shape)[-3],
-            "DST_DEPTH": depth,
-        }
-        for i, pick in enumerate(picks):
-            start, step = (pick, 1) if isinstance(pick, int) else (pick.start, pick.step)
-            macros |= {f"START_{i}": start, f"STRIDE_{i}": step, f"SHRINK_{i}": isinstance(pick, int)}
-        lanes = 16 // x.view.dtype.itemsize
-        if picks and isinstance(picks[0], range) and picks[0].step == 1 and width >= lanes:
-            macros |= {"VEC_SIZE": lanes, "LAST_ACCESSED_X": width - lanes}
-        else:
-            lanes = 1
-        args = [*tensor(x, 4), *tensor(out, 4, (lanes,), reshaped(out.view, kept[::-1]))]
-        size = (ceil_div(width, lanes), height, depth * batches)
-        planner.launch("classic/slice_ops.cl", "strided_slice", macros, size, None, args)
-
-    @staticmethod
-    def families() -> list[Family]:
-        shrinks = [f"SHRINK_{i}" for i in range(4)]
-        subsets = [tuple(name for i, name in enumerate(shrinks) if mask >> i & 1) for mask in range(16)]
-        return [
-            Family("strided_slice", having=("VEC_SIZE",)),
-            Family("strided_slice", lacking=("VEC_SIZE",)),
-            *(Family("strided_slice", some, tuple(s for s in shrinks if s not in some)) for some in subsets),
-        ]
+    def classic(self, planner: Planner, x: Pointer, out: Pointer) -> None:
+        classic.plan(planner, x, out, self._input_picks(x.view))

@@ -40,7 +40,7 @@ BAD = [
     (di.strided_slice, (X, [0.5], [1]), {}, TypeError, "begin must be a sequence of integers"),
     (di.strided_slice, (X, [4], [5]), {"shrink_axis_mask": 1}, ValueError, "outside the shrunk axis"),
     (di.strided_slice, (X, [0, 0], [1, 1]), {"ellipsis_mask": 3}, ValueError, "may mark one"),
-    (di.strided_slice, (X, [0], [1]), {"end_mask": -1}, ValueError, "end_mask must not be negative"),
+    (di.strided_slice, (X, [1], [0], [-1]), {"shrink_axis_mask": 1}, ValueError, "needs a positive one"),
     (di.batch_to_space, (X, (1, 3)), {}, ValueError, "batch of 4 is not a multiple"),
     (di.batch_to_space, (X, 2, ((3, 2), (0, 0))), {}, ValueError, "more than the 4 pixels along H"),
     (di.batch_to_space, (X, 2, ((0, -1), (0, 0))), {}, ValueError, "must not be negative"),

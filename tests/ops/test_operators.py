@@ -47,6 +47,8 @@ def test_narrow_upsample(variant, each_backend):
         ([1, 2], ([1], [0]), {"begin_mask": 1, "shrink_axis_mask": 1}, 2),
         ([[1, 2], [3, 4]], ([0, 0], [2, 1], [2, 1]), {"shrink_axis_mask": 2}, [1]),
         ([[1, 2], [3, 4]], ([0, 0, 1], [0, 0, 2]), {"new_axis_mask": 1, "ellipsis_mask": 2}, [[[2], [4]]]),
+        ([[1, 2], [3, 4]], ([1, 1], [2, 1]), {"begin_mask": -1}, [[1], [3]]),
+        ([[1, 2], [3, 4]], ([1, 1], [0, 0]), {"end_mask": -2, "shrink_axis_mask": 1}, [4]),
         (7, ([0], [0]), {"new_axis_mask": 1}, [7]),
     ],
 )

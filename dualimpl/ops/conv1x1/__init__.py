@@ -12,14 +12,14 @@ from dualimpl.ops.classic import conv1x1 as conv1x1_classic
 from dualimpl.ops.conv1x1 import tuned as conv1x1_tuned
 from dualimpl.ops.copy import clear, copy
 from dualimpl.ops.copy.mapping import Mapping
-from dualimpl.ops.core.dispatch import dispatch
+from dualimpl.ops.core.dispatch import dispatch, operator
 from dualimpl.ops.core.operation import (
     Array,
     Backend,
     Layout,
     Pair,
+    Result,
     Split,
-    Tolerance,
     Variant,
     image_extents,
     integer,
@@ -52,7 +52,7 @@ def conv1x1(
     inputs: tuple[Any, ...] = (x, weights) if bias is None else (x, weights, bias)
     if isinstance(x, np.ndarray):
         inputs = tuple(map(_native, inputs))
-    result: Array = dispatch("conv1x1", operation, inputs, out, backend, variant, target)
+    result: Array = dispatch(operation, inputs, out, backend, variant, target)
     return result
 
 
@@ -61,14 +61,18 @@ def _native(array: Any) -> Any:
     return array.astype(array.dtype.newbyteorder("=")) if swapped else array
 
 
+@operator
 class Conv1x1(NamedTuple):
     stride: Pair
     layout: str
     position: int | None
 
-    def result_shape(self, inputs: Sequence[View]) -> tuple[int, ...]:
-        x, weights, *bias = inputs
-        self._check_types(inputs)
+    @property
+    def takes_views(self) -> bool:
+        return True
+
+    def result(self, x: View, weights: View, *bias: View) -> Result:
+        self._check_types((x, weights, *bias))
         extents = image_extents(x, self.layout)
         if len(weights.shape) < 2 or weights.shape[2:] not in ((), (1, 1)):
             raise ValueError(f"weights must have the shape (K, C) or (K, C, 1, 1), not {weights.shape}")
@@ -84,7 +88,7 @@ class Conv1x1(NamedTuple):
         extents["C"] = filters
         extents["H"] = ceil_div(extents["H"], self.stride[0])
         extents["W"] = ceil_div(extents["W"], self.stride[1])
-        return tuple(extents.values())
+        return tuple(extents.values()), x.dtype
 
     def _check_types(self, inputs: Sequence[View]) -> None:
         dtype = inputs[0].dtype
@@ -101,19 +105,28 @@ class Conv1x1(NamedTuple):
                 f"fixed_point_position must be from 1 to {last} for {dtype}, not {self.position}"
             )
 
-    def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        return reference.conv1x1(*_arrays(inputs), *self)
+    def reference(
+        self, x: NDArray[Any], weights: NDArray[Any], bias: NDArray[Any] | None = None
+    ) -> NDArray[Any]:
+        return reference.conv1x1(x, weights.reshape(weights.shape[:2]), bias, *self)
 
-    def tolerance(self, inputs: Sequence[NDArray[Any]]) -> Tolerance | None:
-        return None if self.position else reference.tolerance(*_arrays(inputs), self.stride, self.layout)
+    def tolerance(
+        self, x: NDArray[Any], weights: NDArray[Any], bias: NDArray[Any] | None = None
+    ) -> dict[str, Any]:
+        if self.position:
+            return {}
+        exact, error = reference.tolerance(
+            x, weights.reshape(weights.shape[:2]), bias, self.stride, self.layout
+        )
+        return {"expect": exact, "atol": error}
 
     def by_batch(self, shape: tuple[int, ...]) -> Split | None:
         return self, [0]
 
-    def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
+    def launch(self, planner: Planner, *inputs: Pointer, out: Pointer) -> None:
         self._plan(conv1x1_tuned.plan, planner, inputs, out)
 
-    def classic(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
+    def classic(self, planner: Planner, *inputs: Pointer, out: Pointer) -> None:
         self._plan(conv1x1_classic.plan, planner, inputs, out)
 
     def _plan(self, plan: Any, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
@@ -134,8 +147,3 @@ class Conv1x1(NamedTuple):
     @staticmethod
     def families() -> list[Family]:
         return [*conv1x1_classic.FAMILIES, *conv1x1_tuned.FAMILIES]
-
-
-def _arrays(inputs: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
-    x, weights, *bias = inputs
-    return x, weights.reshape(weights.shape[:2]), bias[0] if bias else None

@@ -10,16 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.launch import Limits, Pointer
-from dualimpl.ops.copy import densify, scatter
-from dualimpl.ops.core.operation import Operation, Tolerance, one_of
-from dualimpl.ops.plan import ALIGNMENT, TARGETS, Hardware, Plan, Planner, Target, as_input, is_dense
+from dualimpl.ops.copy import copy, densify, scatter
+from dualimpl.ops.copy.mapping import Mapping
+from dualimpl.ops.core.fallback import refused_by
+from dualimpl.ops.core.operation import Operation, input_names, integers, name_of, one_of, takes_views
+from dualimpl.ops.plan import (
+    ALIGNMENT,
+    TARGETS,
+    Hardware,
+    Plan,
+    PlannedArray,
+    Planner,
+    Target,
+    as_input,
+    is_dense,
+)
 from dualimpl.tensor import Bytes, Span, View
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
 
 
-INPUT_NAMES = ("x", "weights", "bias")
 UNWRITTEN = 0xA5
 _SPARSE_BYTES = 1 << 20
 
@@ -28,17 +39,17 @@ def hardware_of(device: "Device", target: str | None = None) -> Hardware:
     """A device's limits, with its own target unless another is given."""
     chosen = cast("Target", target or device.target)
     limits = device.work_group_size, device.local_bytes, device.compute_units, device.has_wgmma
-    return Hardware(chosen, *limits)
+    return Hardware(chosen, *limits, refused=refused_by(device))
 
 
 def validate(
     operation: Operation, inputs: Sequence[View], out: View | None, variant: str, target: str | None
 ) -> View:
     """Raise what every back end raises for these arguments, or else return the dense result."""
-    one_of("variant", variant, ("tuned", "classic"))
+    one_of("variant", variant, ("tuned", "classic") if hasattr(operation, "classic") else ("tuned",))
     if target is not None:
         one_of("target", target, TARGETS)
-    result = View.dense(inputs[0].dtype, operation.result_shape(inputs))
+    result = _declared_result(operation, inputs)
     if math.prod(max(extent, 1) for extent in result.shape) * result.dtype.itemsize >= 1 << 62:
         raise ValueError(f"a result of shape {result.shape} is too large for any machine")
     if out is not None:
@@ -49,6 +60,24 @@ def validate(
         if _may_repeat(out):
             raise ValueError(f"elements of out may overlap one another: its strides are {out.strides}")
     return result
+
+
+def _declared_result(operation: Operation, inputs: Sequence[View]) -> View:
+    declared = operation.result(*inputs)
+    try:
+        extents, kind = declared
+        shape, dtype = integers("shape", extents), np.dtype(kind)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"{type(operation).__name__}.result must give (shape, dtype), not {declared!r}"
+        ) from None
+    if min(shape, default=0) < 0:
+        raise ValueError(f"{type(operation).__name__}.result gave a negative extent: {shape}")
+    if not takes_views(operation):
+        for used in (*(view.dtype for view in inputs), dtype):
+            if used.hasobject or not used.isnative:
+                raise TypeError(f"a kernel needs plain numbers in the host's byte order, not {used}")
+    return View.dense(dtype, shape)
 
 
 def _may_repeat(view: View) -> bool:
@@ -74,14 +103,34 @@ def make_plan(
     pointers = tuple(Pointer(number, view, "input") for number, view in enumerate(inputs))
     output = Pointer(len(inputs), out, "output")
     if out.size:
-        usable = [pointer if _is_aligned(pointer.view) else densify(planner, pointer) for pointer in pointers]
-        direct = is_dense(out) and out.offset % ALIGNMENT == 0 and not overlaps
+        direct = is_dense(out) and not overlaps
+        direct &= out.offset % ALIGNMENT == 0 if takes_views(operation) else out.offset == 0
         dense = View.dense(out.dtype, out.shape)
         result = replace(output, view=replace(dense, offset=out.offset)) if direct else planner.scratch(dense)
-        (operation.tuned if variant == "tuned" else operation.classic)(planner, usable, result)
+        plan_launches = getattr(operation, "launch" if variant == "tuned" else "classic")
+        if takes_views(operation):
+            aligned = [p if _is_aligned(p.view) else densify(planner, p) for p in pointers]
+            plan_launches(planner, *aligned, out=result)
+        else:
+            plain = [_in_c_order(planner, pointer) for pointer in pointers]
+            plan_launches(planner, *plain, out=PlannedArray(result.buffer, dense, "output"))
+        if not any(
+            result.buffer == getattr(arg, "buffer", None) for one in planner.launches for arg in one.args
+        ):
+            raise ValueError(f"{type(operation).__name__}.launch gave `out` to no kernel")
         if not direct:
             scatter(planner, as_input(result), output)
-    return Plan(tuple(planner.launches), pointers, output, tuple(planner.scratch_bytes))
+    return Plan(tuple(planner.launches), pointers, output, tuple(planner.scratch_bytes), hardware)
+
+
+def _in_c_order(planner: Planner, pointer: Pointer) -> PlannedArray:
+    """An input that starts its buffer and has no gaps, copied only if it has to be."""
+    view, dense = pointer.view, View.dense(pointer.view.dtype, pointer.view.shape)
+    if view.size and (view.offset or not is_dense(view)):
+        scratch = planner.scratch(dense)
+        copy(planner, pointer, Mapping.of(view), scratch)
+        return PlannedArray(scratch.buffer, dense, "input")
+    return PlannedArray(pointer.buffer, dense, "input")
 
 
 def _is_aligned(view: View) -> bool:
@@ -120,7 +169,6 @@ def _limits_for(elements: int) -> Limits:
 class Call:
     """A valid call on host arrays, ready for any back end."""
 
-    name: str
     operation: Operation
     arrays: tuple[NDArray[Any], ...]
     output: View
@@ -128,8 +176,12 @@ class Call:
     target: Target | None
 
     @property
+    def name(self) -> str:
+        return name_of(self.operation)
+
+    @property
     def inputs(self) -> dict[str, NDArray[Any]]:
-        return dict(zip(INPUT_NAMES, self.arrays, strict=False))
+        return dict(zip(input_names(type(self.operation), len(self.arrays)), self.arrays, strict=True))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -144,12 +196,24 @@ class Call:
         return _limits_for(max(self.output.size, *(array.size for array in self.arrays)))
 
     def reference(self) -> NDArray[Any]:
-        return self.operation.reference(self.arrays)
+        result = np.asarray(self.operation.reference(*self.arrays))
+        if (result.shape, result.dtype) != (self.shape, self.dtype):
+            kind = type(self.operation).__name__
+            raise TypeError(
+                f"{kind}.reference gave {result.dtype} of shape {result.shape}, "
+                f"but {kind}.result says {self.dtype} of shape {self.shape}"
+            )
+        is_view = any(np.may_share_memory(result, array) for array in self.arrays)
+        return result.copy() if is_view else result
 
-    def tolerance(self) -> Tolerance | None:
-        """The exact result and the error allowed around it, or None where every bit must match."""
-        bound = getattr(self.operation, "tolerance", None)
-        return bound(self.arrays) if bound else None
+    def tolerance(self) -> dict[str, Any]:
+        """Any of `rtol`, `atol`, and an `expect` that is more exact than the reference."""
+        method = getattr(self.operation, "tolerance", None)
+        terms = (method(*self.arrays) if method else None) or {}
+        if not isinstance(terms, dict) or not terms.keys() <= {"rtol", "atol", "expect"}:
+            kind = type(self.operation).__name__
+            raise TypeError(f"{kind}.tolerance must give a dict of rtol, atol or expect, not {terms!r}")
+        return terms
 
     def plan(self, hardware: Hardware) -> Plan:
         inputs = tuple(map(view_of, self.arrays))

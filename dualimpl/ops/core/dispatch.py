@@ -1,15 +1,16 @@
-"""Sends a public call to its back end."""
+"""`di.operator`, and the way from a call of an operator to its back end."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.ops.core import hosted
-from dualimpl.ops.core.call import INPUT_NAMES, Call, compacted, validate, view_of
-from dualimpl.ops.core.operation import Operation, one_of
+from dualimpl.ops.core import host_arrays
+from dualimpl.ops.core.call import Call, compacted, validate, view_of
+from dualimpl.ops.core.operation import Operation, input_names, one_of, takes_views
 from dualimpl.ops.plan import Hardware
 from dualimpl.tensor import View
 
@@ -17,7 +18,50 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 
+T = TypeVar("T")
+
 _PREPARE = object()
+
+
+def operator(kind: type[T]) -> type[T]:
+    """Make an operator of a class with the methods `result`, `reference` and `launch`.
+
+    Its annotated fields are its parameters, as in a dataclass. An instance is called with arrays and the
+    options of every operator: `Roll(shift=2)(x, backend="sim")`.
+    """
+    if missing := [name for name in ("result", "reference", "launch") if not hasattr(kind, name)]:
+        raise TypeError(
+            f"an operator needs result, reference and launch; {kind!r} lacks {', '.join(missing)}"
+        )
+    added: dict[str, Any] = {"__call__": _call}
+    if not issubclass(kind, tuple):  # Ours are named tuples of integers, which are quicker to look up.
+        kind = dataclass(frozen=True)(kind)
+        added["__eq__"] = _same_parameters
+    for name, method in added.items():
+        setattr(kind, name, method)
+    return kind
+
+
+def _same_parameters(one: object, other: object) -> bool:
+    """Plans are cached by their parameters, so 0.0 must not pass for -0.0, nor 1 for 1.0."""
+    return type(one) is type(other) and vars(one) == vars(other) and repr(vars(one)) == repr(vars(other))
+
+
+def _call(
+    operation: Operation,
+    *inputs: Any,
+    backend: str = "cl",
+    variant: str = "tuned",
+    target: str | None = None,
+    out: Any = None,
+) -> Any:
+    if not inputs:
+        raise TypeError(f"{type(operation).__name__} needs at least one array")
+    try:
+        hash(operation)
+    except TypeError as error:
+        raise TypeError(f"the parameters of {operation!r} must be hashable, as a tuple is: {error}") from None
+    return dispatch(operation, inputs, out, backend, variant, target)
 
 
 def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
@@ -27,41 +71,43 @@ def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
 
 
 def dispatch(
-    name: str, operation: Operation, inputs: Sequence[Any], out: Any, backend: Any, variant: Any, target: Any
+    operation: Operation, inputs: Sequence[Any], out: Any, backend: Any, variant: Any, target: Any
 ) -> Any:
     if hasattr(inputs[0], "base_data"):  # A pyopencl array. To name its class would be to load it.
         if backend == "cl":
-            return _resident().run(operation, inputs, out, variant, target)
-        operands = _resident().download(inputs, out)
-        result = dispatch(name, operation, operands[: len(inputs)], operands[-1], backend, variant, target)
-        return result if backend is _PREPARE else _resident().upload(result, inputs, out)
+            return _device_arrays().run(operation, inputs, out, variant, target)
+        operands = _device_arrays().download(inputs, input_names(type(operation), len(inputs)), out)
+        result = dispatch(operation, operands[: len(inputs)], operands[-1], backend, variant, target)
+        return result if backend is _PREPARE else _device_arrays().upload(result, inputs, out)
 
     if backend is not _PREPARE:
         one_of("backend", backend, ("cl", "sim", "reference"))
-    arrays = tuple(_host_array(*named) for named in zip(INPUT_NAMES, inputs, strict=False))
+    arrays = tuple(map(_host_array, input_names(type(operation), len(inputs)), inputs))
+    if not takes_views(operation):
+        arrays = tuple(array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays)
     views = [View(array.dtype, array.shape, array.strides) for array in arrays]
     output = validate(operation, views, None if out is None else _writable_view(out), variant, target)
     if backend is _PREPARE:
-        return Call(name, operation, arrays, output if out is None else view_of(out), variant, target)
-    call = Call(name, operation, arrays, output, variant, target)
+        return Call(operation, arrays, output if out is None else view_of(out), variant, target)
+    call = Call(operation, arrays, output, variant, target)
     if backend == "reference":
         if variant == "classic":
             call.plan(Hardware())  # What those kernels cannot express is an error on every back end.
         result = call.reference()
     else:
-        result = hosted.simulate(call) if backend == "sim" else hosted.run(call, out)
+        result = host_arrays.simulate(call) if backend == "sim" else host_arrays.run(call, out)
     if out is None or result is out:
         return result
-    bits = f"u{out.itemsize}"
+    bits = f"u{out.itemsize}" if out.itemsize in (1, 2, 4, 8) else out.dtype
     np.copyto(out.view(bits), result.view(bits))
     return out
 
 
 @cache
-def _resident() -> "ModuleType":
-    from dualimpl.ops.core import resident
+def _device_arrays() -> "ModuleType":
+    from dualimpl.ops.core import device_arrays
 
-    return resident
+    return device_arrays
 
 
 def _host_array(name: str, value: Any) -> NDArray[Any]:

@@ -1,14 +1,15 @@
 """What every operator provides, and the checks of arguments that they share."""
 
+import inspect
 import operator
+import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.launch import Pointer
-from dualimpl.ops.plan import Planner
 from dualimpl.tensor import View
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ Backend = Literal["cl", "sim", "reference"]
 Variant = Literal["tuned", "classic"]
 Layout = Literal["NCHW", "NHWC"]
 Pair = tuple[int, int]
-Tolerance = tuple[NDArray[np.float64], NDArray[np.float64]]
+Result = tuple[tuple[int, ...], np.dtype[Any]]
 Split = tuple["Operation", Sequence[int]]
 """An operation that makes `result[a:b]` from the runs `x[s + a : s + b]` end to end, and each start `s`."""
 
@@ -27,24 +28,46 @@ LARGEST_RANK = 8
 
 
 class Operation(Protocol):
-    """An operator with its parameters, as a named tuple, so that it is a cheap key for cached plans.
+    """An instance of a class marked with `di.operator`: an operator with its parameters.
 
-    Two more methods are optional. `tolerance(inputs) -> Tolerance | None` allows results that differ from
-    the reference's bits. `by_batch(shape) -> Split | None` lets a large NumPy input travel in parts.
+    docs/new-operators.md describes these methods and the optional `tolerance`, `classic` and `takes_views`.
+    Our own operators also have `by_batch(shape) -> Split | None`, which lets a large NumPy input travel
+    to the device in parts.
     """
 
     def __hash__(self) -> int: ...
 
-    def result_shape(self, inputs: Sequence[View]) -> tuple[int, ...]:
-        """Reject inputs that the operator does not take."""
+    @property
+    def result(self) -> Callable[..., tuple[Sequence[int], Any]]: ...
 
-    def reference(self, inputs: Sequence[NDArray[Any]]) -> NDArray[Any]: ...
+    @property
+    def reference(self) -> Callable[..., NDArray[Any]]: ...
 
-    def tuned(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
-        """Plan the launches that fill `out`, which is dense, aligned, not empty, and overlaps no input."""
+    @property
+    def launch(self) -> Callable[..., None]: ...
 
-    def classic(self, planner: Planner, inputs: Sequence[Pointer], out: Pointer) -> None:
-        """The same, with the published kernels."""
+
+def name_of(operation: Operation) -> str:
+    """`BatchToSpace` is called batch_to_space."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(operation).__name__).lower()
+
+
+def takes_views(operation: Operation) -> bool:
+    """Whether its plans deal with any strides, offset and byte order themselves."""
+    return getattr(operation, "takes_views", False)
+
+
+@cache
+def input_names(kind: type[Operation], count: int) -> tuple[str, ...]:
+    """The names that the operator's `reference` gives to this many inputs."""
+    try:
+        _, *given = inspect.signature(kind.reference).bind(None, *range(count)).arguments.items()
+    except TypeError as error:
+        raise TypeError(f"{kind.__name__} does not take {count} arrays: {error}") from None
+    names = []
+    for name, value in given:
+        names += [f"{name}{n}" for n in range(len(value))] if isinstance(value, tuple) else [name]
+    return tuple(names)
 
 
 def integer(name: str, value: Any) -> int:

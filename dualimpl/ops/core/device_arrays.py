@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -14,9 +14,13 @@ from pyopencl.array import Array, to_device
 from dualimpl.cl import device_of, eventless
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.pool import Pool, pool_of
-from dualimpl.ops.core.call import INPUT_NAMES, hardware_of, make_plan, validate
-from dualimpl.ops.core.operation import Operation
-from dualimpl.ops.strided_slice import StridedSlice
+from dualimpl.launch import Pointer
+from dualimpl.ops.copy import copy
+from dualimpl.ops.copy.mapping import Mapping
+from dualimpl.ops.core.call import hardware_of, make_plan, validate
+from dualimpl.ops.core.fallback import REFUSALS, bind, fall_back
+from dualimpl.ops.core.operation import Operation, Result, input_names
+from dualimpl.ops.plan import Plan, Planner
 from dualimpl.tensor import View
 
 Description = tuple[Any, ...]
@@ -24,11 +28,11 @@ Description = tuple[Any, ...]
 
 _FIELDS = 6
 _SIZE = cl.mem_info.SIZE
-_WHOLE = StridedSlice((), (), (), 0, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True, slots=True)
 class _Ready:
+    plan: Plan
     bound: Bound
     enqueue_without_event: Callable[[Sequence[Any]], None] | None
     pool: Pool
@@ -67,11 +71,14 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
         buffers.append(data)
     if ready.scratch:
         buffers += map(pool.take, ready.scratch)
-    if enqueue_without_event:
-        enqueue_without_event(buffers)
-        return result
-
-    event = ready.bound.enqueue(queue, buffers, wait_for or None)
+    try:
+        if enqueue_without_event:
+            enqueue_without_event(buffers)
+            return result
+        event = ready.bound.enqueue(queue, buffers, wait_for or None)
+    except REFUSALS as error:
+        retry = partial(_run_afresh, operation, inputs, out, variant, target)
+        return fall_back(device_of(queue), [ready.plan], error, retry)
     if out is None:
         result.events = [event]
     else:
@@ -84,6 +91,15 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
     if borrowed or (ready.scratch and (wait_for or not pool.in_order)):
         _hold_until(event, buffers)
     return result
+
+
+def _run_afresh(*arguments: Any) -> Array:
+    """Without the plans that were made before the device refused one, or while that was being mended."""
+    _ready.cache_clear()
+    try:
+        return run(*arguments)
+    finally:
+        _ready.cache_clear()
 
 
 def _hold_until(event: cl.Event, buffers: list[Any]) -> None:
@@ -147,10 +163,10 @@ def _queue_of(operands: Sequence[Any]) -> cl.CommandQueue:
     raise ValueError("x has no queue: give it one with x.with_queue(queue)")
 
 
-def _views(description: Description, count: int, context: cl.Context) -> list[View]:
-    """The views of `count` inputs and perhaps an output, once they are known to be sound."""
+def _views(description: Description, names: Sequence[str], context: cl.Context) -> list[View]:
+    """The views of the named inputs and perhaps an output, once they are known to be sound."""
     views = []
-    for name, at in zip((*INPUT_NAMES[:count], "out"), range(0, len(description), _FIELDS), strict=False):
+    for name, at in zip((*names, "out"), range(0, len(description), _FIELDS), strict=False):
         dtype, shape, strides, offset, nbytes, own_context = description[at : at + _FIELDS]
         view = View(dtype, tuple(map(int, shape)), tuple(map(int, strides)), int(offset))
         if own_context != context:
@@ -167,7 +183,7 @@ def _views(description: Description, count: int, context: cl.Context) -> list[Vi
 
 @lru_cache(maxsize=4096)
 def _ready(
-    kind: type,  # Operations of different kinds may be equal tuples.
+    kind: type[Operation],  # Operations of different kinds may be equal tuples.
     operation: Operation,
     count: int,
     overlaps: bool,
@@ -176,19 +192,25 @@ def _ready(
     queue: cl.CommandQueue,
     description: Description,
 ) -> _Ready:
-    views = _views(description, count, queue.context)
+    views = _views(description, input_names(kind, count), queue.context)
     inputs, out = tuple(views[:count]), views[count] if views[count:] else None
     dense = validate(operation, inputs, out, variant, target)
     device = device_of(queue)
     plan = make_plan(operation, inputs, out or dense, overlaps, variant, hardware_of(device, target))
-    bound = device.bind(plan.launches)
+    try:
+        bound = bind(device, plan)
+    except REFUSALS as error:
+        retry = partial(
+            _ready.__wrapped__, kind, operation, count, overlaps, variant, target, queue, description
+        )
+        return fall_back(device, [plan], error, retry)
     saves_event = out is None and device.has_slow_events and eventless.suits(queue)
     pool = pool_of(queue)
     no_buffer: Any = object()
     model = Array(queue, dense.shape, dense.dtype, allocator=pool, data=no_buffer, strides=dense.strides)
     attributes = {name: value for name, value in vars(model).items() if name not in ("base_data", "events")}
     enqueue = bound.without_events(queue) if saves_event else None
-    return _Ready(bound, enqueue, pool, dense.span()[1], plan.scratch, attributes)
+    return _Ready(plan, bound, enqueue, pool, dense.span()[1], plan.scratch, attributes)
 
 
 def _overlaps(buffers: Sequence[Any]) -> bool:
@@ -207,12 +229,12 @@ def _allocation(data: Any) -> int | None:
     return int((data if parent is None else parent).int_ptr)
 
 
-def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | None]:
+def download(inputs: Sequence[Array], names: Sequence[str], out: Array | None) -> list[NDArray[Any] | None]:
     """Host copies of the inputs with the same strides, and then one of `out`, or None."""
     operands = inputs if out is None else (*inputs, out)
     queue = _queue_of(operands)
     copies: list[NDArray[Any] | None] = []
-    for array, view in zip(operands, _views(_describe(operands)[1], len(inputs), queue.context), strict=True):
+    for array, view in zip(operands, _views(_describe(operands)[1], names, queue.context), strict=True):
         first, end = view.span() if view.size else (0, 0)
         buffer = np.empty(end, np.uint8)
         if view.size:
@@ -224,7 +246,24 @@ def download(inputs: Sequence[Array], out: Array | None) -> list[NDArray[Any] | 
     return copies if out is not None else [*copies, None]
 
 
+class _Identity(NamedTuple):
+    """Copies an array, so that a result can reach an `out` of any strides."""
+
+    @property
+    def takes_views(self) -> bool:
+        return True
+
+    def result(self, x: View) -> Result:
+        return x.shape, x.dtype
+
+    def reference(self, x: NDArray[Any]) -> NDArray[Any]:
+        return x
+
+    def launch(self, planner: Planner, x: Pointer, out: Pointer) -> None:
+        copy(planner, x, Mapping.of(x.view), out)
+
+
 def upload(result: NDArray[Any], inputs: Sequence[Array], out: Array | None) -> Array:
     """A host result as a device array, in `out` if that is given."""
     array = to_device(_queue_of([*inputs, out]), np.asarray(result, order="C"))
-    return array if out is None else run(_WHOLE, [array], out, "tuned", None)
+    return array if out is None else run(_Identity(), [array], out, "tuned", None)

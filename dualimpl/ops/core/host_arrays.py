@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.errors import KernelFault
 from dualimpl.ops.core.call import Call, hardware_of, make_plan, view_of
+from dualimpl.ops.core.fallback import REFUSALS, bind, fall_back
 from dualimpl.ops.plan import Hardware, Plan, is_dense, transposed
 from dualimpl.tensor import Bytes
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
-    from dualimpl.cl.bound import Bound
-    from dualimpl.cl.host import Part
+
+_bind = lru_cache(maxsize=1024)(bind)
+
+
+class _Batches(NamedTuple):
+    """Part of a large call. Its first input is `pieces`, end to end."""
+
+    plan: Plan
+    pieces: Sequence[Bytes]
+    output: Bytes
 
 
 def simulate(call: Call) -> NDArray[Any]:
@@ -34,6 +43,7 @@ def simulate(call: Call) -> NDArray[Any]:
 def run(call: Call, out: NDArray[Any] | None) -> NDArray[Any]:
     """The result: `out` itself if the device could write there."""
     from dualimpl import cl
+    from dualimpl.cl.host import Part
 
     device = cl.default_device()
     plan = call.plan(hardware_of(device, call.target))
@@ -45,10 +55,15 @@ def run(call: Call, out: NDArray[Any] | None) -> NDArray[Any]:
         output = device.host.empty(call.output.span()[1])
         result = call.output.over(output)
     inputs = call.buffers(plan)
-    if parts := _parts(call, device, plan, inputs[0], output):
-        device.host.stream(parts, inputs[1:])
-    else:
-        device.host.compute(_bind(device, plan), inputs, output, plan.scratch)
+    parts = _parts(call, device, plan, inputs[0], output)
+    try:
+        if parts:
+            streamed = [Part(_bind(device, p.plan), p.pieces, p.output, p.plan.scratch) for p in parts]
+            device.host.stream(streamed, inputs[1:])
+        else:
+            device.host.compute(_bind(device, plan), inputs, output, plan.scratch)
+    except REFUSALS as error:
+        return fall_back(device, [part.plan for part in parts] or [plan], error, lambda: run(call, out))
     return result
 
 
@@ -57,7 +72,7 @@ def _can_receive(out: NDArray[Any], inputs: Sequence[NDArray[Any]]) -> bool:
     return is_dense(view) and not view.offset and not any(np.may_share_memory(out, x) for x in inputs)
 
 
-def _parts(call: Call, device: "Device", plan: Plan, source: Bytes, output: Bytes) -> list["Part"]:
+def _parts(call: Call, device: "Device", plan: Plan, source: Bytes, output: Bytes) -> list[_Batches]:
     """A large call as runs of batches, so that results come down the bus while inputs still go up."""
     x, *others = (pointer.view for pointer in plan.inputs)
     most = device.host.part_bytes
@@ -72,19 +87,12 @@ def _parts(call: Call, device: "Device", plan: Plan, source: Bytes, output: Byte
     if not (length := most // (taken * len(starts))):
         return []
 
-    from dualimpl.cl.host import Part
-
-    parts, hardware = [], hardware_of(device, call.target)
+    parts = []
     for first in range(0, call.shape[0], length):
         count = min(length, call.shape[0] - first)
         inputs = (replace(x, shape=(count * len(starts), *x.shape[1:]), offset=0), *others)
         out = replace(call.output, shape=(count, *call.shape[1:]))
-        own = make_plan(operation, inputs, out, False, call.variant, hardware)
+        own = make_plan(operation, inputs, out, False, call.variant, plan.hardware)
         pieces = [source[x.offset + (start + first) * taken :][: count * taken] for start in starts]
-        parts.append(Part(_bind(device, own), pieces, output[first * given :][: count * given], own.scratch))
+        parts.append(_Batches(own, pieces, output[first * given :][: count * given]))
     return parts
-
-
-@lru_cache(maxsize=1024)
-def _bind(device: "Device", plan: Plan) -> "Bound":
-    return device.bind(plan.launches)
