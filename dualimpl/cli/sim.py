@@ -2,8 +2,10 @@
 
 import io
 import json
+import sys
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,9 @@ def main(options: Namespace) -> int:
                 print(f"{name} = {np.array2string(array, prefix=f'{name} = ', threshold=200)}")
         print(report)
     for name, path in saved.items():
+        if not report.ok and Path(path).is_file():
+            print(f"dualimpl sim: {path} was left as it is, because the launch has errors", file=sys.stderr)
+            continue
         np.save(content := io.BytesIO(), results.get(name, arguments.given[name]), allow_pickle=False)
         write_whole(path, content.getvalue())
     if options.html:

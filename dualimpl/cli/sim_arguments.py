@@ -3,7 +3,7 @@
 import math
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dualimpl.binding import InOut
 from dualimpl.cli.values import literal, load
 from dualimpl.conformance.data import noise
-from dualimpl.findings import short_name
+from dualimpl.conformance.job import argument_names
 from dualimpl.launch import Local, Parameter, Signature
 from dualimpl.tensor import Out, Tensor
 
@@ -25,9 +25,11 @@ class KernelArguments:
 
     def __init__(self, signature: Signature, options: Namespace) -> None:
         parameters, self.tensors = _fold_tensors(signature.parameters)
-        words = _by_name(list(parameters), options.arguments)
+        self._names = {parameter.name: name for name, parameter in parameters.items()}
+        self._names |= {name: name for name in parameters}
+        words = _by_name(list(parameters), self._names, options.arguments)
         self.given = {
-            name: _value(name, parameter, words[name], seed)
+            name: _value(name, parameter, words[name], seed, is_tensor=name in self.tensors)
             for seed, (name, parameter) in enumerate(parameters.items())
         }
         self.outs = {name for name, word in words.items() if word.startswith("out:")}
@@ -43,14 +45,14 @@ class KernelArguments:
 
     def array_named(self, flag: str, name: str) -> str:
         arrays = [name for name, value in self.given.items() if isinstance(value, np.ndarray)]
-        if short_name(name) not in arrays:
+        if self._names.get(name) not in arrays:
             raise ValueError(f"{flag}: '{name}' is not one of the kernel's arrays ({', '.join(arrays)})")
-        return short_name(name)
+        return self._names[name]
 
     def _tensor_named(self, flag: str, name: str) -> str:
-        if short_name(name) not in self.tensors:
+        if self._names.get(name) not in self.tensors:
             raise ValueError(f"{flag}: '{name}' is not a Compute Library tensor")
-        return short_name(name)
+        return self._names[name]
 
     def _wrapped(self, name: str, value: Any) -> Any:
         if name in self.tensors:
@@ -68,11 +70,10 @@ def _fold_tensors(parameters: Sequence[Parameter]) -> tuple[dict[str, Parameter]
     folded: dict[str, Parameter] = {}
     tensors = set()
     inside = ""
-    for parameter in parameters:
+    for parameter, name in zip(parameters, argument_names(parameters), strict=True):
         if inside and re.fullmatch(re.escape(inside) + _TENSOR_FIELD, parameter.name):
             inside = "" if parameter.name.endswith("bytes") else inside
             continue
-        name = parameter.name if parameter.space == "value" else short_name(parameter.name)
         if name in folded:
             raise ValueError(f"two parameters go by the name '{name}': rename one")
         folded[name] = parameter
@@ -81,11 +82,11 @@ def _fold_tensors(parameters: Sequence[Parameter]) -> tuple[dict[str, Parameter]
     return folded, tensors
 
 
-def _by_name(names: list[str], words: Sequence[str]) -> dict[str, str]:
+def _by_name(names: list[str], spellings: Mapping[str, str], words: Sequence[str]) -> dict[str, str]:
     named, in_order = {}, []
     for word in words:
         name, equals, value = word.partition("=")
-        name = name if name in names else short_name(name)
+        name = spellings.get(name, name)
         if not equals or name not in names:
             in_order.append(word)
         elif name in named:
@@ -99,7 +100,7 @@ def _by_name(names: list[str], words: Sequence[str]) -> dict[str, str]:
     return named | dict(zip((name for name in names if name not in named), in_order, strict=True))
 
 
-def _value(name: str, parameter: Parameter, word: str, seed: int) -> Any:
+def _value(name: str, parameter: Parameter, word: str, seed: int, *, is_tensor: bool) -> Any:
     if parameter.space == "local":
         if not (size := re.fullmatch(r"local:(\d+)", word)):
             raise ValueError(f"'{name}' is __local, and takes local:BYTES, not {word!r}")
@@ -115,7 +116,13 @@ def _value(name: str, parameter: Parameter, word: str, seed: int) -> Any:
     if not (recipe := _GENERATED.fullmatch(word)):
         raise ValueError(f"'{name}' takes a .npy file, null, or an array such as arange:4x8, not {word!r}")
     kind, extents, type_name = recipe.groups()
-    dtype = np.dtype(type_name or ("u1" if parameter.dtype is None else parameter.dtype))
+    # A tensor's pointer is to bytes, whatever its elements are.
+    if not type_name and (parameter.dtype is None or (is_tensor and parameter.dtype.itemsize == 1)):
+        raise ValueError(
+            f"'{name}' is declared as {parameter.type_name}, which does not say what its elements are: "
+            f"give their type, as in {word}:float32"
+        )
+    dtype = np.dtype(type_name or parameter.dtype)
     return _generated(kind, (*map(int, re.split("[x,]", extents)), *dtype.shape), dtype.base, seed)
 
 

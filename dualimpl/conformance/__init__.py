@@ -8,12 +8,12 @@ case, data, draws, matrix, runner   the cases of `dualimpl check`, and running t
 shrink, fuzzing                     random cases, reduced to the smallest that fails
 """
 
+from dualimpl.conformance.bench import Bench
 from dualimpl.conformance.data import noise, telltale
 from dualimpl.conformance.kernels import check_launch
 from dualimpl.conformance.mismatch import Mismatch
 from dualimpl.conformance.operators import check
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.shrink import Search, fuzz
-from dualimpl.conformance.threeway import Bench
 
 __all__ = ["Bench", "Mismatch", "Report", "Search", "check", "check_launch", "fuzz", "noise", "telltale"]

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance import elements
-from dualimpl.conformance.compare import differing, rounding_allowance
+from dualimpl.conformance.compare import differing
 from dualimpl.conformance.elements import Integers
 from dualimpl.conformance.job import Operand, Stage
 from dualimpl.conformance.report import Report
 from dualimpl.findings import Position
 from dualimpl.numba_sim.results import AccessLog
 
-RIGHT, WRONG, UNWRITTEN, TWICE, UNCOMPARED, UNTOUCHED = range(6)
+RIGHT, WRONG, UNWRITTEN, TWICE, UNCOMPARED, UNTOUCHED, AGREED = range(7)
 MOST_ELEMENTS = 1 << 22  # drawn of each output
 MOST_LOADS = 1 << 21
 _NOBODY = -1
@@ -82,14 +82,11 @@ def survey(report: Report) -> Atlas:
 
 
 def _blank_chart(report: Report, output: Operand) -> Chart:
-    values = {
-        backend: arrays[output.name] for backend, arrays in report.outputs.items() if output.name in arrays
-    }
-    standard, *others = values.values()
-    tolerance = output.tolerance or (None if "reference" in values else rounding_allowance(standard))
-    status = np.full(min(standard.size, MOST_ELEMENTS), RIGHT if others else UNCOMPARED, np.int32)
-    for actual in others:
-        status[differing(actual, standard, tolerance).reshape(-1)[: len(status)]] = WRONG
+    comparisons = [comparison for comparison in report.comparisons if comparison.argument == output.name]
+    passed = UNCOMPARED if not comparisons else RIGHT if comparisons[0].against == "reference" else AGREED
+    status = np.full(min(output.view.size, MOST_ELEMENTS), passed, np.int32)
+    for one in comparisons:
+        status[differing(one.actual, one.expected, one.rule).reshape(-1)[: len(status)]] = WRONG
     return Chart(output, status, np.full_like(status, _NOBODY), np.zeros_like(status))
 
 

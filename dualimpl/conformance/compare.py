@@ -1,6 +1,8 @@
 """When two arrays count as the same."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -15,20 +17,60 @@ class Tolerance:
     absolute: float | NDArray[np.float64] = 0.0
 
 
-ANY_NAN = Tolerance()
-"""Bit for bit, except among NaNs: OpenCL does not say which one an operation gives."""
+class Allowance(Enum):
+    """The differences that pass where nobody gave a tolerance."""
+
+    ANY_NAN = (
+        "bit for bit, with any NaN equal to any other"  # OpenCL does not say which one an operation gives
+    )
+    ROUNDING = "within rounding"  # a device may fuse operations, and has its own builtins
 
 
-def differing(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance | None) -> NDArray[np.bool_]:
-    """Which elements differ: in any bit or, with a tolerance, by more than it (NaN then equals NaN)."""
-    if actual.dtype.names:  # field by field, because a struct's padding is undefined
-        fields = [differing(actual[name], expected[name], tolerance) for name in actual.dtype.names]
-        return np.asarray(np.any([mask.any(axis=tuple(range(actual.ndim, mask.ndim))) for mask in fields], 0))
-    if tolerance is None:
-        return np.asarray(bits(actual) != bits(expected))
-    if tolerance is ANY_NAN:
-        excused = np.isnan(actual) & np.isnan(expected) if actual.dtype.kind in "fc" else np.False_
-        return np.asarray(differing(actual, expected, None) & ~excused)
+Rule = Tolerance | Allowance | None
+"""None is bit for bit."""
+
+_SAMPLE = 1 << 12
+_WIDEST_SPREAD = 8  # a magnitude of more than this many medians is an outlier
+
+
+def differing(actual: NDArray[Any], expected: NDArray[Any], rule: Rule) -> NDArray[np.bool_]:
+    """Which elements differ by more than the rule allows."""
+    if not actual.dtype.names:
+        return _differing_numbers(actual, expected, rule)
+    # Member by member, because a struct's padding is undefined.
+    wrong = np.zeros(actual.shape, bool)
+    mixed = has_floats(actual)
+    for got, wanted in zip(members(actual), members(expected), strict=True):
+        mask = _differing_numbers(got, wanted, None if mixed and not has_floats(got) else rule)
+        wrong |= mask.any(axis=tuple(range(actual.ndim, mask.ndim)))
+    return wrong
+
+
+def members(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """The arrays of plain numbers inside an array of structs, or else the array itself."""
+    if not array.dtype.names:
+        yield array
+    for name in array.dtype.names or ():
+        yield from members(array[name])
+
+
+def has_floats(array: NDArray[Any]) -> bool:
+    return any(member.dtype.kind in "fc" for member in members(array))
+
+
+def _differing_numbers(actual: NDArray[Any], expected: NDArray[Any], rule: Rule) -> NDArray[np.bool_]:
+    if isinstance(rule, Tolerance):
+        return _outside(actual, expected, rule)
+    wrong = np.asarray(bits(actual) != bits(expected))
+    if rule is None or actual.dtype.kind not in "fc" or not wrong.any():
+        return wrong
+    if rule is Allowance.ANY_NAN:
+        return np.asarray(wrong & ~(np.isnan(actual) & np.isnan(expected)))
+    return _outside(actual, expected, rounding_tolerance(expected, actual.dtype))
+
+
+def _outside(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
+    """Here NaN equals NaN."""
     if {actual.dtype.kind, expected.dtype.kind} <= set("iu"):  # float64 would round long integers
         low = np.subtract(actual, expected, dtype=np.uint64, casting="unsafe")
         distance = np.where(actual >= expected, low, np.negative(low))
@@ -54,14 +96,18 @@ def bits(array: NDArray[Any]) -> NDArray[Any]:
     return array.view(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
 
 
-def rounding_allowance(simulated: NDArray[Any]) -> Tolerance | None:
-    """How far a device may be from the simulator, since it may fuse operations and has its own builtins."""
-    dtype = simulated.dtype
-    if dtype.names:
-        allowances = filter(None, (rounding_allowance(simulated[name]) for name in dtype.names))
-        return max(allowances, key=lambda allowance: allowance.relative, default=None)
-    if dtype.kind not in "fc":
-        return None
-    slack = float(np.finfo(dtype).eps) * (4 if dtype == np.float16 else 64)
-    largest = np.abs(simulated).max(initial=0, where=np.isfinite(simulated))
-    return Tolerance(slack, slack * float(largest))
+def rounding_tolerance(expected: NDArray[Any], dtype: np.dtype[Any]) -> Tolerance:
+    """What rounding in `dtype` can explain. A sum whose terms cancel is as far off as its neighbours are."""
+    relative = float(np.finfo(dtype).eps) * (4 if dtype == np.float16 else 64)
+    return Tolerance(relative, relative * _typical_magnitude(expected))
+
+
+def _typical_magnitude(array: NDArray[Any]) -> float:
+    """The largest magnitude, outliers aside. Each value counts once, since markers such as FLT_MAX repeat."""
+    values = array[np.isfinite(array) & (array != 0)]
+    sample = values[:: len(values) // _SAMPLE | 1]
+    magnitudes = np.unique(np.abs(sample.astype(np.result_type(sample, np.float64)))).tolist()
+    if len(magnitudes) < 2:  # nothing tells whether a lone value is an outlier
+        return min(magnitudes[0], 1.0) if magnitudes else 0.0
+    median = magnitudes[(len(magnitudes) - 1) // 2]
+    return float(min(magnitudes[-1], _WIDEST_SPREAD * median))

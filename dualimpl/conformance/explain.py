@@ -1,8 +1,8 @@
 """Says why elements are wrong, by replaying the launch with logging on.
 
 One replay finds who last wrote each element, and a second logs all that those work-items touched. If a
-writer stored a value that it had loaded, the kernel moves data, and the expected value is sought in the
-inputs: the distance between the two places is the error in its index.
+writer only moved a value, the expected value is sought in the inputs: the distance between the two places is
+the error in its index.
 """
 
 from collections.abc import Iterator, Sequence
@@ -65,6 +65,7 @@ def _stories(
     samples = {numbers[n] for n in np.linspace(0, len(numbers) - 1, _SAMPLES, dtype=int)}
     stories: dict[int, Mismatch] = {}
     moves: dict[int, Move] = {}
+    copies = origins.Copies(stage, output)
     for number, writer in writers.items():
         story = replace(mismatches[number], written=True, global_id=writer)
         own = items == stage.item_numbers(np.array(writer))
@@ -88,9 +89,7 @@ def _stories(
                 reads_complete=loads.are_all,
             )
             if number in samples:
-                story, move = origins.with_places(
-                    stage.job, output, story, loads, int(log.byte_offset[store])
-                )
+                story, move = origins.with_places(copies, story, loads, int(log.byte_offset[store]))
                 moves |= {number: move} if move else {}
         stories[number] = story
     for number, found in zip(moves, suspects(stage, list(moves.values())), strict=True):
@@ -112,13 +111,12 @@ def _with_history(job: Job, output: Operand, story: Mismatch) -> Mismatch:
 
 def _with_detour(job: Job, output: Operand, story: Mismatch) -> Mismatch:
     """For an element that nobody wrote: who loaded the value that belongs there, and where it went."""
-    place = origins.sole_place(job, output, story.expected)
-    if place is None:
-        return story
-    operand, index = place
-    story = replace(story, expected_at=(operand.name, index), expected_places=1)
-    offset = operand.view.offset_of(index)
     for stage in job.stages():
+        if not (place := origins.Copies(stage, output).sole_place(story.expected)):
+            continue
+        operand, index = place
+        story = replace(story, expected_at=(operand.name, index), expected_places=1)
+        offset = operand.view.offset_of(index)
         readers = stage.record(
             arguments=stage.slots_of(operand), stores=False, window=(offset, offset + 1), capacity=1
         )

@@ -1,19 +1,31 @@
 """What a check is given: launches, the memory they start from, and what their outputs should hold."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl import numba_sim
-from dualimpl.conformance.compare import Tolerance
-from dualimpl.launch import HostMemory, Launch, Limits, Pointer
+from dualimpl.conformance.compare import Rule
+from dualimpl.findings import SEVERITIES, short_name
+from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.numba_sim.results import AccessLog, Step
 from dualimpl.tensor import View
 
 Index = tuple[int, ...]
+
+_MOST_STEPS_ON_OTHER_DATA = 1 << 26  # made-up data may become a loop's bound
+
+
+def argument_names(parameters: Sequence[Parameter]) -> list[str]:
+    """What reports call each parameter. A pointer loses its `_ptr`, unless another pointer has that name."""
+    pointers = {parameter.name for parameter in parameters if parameter.space != "value"}
+    return [
+        short_name(name) if name in pointers and short_name(name) not in pointers else name
+        for name in (parameter.name for parameter in parameters)
+    ]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,8 +36,9 @@ class Operand:
     pointer: Pointer
     slot: int | None = None
     expected: NDArray[Any] | None = None
-    tolerance: Tolerance | None = None
+    tolerance: Rule = None
     scratch: bool = False  # carries values from one launch to the next
+    expected_type: np.dtype[Any] | None = None  # the reference's, where `expected` is more precise than that
 
     @property
     def view(self) -> View:
@@ -49,6 +62,11 @@ class Job:
     limits: Limits = Limits()
     extensions: frozenset[str] | None = None
     ignore: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        names = [operand.name for operand in self.operands]
+        if len(set(names)) < len(names):
+            raise ValueError(f"{self.title}: each array needs a name of its own, but they are {names}")
 
     def working_copy(self) -> HostMemory:
         return [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.memory]
@@ -90,6 +108,12 @@ class Stage:
         return numba_sim.record(
             self.launch, self.memory, limits=job.limits, extensions=job.extensions, **filters
         )
+
+    def run_on(self, memory: HostMemory) -> None:
+        """Simulate the launch on other data, in place."""
+        job = self.job
+        limits = replace(job.limits, steps=min(job.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
+        numba_sim.simulate(self.launch, memory, ignore=SEVERITIES, limits=limits, extensions=job.extensions)
 
     def steps(self, global_id: Index) -> list[Step]:
         return numba_sim.trace(

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.binding import Binding, kinds
-from dualimpl.conformance.compare import ANY_NAN, Tolerance
-from dualimpl.conformance.job import Job, Operand
+from dualimpl.conformance.bench import Bench
+from dualimpl.conformance.compare import Allowance, Tolerance
+from dualimpl.conformance.job import Job, Operand, argument_names
 from dualimpl.conformance.report import Report
-from dualimpl.conformance.threeway import Bench, check_job
-from dualimpl.findings import short_name
+from dualimpl.conformance.threeway import check_job
 from dualimpl.launch import Launch, Limits, Pointer
 from dualimpl.ops.core.call import UNWRITTEN
 from dualimpl.tensor import Out, View
@@ -29,14 +29,15 @@ def _job(launch: Launch, binding: Binding, limits: Limits, ignore: Collection[st
     """The job holds its own copy of the arrays, so a report stays true when they change."""
     signature = numba_sim.signature(launch.program, launch.kernel, limits, extensions=bench.extensions)
     operands = []
-    for slot, (parameter, pointer) in enumerate(zip(signature.parameters, launch.args, strict=True)):
+    for slot, (name, pointer) in enumerate(
+        zip(argument_names(signature.parameters), launch.args, strict=True)
+    ):
         if isinstance(pointer, Pointer):
-            name, out = short_name(parameter.name), binding.outs.get(slot)
+            out = binding.outs.get(slot)
             tolerance = _tolerance(name, out) if out else None
             expected = _expected(name, pointer.view, out, tolerance) if out else None
-            if expected is not None:
-                tolerance = tolerance or ANY_NAN
-            operands.append(Operand(name, pointer, slot, expected, tolerance))
+            rule = tolerance or (None if expected is None else Allowance.ANY_NAN)
+            operands.append(Operand(name, pointer, slot, expected, rule))
 
     memory = [buffer.copy() for buffer in binding.memory]
     for number, buffer in enumerate(memory):

@@ -25,6 +25,7 @@ class Load:
     span: range
     position: Position
     region: str  # empty for one of the operand's own elements
+    in_buffer: bool
 
 
 class Loads:
@@ -71,7 +72,7 @@ class Loads:
                 "" if view.holds(int(offset)) else "padding" if view.padding else "not one of its elements"
             )
         span = range(log.byte_offset[row], log.byte_offset[row] + log.nbytes[row])
-        return Load(operand, int(offset), span, log.positions[log.site[row]], region)
+        return Load(operand, int(offset), span, log.positions[log.site[row]], region, bool(in_buffer))
 
     def _by_operand(self) -> Iterator[tuple[Operand, NDArray[np.intp], Integers]]:
         """Each operand, with the row of the log and the offset of every element that was loaded of it."""

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.conformance.comparison import Comparison
 from dualimpl.conformance.job import Job
 from dualimpl.conformance.mismatch import Mismatch
 from dualimpl.files import write_whole
@@ -74,7 +75,10 @@ class Report(Verdict):
     device_error: str = ""
     target: str | None = None
     remarks: list[str] = field(default_factory=list)
-    printed: str = ""
+    printed: str = ""  # by the kernel, on the simulator
+    device_printed: str = ""
+    comparisons: list[Comparison] = field(default_factory=list)
+    type_errors: list[str] = field(default_factory=list)
 
     @property
     def errors(self) -> list[Finding]:
@@ -82,7 +86,7 @@ class Report(Verdict):
 
     @property
     def ok(self) -> bool:
-        return not (self.errors or self.differences or self.device_error)
+        return not (self.errors or self.differences or self.type_errors or self.device_error)
 
     @property
     def backends(self) -> list[str]:
@@ -94,18 +98,43 @@ class Report(Verdict):
         return [mismatch for difference in self.differences for mismatch in difference.mismatches]
 
     def headline(self) -> str:
-        if self.differences:
+        if self.type_errors:
+            return "; ".join(self.type_errors)
+        if len(self.differences) == 1:
             return self.differences[0].headline()
+        if self.differences:
+            return "; ".join(f"in {one.argument}, {one.headline()}" for one in self.differences)
         if errors := len(self.errors):
             return f"the simulator found {errors} error{'s' * (errors > 1)}"
         if self.device_error:
             return "the device failed"
-        *others, last = self.backends
-        return (
-            f"ok ({', '.join(others)} and {last} agree)"
-            if others
-            else "no fault found (no values were compared)"
-        )
+        if not self.comparisons:
+            return "no fault found (no values were compared)"
+        return f"ok ({self._agreements()})"
+
+    def _agreements(self) -> str:
+        """Who agrees with whom: once if that holds for all outputs, and otherwise for each."""
+        outputs: dict[str, list[str]] = {}
+        for name in self.outputs["sim"]:
+            backends = [backend for backend, arrays in self.outputs.items() if name in arrays]
+            claim = f"{_listed(backends)} agree" if len(backends) > 1 else "not compared"
+            claim += "" if "reference" in backends else ", with no expected value"
+            outputs.setdefault(claim, []).append(name)
+        if len(outputs) == 1:
+            return next(iter(outputs))
+        return "; ".join(f"{_listed(names)}: {claim}" for claim, names in outputs.items())
+
+    def measurements(self) -> list[str]:
+        """For each comparison of floats, its rule and its largest errors. Equal lines are given once."""
+        backends: dict[tuple[str, str, str], list[str]] = {}
+        for one in self.comparisons:
+            if one.errors:
+                key = one.argument, one.against, f"{one.rule_text()}: {one.errors}"
+                backends.setdefault(key, []).append(one.backend)
+        return [
+            f"{argument} on {_listed(names)} against {against}, {result}"
+            for (argument, against, result), names in backends.items()
+        ]
 
     def circumstances(self) -> list[str]:
         """What ran where, and what did not run."""
@@ -114,6 +143,7 @@ class Report(Verdict):
             for launch in self.job.launches
         )
         return [
+            *self.measurements(),
             *launches,
             *([f"target: {self.target}"] if self.target else []),
             *([f"device: {self.device}"] if self.device else []),
@@ -124,8 +154,8 @@ class Report(Verdict):
     def __str__(self) -> str:
         lines = [f"{self.job.title}: {self.headline()}"]
         for difference in self.differences:
-            if difference is not self.differences[0]:
-                lines.append(f"{difference.argument}: {difference.headline()}")
+            if len(self.differences) > 1:
+                lines.append(f"{difference.argument} on {_listed(difference.backends)}:")
             lines.append(indent(difference.details(), "  "))
         lines += [*map(str, self.findings), self.device_error, self.verdict]
         return "\n".join([*filter(None, lines), *(indent(line, "  ") for line in self.circumstances())])
@@ -149,8 +179,16 @@ class Report(Verdict):
                 _fields(difference, "argument", "backends", "against", "count", "size")
                 for difference in self.differences
             ],
+            "comparisons": [
+                _fields(one, "argument", "backend", "against")
+                | {"rule": one.rule_text(), "errors": one.errors and _fields(one.errors, *_ERROR_FIELDS)}
+                for one in self.comparisons
+            ],
+            "type_errors": self.type_errors,
+            "device_error": self.device_error,
             "mismatches": [_fields(mismatch, *_MISMATCH_FIELDS) for mismatch in self.mismatches],
             "printed": self.printed,
+            "device_printed": self.device_printed,
             "text": str(self),
         }
 
@@ -170,6 +208,7 @@ class Report(Verdict):
         return embed(self.html())
 
 
+_ERROR_FIELDS = "absolute", "relative", "ulps", "not_finite"
 _MISMATCH_FIELDS = (
     "backend",
     "argument",
@@ -204,3 +243,8 @@ def plain(value: Any) -> Any:
 
 def _fields(record: object, *names: str) -> dict[str, Any]:
     return {name: plain(getattr(record, name)) for name in names}
+
+
+def _listed(words: Sequence[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last

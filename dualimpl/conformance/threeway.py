@@ -1,86 +1,62 @@
 """Runs a job on the simulator, then on the device, and compares both with what was expected."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl import numba_sim
-from dualimpl.conformance.compare import differing, rounding_allowance
+from dualimpl.conformance.bench import Bench as Bench
+from dualimpl.conformance.compare import Allowance, differing
+from dualimpl.conformance.comparison import Comparison
 from dualimpl.conformance.explain import explain
 from dualimpl.conformance.job import Job, Operand
 from dualimpl.conformance.mismatch import Mismatch
 from dualimpl.conformance.report import Difference, Report
+from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import Finding
 from dualimpl.launch import HostMemory, Launch
-
-if TYPE_CHECKING:
-    from dualimpl.cl import Device
 
 MOST_MISMATCHES = 100  # for each output and back end
 HARMFUL = frozenset(
     {"out_of_bounds", "misaligned", "read_only_write", "division_by_zero", "barrier_divergence", "step_limit"}
 )
-"""Findings whose launch could crash or hang a device, even if they are switched off."""
+"""Findings that keep a launch from the device, even if they are switched off.
+
+The device's process may crash at no cost, but a hung GPU stalls every program that uses it, and a wild store
+that does not crash could spoil the next check.
+"""
 
 _LARGEST_GROUP = 256
-_VERDICTS = {
-    "logic": "The simulator and the device agree with each other, so the fault is in the kernel's logic.",
-    "sim only": "The simulator ran the source as written, so the fault is in the kernel or its launch.",
-    "both": "The simulator and the device are wrong in different ways: look for undefined behaviour.",
-    "sim": "The device happens to be right: the result depends on undefined behaviour, order or rounding.",
-    "cl": "The device alone differs: suspect undefined behaviour, the order of atomics, or the driver.",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Bench:
-    """The device that a check uses, or why there is none."""
-
-    device: "Device | None"
-    absence: str = ""
-
-    @property
-    def extensions(self) -> frozenset[str] | None:
-        return self.device.extensions if self.device else None
-
-    @staticmethod
-    def find(wanted: bool | None = None) -> "Bench":
-        """True requires a device, False does without, and None takes one if there is one."""
-        if wanted is False:
-            return Bench(None, "not asked for")
-        from dualimpl import cl
-
-        try:
-            return Bench(cl.default_device())
-        except DeviceError as error:
-            if wanted:
-                raise
-            return Bench(None, str(error))
+_DEVICE_SECONDS = 60
+_SLOWEST_DEVICE = 10  # a device gets this many times the simulator's time, beyond its limit
 
 
 def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     """Give both executors the very same launches, the simulator first."""
     device = bench.device
     job = replace(job, extensions=bench.extensions)
-    job = replace(job, launches=[_with_local_size(job, launch, device) for launch in job.launches])
+    job = replace(job, launches=[_with_local_size(job, launch, bench) for launch in job.launches])
     results = {"sim": job.working_copy()}
+    started = time.perf_counter()
     findings, printed, kinds_met = _simulate(job, results["sim"])
+    seconds = _DEVICE_SECONDS + _SLOWEST_DEVICE * (time.perf_counter() - started)
     skipped = {}
     if not any(operand.expected is not None for operand in job.operands):
         skipped["reference"] = "no output has an expected value"
 
-    device_error = ""
+    device_error = device_printed = ""
     if device is None:
         skipped["cl"] = bench.absence
-    elif harmful := sorted(kinds_met & HARMFUL):
+    elif harmful := _harmful(findings, kinds_met):
         skipped["cl"] = f"{', '.join(harmful)} could crash or hang the device"
     else:
         try:
-            device.run(job.launches, memory := job.working_copy())
+            device_printed = bench.run(job.launches, memory := job.working_copy(), seconds)
             results["cl"] = memory
         except (BuildError, DeviceError) as error:
             device_error = f"{device.name}: {error}"
@@ -90,13 +66,15 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     outputs = {
         backend: {out.name: out.over(memory) for out in written} for backend, memory in results.items()
     }
-    differences = [
-        difference
-        for out in written
-        for difference in _differences(
-            job, out, {name: outputs[name][out.name] for name in results}, explained
-        )
-    ]
+    comparisons, type_errors = [], []
+    differences: list[Difference] = []
+    for out in written:
+        if type_error := _type_error(out):
+            type_errors.append(type_error)
+            continue
+        own = _comparisons(out, {backend: outputs[backend][out.name] for backend in results})
+        comparisons += own
+        differences += _differences(job, out, own, explained)
     if expected := {out.name: out.expected for out in written if out.expected is not None}:
         outputs = {"reference": expected, **outputs}
     return Report(
@@ -105,18 +83,27 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         differences,
         outputs,
         skipped,
-        verdict=_verdict(differences, on_device="cl" in results),
+        verdict=verdict(job, comparisons, differences),
         device=device.name if device else None,
         device_error=device_error,
         printed=printed,
+        device_printed=device_printed,
+        comparisons=comparisons,
+        type_errors=type_errors,
     )
 
 
-def _with_local_size(job: Job, launch: Launch, device: "Device | None") -> Launch:
+def _harmful(findings: Sequence[Finding], kinds_met: set[str]) -> list[str]:
+    """An unset value can be any index or loop bound, but whoever switches that finding off knows better."""
+    errors = {finding.kind for finding in findings if finding.severity == "error"}
+    return sorted((kinds_met & HARMFUL) | (errors & {"uninitialized_read"}))
+
+
+def _with_local_size(job: Job, launch: Launch, bench: Bench) -> Launch:
     if launch.local_size is not None:
         return launch
     signature = numba_sim.signature(launch.program, launch.kernel, job.limits, extensions=job.extensions)
-    largest = min(_LARGEST_GROUP, device.work_group_size) if device else _LARGEST_GROUP
+    largest = min(_LARGEST_GROUP, bench.device.work_group_size) if bench.device else _LARGEST_GROUP
     return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, signature, largest))
 
 
@@ -143,47 +130,56 @@ def _is_result(operand: Operand, before: HostMemory, results: Mapping[str, HostM
     return not operand.scratch and any(changed)
 
 
-def _differences(
-    job: Job, output: Operand, values: Mapping[str, NDArray[Any]], explained: bool
-) -> Iterator[Difference]:
-    if output.expected is not None:
-        against, expected, tolerance = "reference", output.expected, output.tolerance
-    elif "cl" in values:
-        against, expected = "sim", values["sim"]
-        tolerance = output.tolerance or rounding_allowance(expected)
-    else:
-        return
-    masks = {
-        name: differing(actual, expected, tolerance) for name, actual in values.items() if name != against
-    }
-    wrong = {backend: mask for backend, mask in masks.items() if mask.any()}
-    alike = (
-        len(wrong) == 2
-        and np.array_equal(wrong["sim"], wrong["cl"])
-        and not differing(values["cl"], values["sim"], rounding_allowance(values["sim"])).any()
+def _type_error(output: Operand) -> str:
+    """Values are compared only with a reference of the output's own type and shape."""
+    if output.expected is None:
+        return ""
+    view, dtype = output.view, output.expected_type
+    if dtype is None:  # beside a tolerance, the expected values may be more precise than the output
+        dtype = output.expected.dtype if output.tolerance is None else view.dtype
+    if (dtype, output.expected.shape) == (view.dtype, view.shape):
+        return ""
+    return (
+        f"the reference gives {dtype} of shape {output.expected.shape}, "
+        f"but the kernel's {output.name} is {view.dtype} of shape {view.shape}"
     )
-    for backends in [tuple(wrong)] if alike else [(backend,) for backend in wrong]:
-        mask, actual = wrong[backends[0]], values[backends[0]]
-        flat = np.flatnonzero(mask)
+
+
+def _comparisons(output: Operand, values: Mapping[str, NDArray[Any]]) -> list[Comparison]:
+    """Each executor with the expected values or, if there are none, the device with the simulator."""
+    if output.expected is not None:
+        return [
+            Comparison(output.name, backend, "reference", actual, output.expected, output.tolerance)
+            for backend, actual in values.items()
+        ]
+    if "cl" not in values:
+        return []
+    rule = output.tolerance or Allowance.ROUNDING
+    return [Comparison(output.name, "cl", "sim", values["cl"], values["sim"], rule)]
+
+
+def _differences(
+    job: Job, output: Operand, comparisons: Sequence[Comparison], explained: bool
+) -> Iterator[Difference]:
+    """Back ends that are wrong alike share one Difference."""
+    failed = [(one, mask) for one in comparisons if (mask := one.wrong()).any()]
+    groups = [([one], mask) for one, mask in failed]
+    if len(failed) == 2:
+        (sim, sim_mask), (cl, cl_mask) = failed
+        if np.array_equal(sim_mask, cl_mask) and sim.resembles(cl):
+            groups = [([sim, cl], sim_mask)]
+    for group, mask in groups:
+        leader, flat = group[0], np.flatnonzero(mask)
         indices = [tuple(map(int, np.unravel_index(n, mask.shape))) for n in flat[:MOST_MISMATCHES]]
         first = [
-            Mismatch(backends[0], output.name, index, expected[index], actual[index]) for index in indices
+            Mismatch(leader.backend, output.name, index, leader.expected[index], leader.actual[index])
+            for index in indices
         ]
         first = explain(job, output, first) if explained else first
         mismatches = [
-            replace(mismatch, backend=backend, actual=values[backend][mismatch.index])
-            for backend in backends
+            replace(mismatch, backend=one.backend, actual=one.actual[mismatch.index])
+            for one in group
             for mismatch in first
         ]
-        yield Difference(output.name, backends, against, len(flat), mask.size, mismatches)
-
-
-def _verdict(differences: list[Difference], on_device: bool) -> str:
-    groups = {difference.backends for difference in differences}
-    if not groups:
-        return ""
-    if not on_device:
-        return _VERDICTS["sim only"]
-    if ("sim", "cl") in groups:
-        return _VERDICTS["logic"]
-    return _VERDICTS["both" if len(groups) == 2 else groups.pop()[0]]
+        backends = tuple(one.backend for one in group)
+        yield Difference(output.name, backends, leader.against, len(flat), mask.size, mismatches)

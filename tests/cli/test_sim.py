@@ -24,6 +24,7 @@ __kernel void copy(TENSOR3D_DECLARATION(src), TENSOR3D_DECLARATION(dst)) {
     Tensor3D src = CONVERT_TO_TENSOR3D_STRUCT(src), dst = CONVERT_TO_TENSOR3D_STRUCT(dst);
     vstore2(vload2(0, (__global short *)src.ptr), 0, (__global short *)dst.ptr);
 }
+__kernel void twins(__global int *out, __global int *out_ptr) { *out = 1; *out_ptr = 2; }
 __kernel void add(__global int2 *sums, int2 term, __local int *unused, __global int *absent) {
     sums[get_global_id(0)] += term + (absent != 0);
 }
@@ -83,6 +84,26 @@ def test_tensors_take_one_array(sim):
     shaping = " ".join(f"--step {name}=2 --padding {name}=(0,0),(0,1)" for name in ("src", "dst"))
     assert sim(f"-k copy -g 2,2 x.npy out:2x3:int16 {shaping} --save dst=y.npy", "others.cl")[0] == 0
     assert np.load("y.npy").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_made_up_tensor_needs_its_type(sim):
+    status, printed = sim("-k copy -g 1,2 arange:2x2 out:2x2:int16", "others.cl")
+    assert status == 2
+    assert "'src' is declared as uchar*" in printed
+    assert "arange:2x2:float32" in printed
+
+
+def test_parameters_with_one_short_name_stay_apart(sim):
+    status, printed = sim("-k twins -g 1 out_ptr=out:1 out:1", "others.cl")
+    assert status == 0
+    assert "out = [1]\nout_ptr = [2]" in printed
+
+
+def test_a_launch_with_errors_overwrites_no_file(sim):
+    before = Path("want.npy").read_bytes()
+    status, printed = sim("-g 3 arange:4 out:4 1 --save dst=want.npy")
+    assert (status, Path("want.npy").read_bytes()) == (1, before)
+    assert "want.npy was left as it is" in printed
 
 
 def test_vectors_local_memory_and_null(sim):

@@ -10,6 +10,7 @@ from hypothesis import strategies
 
 import dualimpl as di
 from dualimpl import cl
+from dualimpl.conformance import Bench
 
 BLOCKS = di.Kernel(Path(__file__).parents[2] / "examples" / "blocks.cl", "blocks")
 X = np.arange(10, 18, dtype=np.int32)
@@ -65,6 +66,27 @@ def test_an_unwritten_element_says_where_its_value_went():
 def test_a_sum_that_equals_an_input_by_chance_has_no_place():
     first = check("dst[i] = src[i] + 1;", X + 2).mismatches[0]
     assert (first.source, first.expected_at) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "dst[i] = src[0] + src[1] + src[2] + src[3];",
+        "int sum = 0; for (int k = 0; k < 4; k++) sum += src[k]; dst[i] = sum & 1;",
+        "dst[i] = src[i + 2] * 5;",
+    ],
+)
+def test_a_computed_value_that_equals_one_that_was_read_is_not_called_moved(body):
+    x = np.int32([8, 3, 0, -3])
+    report = kernel(body).check(1, None, x, di.Out(x[:1].copy(), 3), device=False)
+    (mismatch,) = report.mismatches
+    assert mismatch.actual in x
+    assert (mismatch.source, mismatch.expected_at, mismatch.suspects) == (None, None, [])
+
+
+def test_an_unwritten_element_of_a_computed_output_has_no_place():
+    (mismatch,) = check("if (i) dst[i] = src[i] + 1;", X + 1).mismatches
+    assert (mismatch.written, mismatch.expected_at) == (False, None)
 
 
 def test_a_computed_value_lists_the_reads_and_guesses_no_source():
@@ -157,16 +179,17 @@ class FakeDevice:
     work_group_size = 4
     launches: tuple = ()
 
-    def run(self, launches, memory):
+    def run(self, launches, memory, seconds):
         self.launches = launches
         memory[1][:] = memory[0]
         memory[1][12] ^= 1
+        return ""
 
 
 @pytest.fixture
 def fake(monkeypatch):
     device = FakeDevice()
-    monkeypatch.setattr(cl, "default_device", lambda: device)
+    monkeypatch.setattr(Bench, "find", lambda wanted: Bench(device, process=device))
     return device
 
 

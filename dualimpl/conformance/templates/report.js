@@ -3,6 +3,7 @@ const [RIGHT, WRONG, UNWRITTEN, TWICE] = [0, 1, 2, 3];
 const STATES = [
   ["right", "#bfe5d2"], ["wrong", "#d93a41"], ["unwritten", "#5b6474"],
   ["written twice", "#f5c56b"], ["not compared", "#c5d5f2"], ["unchanged", "#dfe3ea"],
+  ["same on sim and cl", "#c5d5f2"],
 ];
 const READ = "#3667c9", WANTED = "#17794f", PLAIN = "#dfe3ea", MOST_LISTED = 12;
 const TYPES = {
