@@ -9,8 +9,20 @@ class BuildError(Exception):
     """The source does not compile, or uses something that the simulator does not offer."""
 
 
+class OptionError(BuildError, ValueError):
+    """A build option is unknown or malformed."""
+
+
+class UnsupportedError(BuildError):
+    """The source is valid OpenCL C, but uses something that the simulator does not run."""
+
+
 class DeviceError(Exception):
     """No OpenCL device is usable, or the device refused a launch."""
+
+
+class LaunchRefused(DeviceError):
+    """The device would not start a kernel, which so changed nothing. One that needs less may still run."""
 
 
 class KernelFault(Exception):

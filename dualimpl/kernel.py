@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from dualimpl import numba_sim
@@ -15,10 +16,13 @@ from dualimpl.binding import (
     kinds,
     ndrange,
     program_of,
+    with_arrays_replaced,
     work_item,
 )
-from dualimpl.errors import KernelFault
-from dualimpl.launch import Launch, Limits, Signature
+from dualimpl.errors import BuildError, KernelFault
+from dualimpl.frontend.signatures import signature
+from dualimpl.launch import Launch, Limits, Program, Signature
+from dualimpl.tensor import Out
 
 if TYPE_CHECKING:
     from dualimpl.conformance import Report
@@ -49,7 +53,7 @@ class Kernel:
     @property
     def signature(self) -> Signature:
         """What the kernel declares, as its source stands now."""
-        return numba_sim.signature(self.program, self.name, self.limits)
+        return signature(self.program, self.name, self.limits)
 
     def simulate(
         self,
@@ -85,12 +89,16 @@ class Kernel:
         from dualimpl import cl
 
         arrays = device_arrays(arguments)
-        queue = next((array.queue for array in arrays if array.queue is not None), None)
-        if arrays and queue is None:
-            raise ValueError("none of the device arrays has a queue: use .with_queue(queue)")
+        queue = _queue_of(arrays) if arrays else None
         device = cl.default_device() if queue is None else cl.device_of(queue)
-        sizes = global_size, local_size, global_offset
-        launch, binding = self._bind(*sizes, arguments, device.extensions, on_device=bool(arrays))
+        # A device's macros can change the parameters' types.
+        program = replace(self.program, profile=device.profile)
+        try:
+            declared = signature(program, self.name, self.limits)
+        except BuildError:  # The driver may know more than the simulator, and else has its own message.
+            declared = device.signature(program, self.name)
+        sizes = ndrange(declared, global_size, local_size, global_offset)
+        launch, binding = self._launch(program, declared, sizes, arguments, on_device=bool(arrays))
         if queue is None:
             device.run([launch], binding.memory)
             binding.copy_back()
@@ -116,7 +124,8 @@ class Kernel:
         from dualimpl.conformance import Bench, check_launch
 
         bench = Bench.find(device)
-        launch, binding = self._bind(global_size, local_size, global_offset, arguments, bench.extensions)
+        sizes = global_size, local_size, global_offset
+        launch, binding = self._bind(*sizes, _on_host(arguments), bench.extensions)
         return check_launch(launch, binding, self.limits, ignore, bench)
 
     def trace(
@@ -128,7 +137,7 @@ class Kernel:
         global_offset: Size | None = None,
     ) -> "Trace":
         """One work-item's steps, line by line. The arrays are left as they were."""
-        launch, binding = self._bind(global_size, local_size, global_offset, arguments)
+        launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments))
         return numba_sim.trace(launch, binding.memory, work_item(launch, global_id), limits=self.limits)
 
     def _bind(
@@ -138,10 +147,38 @@ class Kernel:
         global_offset: Size | None,
         arguments: Sequence[Any],
         extensions: frozenset[str] | None = None,
+    ) -> tuple[Launch, Binding]:
+        declared = signature(self.program, self.name, self.limits, extensions=extensions)
+        sizes = ndrange(declared, global_size, local_size, global_offset)
+        return self._launch(self.program, declared, sizes, arguments)
+
+    def _launch(
+        self,
+        program: Program,
+        declared: Signature,
+        sizes: tuple[Any, Any, Any],
+        arguments: Sequence[Any],
         on_device: bool = False,
     ) -> tuple[Launch, Binding]:
-        # A device's extensions can change the parameters' types, by way of the preprocessor.
-        signature = numba_sim.signature(self.program, self.name, self.limits, extensions=extensions)
-        extents, group, offset = ndrange(signature, global_size, local_size, global_offset)
-        binding = bind(self.name, signature, arguments, on_device=on_device)
-        return Launch(self.program, self.name, extents, group, binding.args, offset), binding
+        extents, group, offset = sizes
+        binding = bind(self.name, declared, arguments, on_device=on_device)
+        return Launch(program, self.name, extents, group, binding.args, offset), binding
+
+
+def _queue_of(arrays: Sequence[Any]) -> Any:
+    for array in arrays:
+        if array.queue is not None:
+            return array.queue
+    raise ValueError("none of the device arrays has a queue: use .with_queue(queue)")
+
+
+def _on_host(arguments: Sequence[Any]) -> Sequence[Any]:
+    """The arguments, with a host copy in place of each pyopencl array."""
+    expected = [argument.expect for argument in arguments if isinstance(argument, Out)]
+    arrays = device_arrays([*arguments, *expected])
+    if not arrays:
+        return arguments
+    from dualimpl import cl
+
+    copies = cl.download(arrays, _queue_of(arrays))
+    return with_arrays_replaced(arguments, dict(zip(map(id, arrays), copies, strict=True)))

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.profiles import SIMULATOR, DeviceProfile
 from dualimpl.tensor import View
 
 BUNDLED_HEADERS = Path(__file__).parent / "cl" / "kernels" / "include"
@@ -22,16 +23,27 @@ HostMemory = Sequence[NDArray[np.uint8]]
 """One flat, contiguous byte array for each buffer. No two of them overlap."""
 
 
+class SourceFile(NamedTuple):
+    path: str  # absolute, as the program reaches it
+    content: bytes
+    real_path: str  # without links
+
+
 @dataclass(frozen=True, slots=True)
 class Program:
     """OpenCL C source (a Path is a file, a str is the text) and its build options, one word each.
 
-    Headers are sought beside the including file (for text, in the current folder), then in the `-I`
-    folders, then in BUNDLED_HEADERS.
+    Headers are sought beside the including file, then in the current folder if the source is text, then in
+    the `-I` folders, then in BUNDLED_HEADERS. A program with `files` is frozen: it sees no other file, and
+    its `-I` options are the whole search path. `frontend.includes.freeze` makes one.
     """
 
     source: Path | str
     options: tuple[str, ...] = ()
+    profile: DeviceProfile = SIMULATOR  # the device that the simulator imitates
+    name: str = "<source>"  # what messages call source text
+    files: tuple[SourceFile, ...] | None = None
+    linked: tuple["Program", ...] = ()  # compiled apart, each with its own options; for the simulator only
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +95,7 @@ class Parameter:
     space: Literal["value", "global", "constant", "local"]
     dtype: np.dtype[Any] | None
     type_name: str
+    qualifiers: tuple[str, ...] = ()  # of a pointer: "const", "restrict", "volatile"
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,13 +120,14 @@ class Limits:
     instructions: int = 1 << 19  # once every call is inlined
     build_seconds: float = 20
     build_bytes: int = 1 << 31  # the compiler's memory
+    device_seconds: float = 60  # a check's launch on the device, with its build
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 < float(value) < 1 << 63:
                 raise ValueError(f"Limits.{name} must be a positive number, not {value!r}")
-            if name != "build_seconds":  # 1e12 is a natural way to write a count
+            if not name.endswith("_seconds"):  # 1e12 is a natural way to write a count
                 object.__setattr__(self, name, math.ceil(value))
 
 

@@ -1,7 +1,7 @@
 """Where an array's elements lie in a buffer, and the wrappers that users put around arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -121,7 +121,7 @@ class Tensor:
     `step` is how many elements neighbouring work-items lie apart, x first. `padding` is as in `np.pad`.
     """
 
-    array: NDArray[Any]
+    array: Any  # on the host or, from pyopencl, on a device
     step: int | Sequence[int] = ()
     padding: ArrayLike = 0
 
@@ -130,11 +130,12 @@ class Tensor:
 class Out:
     """An output: it starts undefined, and every element must be written.
 
-    `check` compares it with `expect`: bit for bit, or within `rtol` and `atol` if either is given.
+    `check` compares it with `expect`: bit for bit, or within `rtol` and `atol` if either is given. `expect`
+    may be a function, which is called with the kernel's arguments that its own parameters name.
     """
 
-    array: NDArray[Any] | Tensor
-    expect: ArrayLike | None = None
+    array: Any  # an array or a Tensor
+    expect: ArrayLike | Callable[..., ArrayLike] | None = None
     _: KW_ONLY
     rtol: float | None = None
     atol: float | None = None

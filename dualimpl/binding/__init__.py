@@ -1,8 +1,9 @@
 """From a user's arguments and a kernel's signature to a Launch and its memory."""
 
-from dualimpl.binding.arguments import Binding, InOut, bind, device_arrays
+from dualimpl.binding.arguments import Binding, InOut, bind, device_arrays, with_arrays_replaced
 from dualimpl.binding.ndrange import Size, ndrange, work_item
-from dualimpl.binding.options import Options, kinds, program_of
+from dualimpl.binding.options import kinds, program_of
+from dualimpl.frontend.options import Options
 
 __all__ = [
     "Binding",
@@ -14,5 +15,6 @@ __all__ = [
     "kinds",
     "ndrange",
     "program_of",
+    "with_arrays_replaced",
     "work_item",
 ]

@@ -2,15 +2,17 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.binding.buffers import place, place_on_device
+from dualimpl.arrays import as_numpy
+from dualimpl.binding.buffers import place
+from dualimpl.binding.device_buffers import DeviceArray, place_on_device
 from dualimpl.binding.values import check_elements, describe, value_of
 from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature, tensor_arguments
 from dualimpl.tensor import Out, Tensor, View
@@ -60,7 +62,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
     for slot, rank, argument in _slots(kernel, parameters, arguments):
         parameter = parameters[slot]
         if parameter.space == "value":
-            args[slot] = value_of(parameter, argument)
+            args[slot] = value_of(parameter, as_numpy(argument, parameter.name))
         elif parameter.space == "local":
             args[slot] = _local(parameter, argument)
         elif argument is not None:
@@ -70,7 +72,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
 
     if on_device:
         memory, placements = place_on_device(
-            [(describe(array.parameter), array.data, array.rank is not None) for array in arrays]
+            [DeviceArray(array.parameter, array.data, array.rank is not None) for array in arrays]
         )
     else:
         copies = _padded_copies(arrays)
@@ -110,6 +112,19 @@ def _slots(
 def device_arrays(arguments: Sequence[Any]) -> list[Any]:
     """The pyopencl arrays among the arguments."""
     return [data for data in map(_data, arguments) if hasattr(data, "base_data")]
+
+
+def with_arrays_replaced(arguments: Sequence[Any], replacements: Mapping[int, Any]) -> list[Any]:
+    """The arguments, with another array for each one whose `id` is listed, wherever it is wrapped."""
+
+    def replaced(argument: Any) -> Any:
+        if isinstance(argument, Out):
+            return replace(argument, array=replaced(argument.array), expect=replaced(argument.expect))
+        if isinstance(argument, Tensor):
+            return replace(argument, array=replaced(argument.array))
+        return replacements.get(id(argument), argument)
+
+    return [replaced(argument) for argument in arguments]
 
 
 def _inside(argument: Any) -> Any:
@@ -156,17 +171,19 @@ def _local(parameter: Parameter, argument: Any) -> Local:
 
 
 def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool) -> _Array:
-    inside, data = _inside(argument), _data(argument)
+    inside, data = _inside(argument), as_numpy(_data(argument), parameter.name)
     if isinstance(data, np.ndarray) and not hasattr(data, "mask"):
         if on_device:
             raise TypeError(f"{describe(parameter)} is on the host, but other arrays are on a device")
         array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
     elif not hasattr(data, "base_data"):
-        raise TypeError(f"{describe(parameter)} needs a plain NumPy array or None, not {type(data).__name__}")
+        raise TypeError(f"{describe(parameter)} needs a plain array or None, not {type(data).__name__}")
     elif on_device:
         array = _Array(slot, parameter, data, "inout", rank)
     else:
-        raise TypeError(f"{describe(parameter)} needs a NumPy array here: call .get() on the device array")
+        raise TypeError(
+            f"{describe(parameter)} needs an array on the host here: call .get() on the device array"
+        )
     check_elements(parameter, data.dtype)
     if isinstance(argument, Out):
         if array.role == "input" or parameter.space == "constant":
@@ -174,7 +191,7 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
             raise ValueError(f"{describe(parameter)} cannot be an Out: {cause}")
         array.role = "inout" if isinstance(argument, InOut) else "output"
     if isinstance(inside, Tensor):
-        array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside)
+        array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside, data.ndim)
         if on_device and array.padding:
             raise ValueError(f"{describe(parameter)}: to pad a device array, pass a view of a larger one")
         backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
@@ -211,17 +228,17 @@ def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:
         ) from None
 
 
-def _padding(parameter: Parameter, tensor: Tensor) -> tuple[tuple[int, int], ...]:
+def _padding(parameter: Parameter, tensor: Tensor, ndim: int) -> tuple[tuple[int, int], ...]:
     if isinstance(tensor.padding, int) and not tensor.padding:
         return ()
     try:
-        margins = np.broadcast_to(tensor.padding, (tensor.array.ndim, 2))
+        margins = np.broadcast_to(tensor.padding, (ndim, 2))
     except ValueError:
         margins = None
     if margins is None or margins.dtype.kind not in "iu" or (margins < 0).any():
         raise ValueError(
             f"{describe(parameter)}: padding must be as np.pad takes it for an array of "
-            f"{tensor.array.ndim} dimensions, not {tensor.padding!r}"
+            f"{ndim} dimensions, not {tensor.padding!r}"
         )
     return tuple((before, after) for before, after in margins.tolist()) if margins.any() else ()
 

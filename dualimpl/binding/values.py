@@ -22,7 +22,13 @@ def check_elements(parameter: Parameter, given: np.dtype[Any]) -> None:
 def value_of(parameter: Parameter, value: Any) -> np.generic:
     """The argument for a by-value parameter, with exactly the parameter's size."""
     dtype = parameter.dtype
-    assert dtype is not None
+    if dtype is None:  # The driver gave only the type's name, and will check the size.
+        if not isinstance(value, np.generic | np.ndarray) or value.dtype.hasobject:
+            raise TypeError(
+                f"{describe(parameter)} needs a NumPy scalar or record: only the device can build this "
+                "source, and its driver does not say what that type is"
+            )
+        return np.void(value.tobytes())
     converted = _converted(dtype, value, parameter)
     return converted if dtype.kind != "V" else np.void(converted.tobytes())
 
@@ -41,6 +47,11 @@ def _objection(declared: np.dtype[Any] | None, given: np.dtype[Any]) -> str:
         return ""
     if _same_layout(declared, given) or (_sole_type(declared) or "") == (_sole_type(given) or "?"):
         return ""
+    if given == np.float16 and declared == np.dtype((np.float32, 16)):
+        return (
+            "OpenCL's float16 is sixteen floats, and NumPy's float16 is OpenCL's half; "
+            "declare the parameter as half, or convert the array to float32"
+        )
     return f"convert it to {_sole_type(declared) or declared}"
 
 

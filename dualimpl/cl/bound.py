@@ -1,16 +1,19 @@
 """Launches that are built, checked against the device's limits, and lack only their buffers."""
 
+import ctypes
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyopencl as cl
 
 from dualimpl.cl import eventless
 from dualimpl.cl.pool import release_memory
-from dualimpl.errors import DeviceError
+from dualimpl.errors import DeviceError, LaunchRefused
 from dualimpl.launch import Launch, Local, Pointer
+
+_NULL = bytes(ctypes.sizeof(ctypes.c_void_p))  # a null buffer; before 2026.1.3, pyopencl refuses None
 
 
 class Bound:
@@ -38,12 +41,14 @@ class Bound:
         self, queue: cl.CommandQueue, buffers: Sequence[Any], wait_for: Sequence[cl.Event] | None = None
     ) -> cl.Event:
         """Enqueue the launches, each after the one before, and return the last one's event."""
+        if wait_for:
+            flush_others(wait_for, queue)
         event = None
         with self._lock:
             for launch, kernel, slots in self._steps:
                 try:
                     for index, slot in slots:
-                        kernel.set_arg(index, buffers[slot])
+                        kernel.set_arg(index, buffers[slot] or _NULL)
                     sizes = launch.global_size, launch.local_size, launch.global_offset
                     try:
                         event = cl.enqueue_nd_range_kernel(queue, kernel, *sizes, wait_for)
@@ -51,7 +56,8 @@ class Bound:
                         release_memory()
                         event = cl.enqueue_nd_range_kernel(queue, kernel, *sizes, wait_for)
                 except cl.Error as error:
-                    raise DeviceError(f"{queue.device.name} refused {launch.kernel}: {error}") from None
+                    kind = DeviceError if isinstance(error, cl.MemoryError) else LaunchRefused
+                    raise kind(f"{queue.device.name} refused {launch.kernel}: {error}") from None
                 wait_for = [event]
         return cl.enqueue_marker(queue, wait_for) if event is None else event
 
@@ -68,7 +74,7 @@ class Bound:
             try:
                 for set_arg, slots, enqueue_step in steps:
                     for index, slot in slots:
-                        set_arg(index, buffers[slot])
+                        set_arg(index, buffers[slot] or _NULL)
                     if enqueue_step():
                         break
                 else:
@@ -80,6 +86,12 @@ class Bound:
         return enqueue
 
 
+def flush_others(events: Iterable[cl.Event], queue: cl.CommandQueue) -> None:
+    """Call this before `queue` waits for `events`: another queue need not start its commands until asked."""
+    for other in {event.command_queue for event in events} - {None, queue}:
+        other.flush()
+
+
 def _set_scalars(launch: Launch, kernel: cl.Kernel) -> None:
     if len(launch.args) != kernel.num_args:
         raise TypeError(f"{launch.kernel} takes {kernel.num_args} arguments, not {len(launch.args)}")
@@ -88,7 +100,7 @@ def _set_scalars(launch: Launch, kernel: cl.Kernel) -> None:
             if isinstance(arg, Local):
                 kernel.set_arg(index, cl.LocalMemory(arg.nbytes))  # type: ignore[arg-type]
             elif not isinstance(arg, Pointer):
-                kernel.set_arg(index, None if arg is None else arg.tobytes())
+                kernel.set_arg(index, _NULL if arg is None else arg.tobytes())
         except cl.Error as error:
             raise DeviceError(f"the device refused argument {index} of {launch.kernel}: {error}") from None
 

@@ -3,24 +3,29 @@
 import sqlite3
 import threading
 import warnings
+from collections import OrderedDict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Literal
 
 import pyopencl as cl
 
+from dualimpl.cl import nvidia
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.host import Host
-from dualimpl.cl.source import self_contained, with_true_positions
+from dualimpl.cl.profile import profile_of
+from dualimpl.cl.signature import reported_signature
+from dualimpl.cl.source import LIMITS, driver_source
 from dualimpl.errors import BuildError, DeviceError
-from dualimpl.launch import HostMemory, Launch, Program
+from dualimpl.frontend.includes import Snapshot
+from dualimpl.launch import HostMemory, Launch, Program, Signature
+from dualimpl.profiles import DeviceProfile
+
+KEPT_PROGRAMS = 512
 
 _NVIDIA = 0x10DE
-_WGMMA_PROBE = """
-__kernel void probe(void) { asm volatile(".target sm_90a"); asm volatile("wgmma.fence.sync.aligned;"); }
-"""
 _BUILDING = threading.Lock()  # catch_warnings changes the whole process
 
 
@@ -50,7 +55,12 @@ class Device:
         self.local_bytes = device.local_mem_size
         self.compute_units = device.max_compute_units
         self.largest_buffer = device.max_mem_alloc_size
-        self._compile = lru_cache(maxsize=512)(self._compile_text)
+        self._built: OrderedDict[tuple[Program, Path], tuple[Snapshot, cl.Program]] = OrderedDict()
+
+    @cached_property
+    def profile(self) -> DeviceProfile:
+        """The device as the simulator imitates it."""
+        return profile_of(self.handle)
 
     @cached_property
     def queue(self) -> cl.CommandQueue:
@@ -60,25 +70,30 @@ class Device:
     def host(self) -> Host:
         return Host(self.queue)
 
-    @property
-    def has_wgmma(self) -> bool:
-        return self.uses_ptx and "-DDUALIMPL_WGMMA" in self._ptx_options
+    @cached_property
+    def grants(self) -> nvidia.Grants:
+        """What the card offers beyond OpenCL."""
+
+        def compile_text(text: str, options: tuple[str, ...]) -> cl.Program:
+            return self._compile(Snapshot(Program(text, options), LIMITS))
+
+        with _BUILDING:
+            return nvidia.probe(self.queue, compile_text) if self.uses_ptx else nvidia.Grants()
 
     def build(self, program: Program) -> cl.Program:
-        """The built program. Files are read on every call; the compiler runs only if they changed."""
-        if self.uses_ptx:
-            program = replace(program, options=(*self._ptx_options, *program.options))
+        """The built program. The compiler runs again only if one of its files has changed."""
+        key = program, Path.cwd()
+        ptx_options = self.grants.options
         with _BUILDING:
-            return self._compile(*self_contained(program))
-
-    @cached_property
-    def _ptx_options(self) -> tuple[str, ...]:
-        """The warp-group matrix instructions exist on Hopper alone, and not with every driver."""
-        if (self.handle.compute_capability_major_nv, self.handle.compute_capability_minor_nv) == (9, 0):
-            with _BUILDING, suppress(BuildError):
-                self._compile(_WGMMA_PROBE, ())
-                return "-DDUALIMPL_PTX", "-DDUALIMPL_WGMMA"
-        return ("-DDUALIMPL_PTX",)
+            entry = self._built.pop(key, None)
+            if entry is None or not entry[0].is_current():
+                own = replace(program, options=(*ptx_options, *program.options), profile=self.profile)
+                snapshot = Snapshot(own, LIMITS)
+                entry = snapshot, self._compile(snapshot)
+            self._built[key] = entry
+            if len(self._built) > KEPT_PROGRAMS:
+                self._built.popitem(last=False)
+            return entry[1]
 
     def bind(self, launches: Sequence[Launch]) -> Bound:
         """Build the launches and set their scalars, so that only buffers remain to be given."""
@@ -86,20 +101,26 @@ class Device:
         kernels = [_kernel(programs[launch.program], launch.kernel) for launch in launches]
         return Bound(self.handle, launches, kernels)
 
+    def signature(self, program: Program, kernel: str) -> Signature:
+        """What the driver says that a kernel declares, for a source that only the driver can build."""
+        built = self.build(replace(program, options=(*program.options, "-cl-kernel-arg-info")))
+        return reported_signature(_kernel(built, kernel), self.handle)
+
     def run(self, launches: Sequence[Launch], memory: HostMemory) -> None:
         """Run the launches in order on host memory, in place, and wait for them."""
         self.host.run(self.bind(launches), memory)
 
-    def _compile_text(self, text: str, options: tuple[str, ...]) -> cl.Program:
+    def _compile(self, snapshot: Snapshot) -> cl.Program:
+        source = driver_source(snapshot)
         # Nobody is shown warnings, but PoCL would print their number.
-        quiet = [] if "-Werror" in options else ["-w"]
+        quiet = [] if "-Werror" in source.options else ["-w"]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.context, text)
-                program.build([*options, *quiet], [self.handle])
+                program = cl.Program(self.context, source.text)
+                program.build([*source.options, *quiet], [self.handle])
                 return program
         except cl.Error as error:
-            raise BuildError(_compiler_message(with_true_positions(str(error), text), self.name)) from None
+            raise BuildError(_compiler_message(source.with_true_positions(str(error)), self.name)) from None
 
 
 def _compiler_message(message: str, device_name: str) -> str:

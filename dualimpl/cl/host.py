@@ -6,7 +6,6 @@ born in pinned memory.
 
 import threading
 import weakref
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -17,12 +16,12 @@ import pyopencl as cl
 
 from dualimpl.cl import staging
 from dualimpl.cl.bound import Bound
+from dualimpl.cl.copies import Copies
 from dualimpl.cl.pool import pool_of, require_room
 from dualimpl.errors import DeviceError
 from dualimpl.launch import HostMemory
 from dualimpl.tensor import Bytes
 
-POCL = "Portable Computing Language"
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
 RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
 
@@ -46,8 +45,9 @@ class Host:
         self._alignment = queue.device.mem_base_addr_align // 8
         self._budget = min(RECYCLED_BYTES, queue.device.global_mem_size // 8)
         self._pool = pool_of(queue)
-        self._idle: deque[Bytes] = deque()
-        self._recycled_bytes = 0
+        # Each block with the result that it backs. No callback says when that dies, since a Ctrl-C that
+        # arrived in one would be lost.
+        self._blocks: list[tuple[Bytes, weakref.ref[Bytes]]] = []
         self._recycling = threading.Lock()
 
     @property
@@ -61,32 +61,15 @@ class Host:
         Fresh pages cost more to fault in, or to pin, than to fill.
         """
         require_room(self._device, nbytes)
-        block = self._take(nbytes) if LARGE <= nbytes <= self._budget else None
-        if block is None:
-            return np.empty(nbytes, np.uint8)
-        # NumPy bases every view on this array, since what lies behind it is no ndarray.
-        owner = np.frombuffer(block.data, np.uint8, nbytes)
-        weakref.finalize(owner, self._idle.append, block).atexit = False
-        return owner
+        result = self._recycled(nbytes) if LARGE <= nbytes <= self._budget else None
+        return np.empty(nbytes, np.uint8) if result is None else result
 
     def run(self, bound: Bound, memory: HostMemory) -> None:
         """Run anyone's kernels. They work on copies, so that a refused launch changes nothing."""
-        outputs = {pointer.buffer for pointer in bound.pointers if pointer.role != "input"}
         with self._reporting():
-            buffers = [self._private_copy(block) for block in memory]
-            windows = [
-                self._window(buffers[number], memory[number], start, number in outputs)
-                for number, start in bound.windows
-            ]
-            bound.enqueue(self.queue, buffers + windows).wait()
-            for number, block in enumerate(memory):
-                if block.size and not block.flags.writeable:
-                    cl.enqueue_copy(self.queue, after := np.empty_like(block), buffers[number])
-                    if not np.array_equal(after, block):
-                        raise DeviceError("the kernel wrote to a read-only array; no array was changed")
-            for number in outputs:
-                if memory[number].size and memory[number].flags.writeable:
-                    cl.enqueue_copy(self.queue, memory[number], buffers[number])
+            copies = Copies(self.queue, bound, memory, self._private_copy)
+            bound.enqueue(self.queue, copies.arguments).wait()
+            copies.bring_back()
 
     def compute(self, bound: Bound, inputs: HostMemory, output: Bytes, scratch: Sequence[int]) -> None:
         """Run kernels that only read `inputs`, fill `output`, and need no more alignment than those have."""
@@ -155,19 +138,6 @@ class Host:
             return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=copy)
         return self._upload(block, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(block.size, 1)))
 
-    def _window(self, buffer: Any, block: Bytes, start: int, is_written: bool) -> Any:
-        """The buffer from `start` on."""
-        if start >= block.size or not is_written:
-            return self._private_copy(block[start:])
-        if start % self._alignment == 0:
-            return buffer.get_sub_region(start, block.size - start)
-        if self.shares_memory and self.queue.device.platform.name == POCL:  # It uses any address as it is.
-            return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=buffer.hostbuf[start:])
-        raise DeviceError(
-            f"overlapping arrays start {start} bytes apart, but on {self.queue.device.name} "
-            f"they must start a multiple of {self._alignment} bytes apart"
-        )
-
     def _upload(self, block: Bytes, buffer: Any) -> Any:
         if block.size >= 2 * LARGE:
             self._stager.upload(block, buffer)
@@ -183,24 +153,27 @@ class Host:
     def _downward(self) -> cl.CommandQueue:
         return cl.CommandQueue(self._context, self._device)
 
-    def _take(self, nbytes: int) -> Bytes | None:
-        """An idle block that is not much too large, or a new one if the budget allows."""
+    def _recycled(self, nbytes: int) -> Bytes | None:
+        """Memory in an idle block that is not much too large, or in a new one if the budget allows."""
         with self._recycling:
-            for _ in range(len(self._idle)):
-                block = self._idle.popleft()
-                if nbytes <= block.size <= nbytes * 5 // 4:
-                    return block
-                self._idle.append(block)
-            while self._idle and self._recycled_bytes + nbytes > self._budget:
-                self._recycled_bytes -= self._idle.popleft().size
-            if self._recycled_bytes + nbytes > self._budget:
-                return None
-            try:
-                block = self._new_block(nbytes)
-            except cl.Error:  # Pinned memory ran out; ordinary memory may not have.
-                return None
-            self._recycled_bytes += nbytes
-            return block
+            idle = [place for place, (_, result) in enumerate(self._blocks) if result() is None]
+            fitting = [place for place in idle if nbytes <= self._blocks[place][0].size <= nbytes * 5 // 4]
+            if fitting:
+                block = self._blocks.pop(fitting[0])[0]
+            else:
+                excess = sum(block.size for block, _ in self._blocks) + nbytes - self._budget
+                while idle and excess > 0:
+                    excess -= self._blocks.pop(idle.pop())[0].size
+                if excess > 0:
+                    return None
+                try:
+                    block = self._new_block(nbytes)
+                except cl.Error:  # Pinned memory ran out; ordinary memory may not have.
+                    return None
+            # NumPy bases every view on this array, since what lies behind it is no ndarray.
+            owner = np.frombuffer(block.data, np.uint8, nbytes)
+            self._blocks.append((block, weakref.ref(owner)))
+            return owner
 
     def _new_block(self, nbytes: int) -> Bytes:
         if self.shares_memory:

@@ -1,9 +1,10 @@
 """Device buffers that are used again, since allocating one costs more than a small kernel."""
 
+import threading
 import warnings
+import weakref
 from functools import lru_cache
 from typing import Any
-from weakref import WeakSet
 
 import pyopencl as cl
 from pyopencl.tools import DeferredAllocator, MemoryPool
@@ -11,7 +12,9 @@ from pyopencl.tools import DeferredAllocator, MemoryPool
 from dualimpl.errors import DeviceError
 
 _LARGE = 1 << 20
-_POOLS: "WeakSet[Pool]" = WeakSet()
+# Not a WeakSet: that runs Python code when a pool dies, and a Ctrl-C that arrived there would be lost.
+_POOLS: list["weakref.ref[Pool]"] = []
+_LISTING = threading.Lock()
 
 
 class Pool:
@@ -28,7 +31,8 @@ class Pool:
         # With this one a lack of memory may show only at the launch, so Bound frees idle buffers too.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             self._pool = MemoryPool(DeferredAllocator(queue.context))
-        _POOLS.add(self)
+        with _LISTING:
+            _POOLS[:] = [*(pool for pool in _POOLS if pool() is not None), weakref.ref(self)]
 
     def __call__(self, nbytes: int) -> Any:
         """A fresh buffer. As a result's allocator this serves pyopencl, whose arrays may change queues."""
@@ -59,8 +63,9 @@ class Pool:
 
 def release_memory() -> None:
     """Give the drivers back every device buffer that is waiting to be used again."""
-    for pool in list(_POOLS):
-        pool.release()
+    for reference in list(_POOLS):
+        if pool := reference():
+            pool.release()
 
 
 def require_room(device: cl.Device, nbytes: int) -> None:

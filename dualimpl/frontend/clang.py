@@ -4,7 +4,10 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 import ziglang
 
@@ -13,27 +16,44 @@ from dualimpl.launch import Limits
 
 EXECUTABLE = Path(ziglang.__file__).with_name("zig.exe" if sys.platform == "win32" else "zig")
 PRELUDE = Path(__file__).with_name("prelude.h")
+HEADERS = (PRELUDE, *sorted(set(PRELUDE.parent.glob("*.h")) - {PRELUDE}))
+"""What is read before every source: the prelude, and then each header beside it."""
+
+EMIT_IR = (
+    "-emit-llvm",
+    "-discard-value-names",
+    *(word for path in HEADERS for word in ("-include", str(path))),
+)
+PRELUDE_MACROS = tuple(word for path in HEADERS for word in ("-imacros", str(path)))
 
 _COMMAND = (
     *(str(EXECUTABLE), "clang", "-cc1", "-triple", "spir64-unknown-unknown", "-x", "cl"),
-    *("-fdeclare-opencl-builtins", "-fgnu89-inline", "-fgnu-keywords", "-include", str(PRELUDE)),
-    *("-emit-llvm", "-discard-value-names", "-disable-free", "-ferror-limit", "10", "-o", "-"),
+    *("-fdeclare-opencl-builtins", "-fgnu89-inline", "-Dasm=__asm__", "-nostdsysteminc", "-nobuiltininc"),
+    *("-disable-free", "-ferror-limit", "10", "-o", "-"),
 )
 _MESSAGE_LINES = 100
 _MESSAGE_COLUMNS = 500
 
 
-def emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str) -> str:
-    """The LLVM IR text that clang writes. `subject` names the source in errors."""
+class Result(NamedTuple):
+    ok: bool
+    output: bytes
+    log: str  # clang's errors and warnings
+
+
+def run(
+    arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str, folder: str | None = None
+) -> Result:
+    """Run clang in `folder`. A crash or a broken limit is a BuildError that names `subject`."""
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen([*_COMMAND, *arguments], stdin=pipe, stdout=pipe, stderr=pipe)
+        process = subprocess.Popen([*_COMMAND, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder)
     except (OSError, ValueError) as error:
         raise BuildError(f"{subject}: the compiler could not be started: {error}") from None
     with process:
         try:
             _confine(process.pid, limits)
-            ir, log = process.communicate(stdin, limits.build_seconds)
+            output, errors = process.communicate(stdin, limits.build_seconds)
         except subprocess.TimeoutExpired:
             raise BuildError(
                 f"{subject}: the build took more than {limits.build_seconds:g} s (Limits.build_seconds); "
@@ -41,10 +61,38 @@ def emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str
             ) from None
         finally:
             process.kill()
-    if process.returncode:
-        raise BuildError(_failure(subject, process.returncode, log.decode(errors="replace"), limits))
-    # No host has SPIR-V's event type, and an event is only ever passed along.
+    log = errors.decode(errors="replace")
+    lines = [line[:_MESSAGE_COLUMNS] for line in log.splitlines()[:_MESSAGE_LINES]]
+    if process.returncode == 0 or (process.returncode == 1 and lines):
+        return Result(process.returncode == 0, output, "\n".join(lines))
+    if "out of memory" in log or "bad_alloc" in log:
+        raise BuildError(
+            f"{subject}: the build needs more than {limits.build_bytes >> 20:,} MiB (Limits.build_bytes); "
+            "look for macros or includes that multiply"
+        )
+    raise BuildError(
+        "\n".join([f"{subject}: the compiler crashed (exit status {process.returncode})", *lines[:10]])
+    )
+
+
+def emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str) -> str:
+    """The LLVM IR of a source that has no files of its own."""
+    result = run([*EMIT_IR, "-w", *arguments], stdin, limits, subject)
+    if not result.ok:
+        raise BuildError(result.log)
+    return for_host(result.output)
+
+
+def for_host(ir: bytes) -> str:
+    """IR text without SPIR-V's own types, which no host has. Their values are only ever passed along."""
     return ir.decode(errors="replace").replace('target("spirv.Event")', "ptr")
+
+
+@cache
+def fingerprint() -> str:
+    """Changes with the compiler, the way that it is run, and the headers that it always reads."""
+    contents = b"".join(path.read_bytes() for path in (*HEADERS, Path(__file__)))
+    return f"{sha256(contents).hexdigest()} {EXECUTABLE.stat().st_size}"
 
 
 def _confine(pid: int, limits: Limits) -> None:
@@ -55,15 +103,3 @@ def _confine(pid: int, limits: Limits) -> None:
         with suppress(ProcessLookupError, PermissionError, ValueError):  # finished, or already tighter
             resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
             resource.prlimit(pid, resource.RLIMIT_DATA, (limits.build_bytes, limits.build_bytes))
-
-
-def _failure(subject: str, status: int, log: str, limits: Limits) -> str:
-    lines = [line[:_MESSAGE_COLUMNS] for line in log.splitlines()[:_MESSAGE_LINES]]
-    if status == 1 and lines:
-        return "\n".join(lines)
-    if "out of memory" in log or "bad_alloc" in log:
-        return (
-            f"{subject}: the build needs more than {limits.build_bytes >> 20:,} MiB (Limits.build_bytes); "
-            "look for macros or includes that multiply"
-        )
-    return "\n".join([f"{subject}: the compiler crashed (exit status {status})", *lines[:10]])

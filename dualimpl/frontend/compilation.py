@@ -1,111 +1,70 @@
-"""Compiles a Program to unoptimised LLVM IR, and remembers the result until a file behind it changes.
-
-A build depends on the files that it read, and on the absence of those that would have been found first.
-"""
+"""Compiles a Program to unoptimised LLVM IR, and remembers the result until a file behind it changes."""
 
 import os
 import re
-import stat
-import time
+import zlib
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 
-from dualimpl.errors import BuildError
+from dualimpl.cache import cached
+from dualimpl.errors import BuildError, UnsupportedError
 from dualimpl.frontend import clang
-from dualimpl.frontend.options import translate
+from dualimpl.frontend.includes import Snapshot
+from dualimpl.frontend.invocation import normal_path, run_on
+from dualimpl.frontend.options import BuildOptions, clang_arguments, parse
 from dualimpl.frontend.unsupported import feature_of
-from dualimpl.launch import BUNDLED_HEADERS, Limits, Program
-
-TEXT_NAME = "<source>"
+from dualimpl.launch import Limits, Program
+from dualimpl.profiles import DeviceProfile
 
 _ARGUMENTS = (
-    *(
-        "-O0",
-        "-disable-O0-optnone",
-        "-disable-llvm-passes",
-        "-cl-kernel-arg-info",
-        "-debug-info-kind=limited",
-    ),
+    *("-O0", "-disable-O0-optnone", "-disable-llvm-passes"),
+    *("-cl-kernel-arg-info", "-debug-info-kind=limited"),
     "-fdebug-compilation-dir=.",  # or clang would shorten the paths below the current folder
+    *clang.EMIT_IR,
 )
 _KEPT_BUILDS = 256
 _KEPT_IR_BYTES = 1 << 26
 _IR_BYTES_PER_INSTRUCTION = 256
-_CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
 
 # Clang refuses another processor's registers. Emptied statements leave the kernel's signature readable.
 _FOREIGN_ASSEMBLY = re.compile(r": error: .* in (?:inline )?asm\b")
-_EMPTY_ASSEMBLY = [
-    f'-D{word}(...)={word}("")' for word in ("asm", "__asm", "__asm__", "volatile", "__volatile__")
-]
+_EMPTY_ASSEMBLY = [f'-D{word}(...)={word}("")' for word in ("__asm", "__asm__", "volatile", "__volatile__")]
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """A program's IR, with the text of its files as it was at build time."""
+    """A program's IR, with the text of its files as it was at build time. `log` has clang's warnings."""
 
     ir: str = field(repr=False)
+    log: str
+    options: BuildOptions
+    profile: DeviceProfile
     _sources: Mapping[str, bytes] = field(repr=False)
     _lines: dict[str, list[bytes]] = field(default_factory=dict, repr=False)
 
     def line(self, file: str, number: int) -> str:
         """The text of a line, counted from 1. It is empty if `#line` points somewhere unknown."""
         if file not in self._lines:
-            self._lines[file] = self._sources.get(_source_key(file), b"").splitlines()
+            text = self._sources.get(file) or self._sources.get(normal_path(file), b"")
+            self._lines[file] = text.splitlines()
         lines = self._lines[file]
         return lines[number - 1].decode("utf-8-sig", "replace") if 0 < number <= len(lines) else ""
 
 
-class _ReadFile:
-    """A file's content, and a cheap way to tell that it is still the same."""
-
-    def __init__(self, path: str, limits: Limits) -> None:
-        self.path = path
-        self._stamp: tuple[int, ...] | None = None
-        try:
-            status = Path(path).stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise BuildError(f"{path}: not a regular file")
-            _check_size(path, status.st_size, limits)
-            self.content = Path(path).read_bytes()
-            self.changed_at = Path(path).stat().st_ctime_ns
-        except OSError as error:
-            raise BuildError(f"{path}: cannot be read: {error.strerror}") from None
-
-    def unchanged(self) -> bool:
-        try:
-            status = os.stat(self.path)  # noqa: PTH116 (Path.stat takes twice as long)
-            stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-            if stamp == self._stamp:
-                return True
-            if status.st_size != len(self.content) or Path(self.path).read_bytes() != self.content:
-                return False
-        except OSError:
-            return False
-        # A fresh file could be edited again within the same tick, so its stamp proves nothing yet.
-        if time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NS:
-            self._stamp = stamp
-        return True
-
-
 @dataclass(frozen=True, slots=True)
 class _Build:
-    compiled: Compiled
-    files: list[_ReadFile]
-    absent: list[str]
-    raced: bool  # a header was saved while clang ran, so there is no telling which version it read
+    """A failure is remembered too: `Kernel.run` asks on every launch, and then turns to the driver."""
 
-    def is_current(self) -> bool:
-        for file in self.files:
-            if not file.unchanged():
-                return False
-        return not self.raced and not any(os.access(path, os.F_OK) for path in self.absent)
+    outcome: Compiled | str
+    snapshots: list[Snapshot]
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.outcome if isinstance(self.outcome, str) else self.outcome.ir)
 
 
 _builds: OrderedDict[object, _Build] = OrderedDict()
@@ -114,95 +73,104 @@ _lock = Lock()
 
 @lru_cache(maxsize=64)
 def build_limits(limits: Limits) -> Limits:
-    """The limits, but for the one that only a run meets, so that it needs no build of its own."""
-    return replace(limits, steps=1)
+    """The limits, but for those that only a run meets, so that they need no build of their own."""
+    return replace(limits, steps=1, device_seconds=1)
 
 
 def compile_program(
     program: Program, limits: Limits = Limits(), extensions: frozenset[str] | None = None
 ) -> Compiled:
     """The program's IR: the very same object for as long as its source and headers stay the same."""
-    key = program, build_limits(limits), extensions, os.getcwd()  # noqa: PTH109 (Path.cwd takes five times as long)
+    if extensions is not None:
+        program = replace(program, profile=_narrowed(program.profile, extensions))
+    folder = os.getcwd() if program.files is None else ""  # noqa: PTH109 (Path.cwd takes five times as long)
+    key = program, build_limits(limits), folder
     with _lock:
         build = _builds.get(key)
         if build:
             _builds.move_to_end(key)
-    if build and build.is_current():
-        return build.compiled
-    build = _build(program, limits, extensions)
-    with _lock:
-        _builds[key] = build
-        kept_bytes = sum(len(kept.compiled.ir) for kept in _builds.values())
-        while len(_builds) > _KEPT_BUILDS or (kept_bytes > _KEPT_IR_BYTES and len(_builds) > 1):
-            kept_bytes -= len(_builds.popitem(last=False)[1].compiled.ir)
-    return build.compiled
+    if not build or not all(map(Snapshot.is_current, build.snapshots)):
+        build = _build(program, limits)
+        with _lock:
+            _builds[key] = build
+            kept_bytes = sum(kept.nbytes for kept in _builds.values())
+            while len(_builds) > _KEPT_BUILDS or (kept_bytes > _KEPT_IR_BYTES and len(_builds) > 1):
+                kept_bytes -= _builds.popitem(last=False)[1].nbytes
+    if isinstance(build.outcome, str):
+        raise _error(build.outcome, program.profile)
+    return build.outcome
 
 
-def _build(program: Program, limits: Limits, extensions: frozenset[str] | None) -> _Build:
-    options = translate(program.options, extensions)
-    folders = [*options.folders, BUNDLED_HEADERS]
-    if isinstance(program.source, str):
-        name, home, files = TEXT_NAME, Path.cwd(), []
-        text = program.source.removeprefix("\ufeff").encode(errors="replace")
-        _check_size(name, len(text), limits)
-        operand, stdin = "-", f'#line 1 "{name}"\n'.encode() + text
-    else:
-        name, home = str(program.source.absolute()), program.source.absolute().parent
-        files = [_ReadFile(name, limits)]
-        text, operand, stdin = files[0].content, name, b""
+@lru_cache(maxsize=64)
+def _narrowed(profile: DeviceProfile, extensions: frozenset[str]) -> DeviceProfile:
+    kept = tuple(name for name in profile.extensions if name in extensions)
+    features = tuple(name for name in profile.features if name != "__opencl_c_fp64" or "cl_khr_fp64" in kept)
+    return replace(profile, extensions=kept, features=features)
 
-    with TemporaryDirectory() as scratch:
-        rule = Path(scratch, "dependencies")
-        arguments = [*_ARGUMENTS, *options.arguments, *(f"-I{folder}" for folder in folders)]
-        arguments += ["-dependency-file", str(rule), "-MT", "-", operand]
-        started = time.time_ns()
-        ir = _emit_ir(arguments, stdin, limits, name)
-        read = _prerequisites(rule.read_bytes(), [Path(name), home, *folders])
-    headers = sorted(read - {Path(name), clang.PRELUDE})
+
+def _build(program: Program, limits: Limits) -> _Build:
+    snapshots = [Snapshot(replace(unit, profile=program.profile), limits) for unit in _units(program)]
+    modules, logs = zip(*(_compile_unit(snapshot, limits) for snapshot in snapshots), strict=True)
+    log = "\n".join(filter(None, logs))
+    if not all(modules):
+        return _Build(log, snapshots)
+    ir = modules[0] if len(modules) == 1 else _link(modules)
     if len(ir) > limits.instructions * _IR_BYTES_PER_INSTRUCTION:
+        name = program.name if isinstance(program.source, str) else program.source
         raise BuildError(f"{name}: more than {limits.instructions:,} instructions (Limits.instructions)")
+    sources: dict[str, bytes] = {}
+    for unit in (snapshot.frozen for snapshot in snapshots):
+        sources |= {normal_path(file.path): file.content for file in unit.files or ()}
+        if isinstance(unit.source, str):
+            sources[unit.name] = unit.source.encode(errors="replace")
+    return _Build(Compiled(ir, log, parse(program.options), program.profile, sources), snapshots)
 
-    files += [_ReadFile(str(header), limits) for header in headers]
-    raced = any(started < file.changed_at <= time.time_ns() for file in files)
-    sources = {_source_key(name): text} | {_source_key(file.path): file.content for file in files}
-    return _Build(Compiled(ir, sources), files, sorted(set(_would_hide(headers, [home, *folders]))), raced)
+
+def _units(program: Program) -> list[Program]:
+    return [program, *(unit for linked in program.linked for unit in _units(linked))]
 
 
-def _emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, name: str) -> str:
+def _compile_unit(snapshot: Snapshot, limits: Limits) -> tuple[str, str]:
+    """The IR, which is empty if there are errors, and clang's messages."""
+
+    def make() -> bytes:
+        result = _run_clang(snapshot.live, limits)
+        if not snapshot.is_current():  # A file was saved while clang ran, so it may have read either version.
+            result = _run_clang(snapshot.frozen, limits)
+        return zlib.compress(result.log.encode() + b"\0" + (result.output if result.ok else b""), 1)
+
+    arguments = clang_arguments(snapshot.frozen.options, snapshot.frozen.profile)
+    key = f"{clang.fingerprint()} {_ARGUMENTS} {arguments} {snapshot.digest}"
+    log, _, ir = zlib.decompress(cached("programs", key, make)).rpartition(b"\0")
+    return clang.for_host(ir), log.decode()
+
+
+def _run_clang(program: Program, limits: Limits) -> clang.Result:
+    arguments = list(_ARGUMENTS)
+    result = run_on(program, arguments, limits)
+    if not result.ok and ": warning: " in result.log:  # They would bury the errors.
+        arguments.append("-w")
+        result = run_on(program, arguments, limits)
+    if _FOREIGN_ASSEMBLY.search(result.log):
+        result = run_on(program, [*arguments, *_EMPTY_ASSEMBLY], limits)
+    return result
+
+
+def _link(modules: Sequence[str]) -> str:
+    from llvmlite import binding as llvm
+
+    context = llvm.create_context()
+    whole, *others = (llvm.parse_assembly(module, context) for module in modules)
     try:
-        return clang.emit_ir(arguments, stdin, limits, name)
-    except BuildError as error:
-        message = str(error)
-    if _FOREIGN_ASSEMBLY.search(message) and _EMPTY_ASSEMBLY[0] not in arguments:
-        return _emit_ir([*_EMPTY_ASSEMBLY, *arguments], stdin, limits, name)
-    for position, identifier in _UNDECLARED.findall(message):
+        for other in others:
+            whole.link_in(other)
+    except RuntimeError as error:
+        raise BuildError(f"the programs cannot be linked: {str(error).strip()}") from None
+    return str(whole)
+
+
+def _error(log: str, profile: DeviceProfile) -> BuildError:
+    for position, identifier in _UNDECLARED.findall(log):
         if feature := feature_of(identifier):
-            raise BuildError(f"{position}: error: the simulator does not support {feature}\n{message}")
-    raise BuildError(message)
-
-
-def _check_size(name: str, nbytes: int, limits: Limits) -> None:
-    if nbytes > limits.source_bytes:
-        raise BuildError(f"{name}: longer than {limits.source_bytes:,} bytes (Limits.source_bytes)")
-
-
-def _source_key(file: str) -> str:
-    return file if file == TEXT_NAME else os.path.abspath(file)  # noqa: PTH100 (it also folds "..")
-
-
-def _prerequisites(rule: bytes, known: Sequence[Path]) -> set[Path]:
-    """The files in clang's make rule. It has slashes for backslashes, which the `known` paths restore."""
-    words = [word for word in re.findall(rb"(?:\\ |[^ \r\n])+", rule)[1:] if word != b"\\"]
-    names = [os.fsdecode(re.sub(rb"\\([ #])|\$(\$)", rb"\1\2", word)) for word in words]
-    for path in map(str, known):
-        names = [name.replace(path.replace("\\", "/"), path, 1) for name in names]
-    return {Path(name).absolute() for name in names}
-
-
-def _would_hide(headers: Sequence[Path], folders: Sequence[Path]) -> Iterator[str]:
-    """The paths where a new file would be included in place of one of the headers."""
-    for header in headers:
-        for place, folder in enumerate(folders):
-            if header.is_relative_to(folder):
-                rivals = (earlier / header.relative_to(folder) for earlier in folders[:place])
-                yield from (str(rival) for rival in rivals if not os.access(rival, os.F_OK))
+            return UnsupportedError(f"{position}: error: the simulator does not support {feature}\n{log}")
+    return BuildError(log if profile.version is None else f"{log}\n(imitating {profile.name})")

@@ -1,36 +1,21 @@
-"""Turns OpenCL build options into clang's arguments. No word that a user wrote becomes a flag of its own."""
+"""Build options: split as drivers split them, sorted by kind, and turned into clang's arguments.
 
+No word that a user wrote becomes a flag of its own.
+"""
+
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dualimpl.errors import BuildError
+from dualimpl.errors import BuildError, OptionError
+from dualimpl.profiles import SIMULATOR, DeviceProfile
 
-EXTENSIONS = frozenset(
-    {
-        "cl_khr_byte_addressable_store",
-        "cl_khr_fp16",
-        "cl_khr_fp64",
-        "cl_khr_global_int32_base_atomics",
-        "cl_khr_global_int32_extended_atomics",
-        "cl_khr_int64_base_atomics",
-        "cl_khr_int64_extended_atomics",
-        "cl_khr_local_int32_base_atomics",
-        "cl_khr_local_int32_extended_atomics",
-    }
-)
-"""What the simulator offers. A device's own list can only narrow it."""
+Options = str | Sequence[str]
 
-# Images are on so that such a kernel still has a signature; the prelude hides their macros.
-_OPENCL_3_FEATURES = (
-    "__opencl_c_atomic_order_acq_rel",
-    "__opencl_c_atomic_order_seq_cst",
-    "__opencl_c_generic_address_space",
-    "__opencl_c_images",
-    "__opencl_c_int64",
-    "__opencl_c_program_scope_global_variables",
-    "__opencl_c_read_write_images",
-)
+DEFAULT_STANDARD = "CL1.2"
+
 _VERSIONS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL2.0": 200, "CL3.0": 300}
 _FINITE_MATH = ("-U__FINITE_MATH_ONLY__", "-D__FINITE_MATH_ONLY__=1")
 
@@ -53,55 +38,119 @@ _SWITCHES: dict[str, tuple[str, ...]] = {
     "-g": (),
     "-w": ("-w",),
 }
-_VENDOR_PREFIXES = ("-cl-arm-", "-cl-intel-", "-cl-nv-")
+_VENDOR_PREFIXES = ("-cl-arm-", "-cl-intel-", "-cl-nv-", "-qcom-")
+
+_PIECE = re.compile(
+    r"""
+      (?P<character>'(?:\\.[0-9a-fA-F]*|[^'\\])')
+    | '(?P<single>[^']*)'
+    | "(?P<double>(?:\\"|[^"])*)"
+    | \\(?P<escaped>[ "])      # any other backslash belongs to C, or to a Windows path
+    | (?P<unclosed>['"])
+    | (?P<space>\s+)
+    | (?P<plain>[^\s'"\\]+|\\)
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class BuildOptions:
-    """Checked build options: clang's arguments, and the `-I` folders as absolute paths."""
+    """Options by kind, each one word."""
 
-    arguments: list[str]
-    folders: list[Path]
+    macros: tuple[str, ...]  # -D and -U, in the order given
+    folders: tuple[str, ...]  # of -I, as absolute paths
+    standard: str
+    switches: tuple[str, ...]
+
+    @property
+    def language_version(self) -> int:
+        if self.standard not in _VERSIONS:
+            raise OptionError(
+                f"-cl-std={self.standard}: the language version must be one of {', '.join(_VERSIONS)}"
+            )
+        return _VERSIONS[self.standard]
 
 
-def translate(options: Sequence[str], extensions: frozenset[str] | None = None) -> BuildOptions:
-    """What `options` ask of clang, on a device with `extensions` (None: all that the simulator offers)."""
-    arguments: list[str] = []
-    folders: list[Path] = []
-    standard = "CL1.2"
-    words = iter(options)
-    for word in words:
-        if word.startswith(("-D", "-I")):
-            value = word[2:] or next(words, "")
+def words_of(options: Options) -> tuple[str, ...]:
+    """One word for each option: `-D X` becomes `-DX`, and the folder of an `-I` becomes absolute."""
+    remaining = iter(_split(options) if isinstance(options, str) else map(os.fspath, options))
+    words = []
+    for word in remaining:
+        flag = word[:2]
+        if flag in ("-D", "-I", "-U"):
+            value = word[2:].lstrip() or next(remaining, "")
             if not value:
-                raise BuildError(f"the build option {word} needs a value")
-            if word.startswith("-D"):
-                arguments.append(f"-D{value}")
-            else:
-                folders.append(Path(value).absolute())
+                raise OptionError(f"the build option {flag} needs a value")
+            word = flag + (str(Path(value).absolute()) if flag == "-I" else value)
+        words.append(word)
+    return tuple(words)
+
+
+def parse(options: Options) -> BuildOptions:
+    """Switches are not checked here, since a driver may know more of them than the simulator."""
+    macros, folders, switches, standard = [], [], [], DEFAULT_STANDARD
+    for word in words_of(options):
+        if word.startswith(("-D", "-U")):
+            macros.append(word)
+        elif word.startswith("-I"):
+            folders.append(word[2:])
         elif word.startswith("-cl-std="):
             standard = word.removeprefix("-cl-std=").upper()
-            if standard not in _VERSIONS:
-                raise BuildError(f"{word}: the language version must be one of {', '.join(_VERSIONS)}")
-        elif word in _SWITCHES:
-            arguments += _SWITCHES[word]
-        elif not word.startswith(_VENDOR_PREFIXES):
-            raise BuildError(
-                f"unknown build option {word!r}; the simulator takes -D, -I, -w, -Werror, -g "
+        else:
+            switches.append(word)
+    return BuildOptions(tuple(macros), tuple(folders), standard, tuple(switches))
+
+
+def without_switches(words: Sequence[str]) -> tuple[str, ...]:
+    """The options that say which files are read. The others may be ones that only a driver knows."""
+    switches = parse(words).switches
+    return tuple(word for word in words if word not in switches)
+
+
+def clang_arguments(options: Options, profile: DeviceProfile = SIMULATOR) -> list[str]:
+    """What makes clang read a source as that device's compiler would."""
+    parsed = parse(options)
+    arguments = _language(parsed, profile)
+    for word in parsed.switches:
+        if word not in _SWITCHES and not word.startswith(_VENDOR_PREFIXES):
+            raise OptionError(
+                f"unknown build option {word!r}; the simulator takes -D, -U, -I, -w, -Werror, -g "
                 "and the -cl-* options of the OpenCL specification"
             )
-    if "-Werror" not in arguments:
-        # Drivers only warn of mismatched pointers, which this clang would refuse.
-        arguments += ["-w", "-Wno-incompatible-pointer-types"]
-    return BuildOptions([*_language(standard, extensions), *arguments], folders)
+        arguments += _SWITCHES.get(word, ())
+    if "-Werror" not in arguments:  # Drivers only warn of mismatched pointers, which this clang would refuse.
+        arguments.append("-Wno-error=incompatible-pointer-types")
+    return [*arguments, *parsed.macros, *(f"-I{folder}" for folder in parsed.folders)]
 
 
-def _language(standard: str, extensions: frozenset[str] | None) -> list[str]:
-    offered = sorted(EXTENSIONS if extensions is None else EXTENSIONS & extensions)
-    if standard == "CL3.0":
-        offered += [*_OPENCL_3_FEATURES, *(["__opencl_c_fp64"] if "cl_khr_fp64" in offered else [])]
+def _language(options: BuildOptions, profile: DeviceProfile) -> list[str]:
+    version, newest = options.language_version, max(profile.language_versions)
+    if version > newest:
+        raise BuildError(f"-cl-std={options.standard}: {profile.name} goes up to OpenCL C {newest / 100:.1f}")
+    offered = [*profile.extensions, *(profile.features if version >= 300 else ())]
+    # Clang defines the macros of only those names that it knows.
+    macros = [*offered, *profile.macros, f"__OPENCL_VERSION__={profile.version or max(version, 120)}"]
     return [
-        f"-cl-std={standard}",
+        f"-cl-std={options.standard}",
         ",+".join(["-cl-ext=-all", *offered]),
-        f"-D__OPENCL_VERSION__={max(_VERSIONS[standard], 120)}",
+        *(f"-D{macro}" for macro in macros),
+        *([] if profile.has_images else ["-U__IMAGE_SUPPORT__"]),
     ]
+
+
+def _split(options: str) -> list[str]:
+    """Quotes and `\\ ` keep spaces in a word. In a macro's value, `'1'` stays a character constant."""
+    words = [""]
+    for piece in _PIECE.finditer(options):
+        if piece["unclosed"]:
+            raise OptionError(f"the build options have a {piece[0]} that is never closed: {options}")
+        if piece["space"]:
+            words.append("")
+        elif piece["character"]:
+            words[-1] += piece[0] if "=" in words[-1] else piece[0][1:-1]
+        elif piece["double"]:
+            words[-1] += piece["double"].replace('\\"', '"')
+        else:
+            words[-1] += piece["single"] or piece["escaped"] or piece["plain"] or ""
+    return [word for word in words if word]

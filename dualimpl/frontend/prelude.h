@@ -2,18 +2,17 @@
 #pragma clang system_header
 
 #define __opencl_c_named_address_space_builtins 1
-#undef __IMAGE_SUPPORT__
-#undef __opencl_c_images
-#undef __opencl_c_read_write_images
 #undef __SPIR
 #undef __SPIR__
 #undef __SPIR64
 #undef __SPIR64__
-#if __OPENCL_C_VERSION__ >= 200
+#if __OPENCL_C_VERSION__ == 200  // In 3.0 these are optional, and the device profile has them.
 #define __opencl_c_atomic_order_acq_rel 1
 #define __opencl_c_atomic_order_seq_cst 1
 #define __opencl_c_atomic_scope_device 1
 #define __opencl_c_generic_address_space 1
+#define __opencl_c_images 1
+#define __opencl_c_read_write_images 1
 #define __opencl_c_program_scope_global_variables 1
 #endif
 

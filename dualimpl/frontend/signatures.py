@@ -67,7 +67,8 @@ def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
     if "reqd_work_group_size" in notes:
         x, y, z = _integers(debug.items(notes["reqd_work_group_size"]))
         required = x, y, z
-    parameters = tuple(map(_parameter, names, spaces, types, type_names))
+    qualifiers = debug.items(notes["kernel_arg_type_qual"])
+    parameters = tuple(map(_parameter, names, spaces, types, type_names, qualifiers))
     declarations = [Declaration(name, type_, True) for name, type_ in zip(names, types, strict=True)]
     symbol = module.names[symbols[name]]
     return DeclaredKernel(
@@ -87,8 +88,8 @@ def _integers(items: list[str]) -> list[int]:
     return [int(item.split()[1]) for item in items]
 
 
-def _parameter(name: str, space: int, type_: SourceType, type_name: str) -> Parameter:
+def _parameter(name: str, space: int, type_: SourceType, type_name: str, qualifiers: str) -> Parameter:
     if type_.kind != "pointer" or not type_.element:
         return Parameter(name, "value", type_.dtype, type_name)
     dtype = type_.element.dtype if type_.element.size else None
-    return Parameter(name, _SPACES.get(space, "global"), dtype, type_name)
+    return Parameter(name, _SPACES.get(space, "global"), dtype, type_name, tuple(qualifiers.split()))

@@ -5,8 +5,6 @@ import sys
 import pytest
 
 from dualimpl import DeviceError, cl
-from dualimpl.cl.source import self_contained, with_true_positions
-from dualimpl.launch import Program
 
 
 def test_the_survey_marks_the_default_device_and_its_selector_picks_it(device, monkeypatch):
@@ -44,10 +42,3 @@ def test_a_missing_linker_or_an_unwritable_cache_is_named(device, tmp_path, vari
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 1
     assert remedy in done.stderr
-
-
-def test_positions_from_a_compiler_that_ignores_line_directives(tmp_path):
-    (tmp_path / "k.cl").write_text('#include "helpers.h"\n\nmistake\n')
-    text, _ = self_contained(Program(tmp_path / "k.cl", ("-DA",)))
-    line = text.split("\n").index("mistake") + 1
-    assert with_true_positions(f"<kernel>:{line}:1: error", text) == f"{tmp_path / 'k.cl'}:3:1: error"

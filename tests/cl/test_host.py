@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 from unittest import mock
 
@@ -6,6 +7,7 @@ import pytest
 
 import dualimpl as di
 from dualimpl.cl import host, staging
+from dualimpl.cl.pool import Pool
 
 
 def test_a_result_s_memory_is_reused_only_after_its_last_view(device):
@@ -14,6 +16,15 @@ def test_a_result_s_memory_is_reused_only_after_its_last_view(device):
     addresses = {di.flatten(-x).ctypes.data for _ in range(3)}
     assert len(addresses) == 1
     assert kept.tolist() == [[5, 6, 7, 8]]
+
+
+def test_no_python_code_runs_when_a_result_or_a_pool_dies(device):
+    """Python discards an exception that is raised in a finalizer, and so a Ctrl-C."""
+    dying, called = [di.flatten(np.arange(2 << 20, dtype=np.int32)), Pool(device.queue)], []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    dying.clear()
+    sys.setprofile(None)
+    assert called == []
 
 
 @pytest.fixture

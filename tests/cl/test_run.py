@@ -70,12 +70,20 @@ def test_local_memory(device):
 def test_pointer_into_a_buffer(device, first):
     x = np.arange(first + 2, dtype=np.int32)
     launch = Launch(SOURCE, "add", (2,), None, (pointer(0), pointer(0, start=4 * first), np.int32(-9)))
-    if first == 3 and device.target != "cpu":
-        with pytest.raises(DeviceError, match="12 bytes apart"):
-            run(device, launch, x)
-    else:
+    run(device, launch, x)
+    assert x.tolist() == [*range(first), -9, -8]
+
+
+def test_overlapping_arrays_see_one_another_s_writes_or_are_refused(device, monkeypatch):
+    source = Program(
+        "kernel void k(volatile global int *a, volatile global int *b) { a[32] = 5; b[1] = b[0]; }"
+    )
+    launch, x = Launch(source, "k", (1,), None, (pointer(0), pointer(0, start=128))), np.zeros(34, np.int32)
+    run(device, launch, x)
+    assert x[32:].tolist() == [5, 5]
+    monkeypatch.setattr("dualimpl.cl.copies._has_shared_memory", lambda device: False)
+    with pytest.raises(DeviceError, match="128 bytes apart"):
         run(device, launch, x)
-        assert x.tolist() == [*range(first), -9, -8]
 
 
 def test_threads(device):
@@ -105,48 +113,6 @@ def test_refused_launch_changes_nothing(device, launch, error, message):
         run(device, launch, a, b)
     assert a.tolist() == [0, 1, 2, 3]
     assert not b.any()
-
-
-def test_files_as_people_save_them_and_an_edited_header(device, tmp_path):
-    folder = tmp_path / "mes noyaux é"
-    (folder / "en tête").mkdir(parents=True)
-    header = folder / "en tête" / "value.h"
-    main = folder / "k.cl"
-    main.write_bytes(
-        b'\xef\xbb\xbf#include "value.h"\r\n// caf\xe9\r\n#include <value.h>\r\n' + STORE.encode()
-    )
-    for value in (1, 2):
-        header.write_bytes(b"\xef\xbb\xbf#pragma once\r\nenum { VALUE = %d + \\\r\n EXTRA };" % value)
-        assert stored(device, main, "-I", str(header.parent), "-DEXTRA=(4 + 6)") == value + 10
-
-
-def test_header_search_order_cycles_and_computed_names(device, tmp_path):
-    (tmp_path / "other").mkdir()
-    (tmp_path / "other" / "helpers.h").write_text("#define VALUE 1")
-    (tmp_path / "helpers.h").write_text('#ifndef A\n#define A\n#include "b.h"\n#endif')
-    (tmp_path / "b.h").write_text('#include "helpers.h"\n#define VALUE 2')
-    (tmp_path / "k.cl").write_text('/*\n#include "k.cl"\n*/\n#include "helpers.h"\n' + STORE)
-    other = f"-I{tmp_path / 'other'}"
-    assert stored(device, tmp_path / "k.cl", other) == 2
-    assert stored(device, '#define NAME "helpers.h"\n#include NAME\n' + STORE, other) == 1
-
-
-def test_source_text_finds_headers_in_the_current_folder_first(device, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "other").mkdir()
-    (tmp_path / "other" / "value.h").write_text("#define VALUE 0")
-    for value in (1, 2):
-        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
-        assert stored(device, '#include "value.h"\n' + STORE, "-Iother") == value
-
-
-def test_build_error_names_file_and_line(device, tmp_path):
-    (tmp_path / "long.h").write_text("\n" * 50)
-    (tmp_path / "my kernel.cl").write_text('#if 0\n#include "long.h"\n#include "absent.h"\n#endif\n' + STORE)
-    with pytest.raises(BuildError, match=r"my kernel\.cl:5:\d+.*VALUE"):
-        stored(device, tmp_path / "my kernel.cl")
-    with pytest.raises(BuildError, match=r"cannot read .*absent\.cl"):
-        stored(device, tmp_path / "absent.cl")
 
 
 def test_a_forked_process_is_refused_rather_than_left_to_hang(device, monkeypatch):

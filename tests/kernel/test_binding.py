@@ -97,13 +97,13 @@ def test_values_take_the_declared_type(type_name, value, expected):
         ("point *n", np.ones(2, [("tag", "u1"), ("x", "f4")]), "cannot take"),
         ("uchar *n", np.ones(2, ">f4"), "byte order"),
         ("uchar *n", np.ones(2, object), "not plain data"),
-        ("float *n", [1.0], "NumPy array"),
-        ("float *n", np.ma.ones(2, "f4"), "NumPy array"),
+        ("float *n", [1.0], "plain array"),
+        ("float *n", np.ma.ones(2, "f4"), "plain array"),
         ("float *n", np.ones((2, 3), "f4", order="F"), "C-contiguous"),
         ("float *n", np.broadcast_to(np.float32(1), 3), "C-contiguous"),
         ("float *n", Out(np.frombuffer(bytes(4), "f4")), "read-only"),
         ("float *n", Tensor(np.ones(2, "f4")), "cannot take a Tensor"),
-        ("float *n", Local(4), "NumPy array"),
+        ("float *n", Local(4), "plain array"),
         ("local float *n", np.ones(2, "f4"), "pass Local"),
         ("local float *n", Local(0), "positive"),
         (tensor("n", 1), Tensor(np.ones(3)[::-1]), "reversed"),
@@ -217,6 +217,23 @@ def test_options_become_one_word_each():
     words = ("-DA=1", "-DB=x + y", f"-I{Path('my é').absolute()}", "-w")
     assert program_of("", "-D A=1 '-DB=x + y' -I \"my é\" -w").options == words
     assert program_of("", ["-D A=1", "-D", "B=x + y", "-I", Path("my é"), "-w"]).options == words
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("-DC='1' -D D=' ' -U C", ("-DC='1'", "-DD=' '", "-UC")),
+        (r"-DM=a\ b -DN='\n' -DP=c:\d", ("-DM=a b", r"-DN='\n'", r"-DP=c:\d")),
+        (r'-DS=\"text\" -DT="a b" ' + "-DU='a + b'", ('-DS="text"', "-DT=a b", "-DU=a + b")),
+    ],
+)
+def test_options_are_split_as_drivers_split_them(text, words):
+    assert program_of("", text).options == words
+
+
+def test_a_quote_that_is_never_closed():
+    with pytest.raises(ValueError, match="never closed"):
+        program_of("", '-DA="b')
 
 
 def test_a_file_name_is_not_taken_for_source():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.binding import bind
 
 SOURCE = """
 #include "helpers.h"
@@ -161,6 +162,43 @@ def test_device_arrays_stay_on_the_device(upload):
     assert rows.get().tolist() == [[6, 7, 8, 9], [11, 12, 13, 14]]
 
 
+def test_a_written_buffer_is_never_passed_with_its_own_sub_buffer(upload):
+    x = upload(np.arange(2048, dtype="f4"))
+    parts = bind("scale", SCALE.signature, [x[:1024], x[1024:], 1], on_device=True).memory
+    assert [(part.associated_memobject, part.offset, part.size) for part in parts] == [
+        (x.base_data, 0, 4096),
+        (x.base_data, 4096, 4096),
+    ]
+    SCALE.run(1024, None, x[:1024], x[1024:], 2)
+    assert x.get()[1024:].tolist() == list(range(0, 2048, 2))
+    with pytest.raises(ValueError, match="'x' and 'y' overlap"):
+        SCALE.run(1024, None, x, x[1024:], 2)
+
+
+def test_another_queue_is_flushed_before_its_event_is_waited_for(upload, monkeypatch):
+    import pyopencl as cl
+
+    x, flushed = upload(np.ones(4, "f4")), []
+    other, gate = cl.CommandQueue(x.context), cl.UserEvent(x.context)
+    x.add_event(cl.enqueue_marker(other, [gate]))
+    monkeypatch.setattr(cl.CommandQueue, "flush", lambda queue: flushed.append(queue))
+    try:
+        SCALE.run(4, None, x, x, 2)
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert other in flushed
+    assert x.get().tolist() == [2] * 4
+
+
+def test_check_and_trace_take_device_arrays(upload):
+    x, y = upload(np.arange(8, dtype="f4")), upload(np.zeros(4, "f4"))
+    assert SCALE.check(4, None, x[4:], di.Out(y, upload(np.float32([8, 10, 12, 14]))), 2).ok
+    assert SCALE.trace(4, None, x[4:], y, 2, global_id=1).steps[-1].value == 10
+    overlapping = SCALE.check(4, None, x[:4], x[1:5], 2, device=False)
+    assert [finding.kind for finding in overlapping.findings] == ["data_race"]
+    assert not y.get().any()
+
+
 def test_device_arrays_that_cannot_be_used(upload, device):
     import pyopencl as cl
 
@@ -203,21 +241,27 @@ def test_a_run_that_writes_a_read_only_array_says_so(device):
         SCALE.run((4,), None, x, y, 3)
 
 
-@pytest.mark.parametrize(
-    "prologue",
-    [
-        '#if __has_include("value.h")\n#include "value.h"\n#else\n#define VALUE 0\n#endif',
-        '#define NAME "value.h"\n#include NAME',
-        '#include \\\n"value.h"',
-        "#define VALUE __OPENCL_C_VERSION__",
-    ],
-)
-def test_both_executors_preprocess_alike(execute, tmp_path, prologue):
-    (folder := tmp_path / "mes noyaux é").mkdir()
-    (folder / "value.h").write_text("#define VALUE 120")
-    (folder / "k.cl").write_text(f"{prologue}\nkernel void k(global int *out) {{ *out = VALUE; }}")
-    execute(di.Kernel(folder / "k.cl", "k"), (1,), None, out := np.zeros(1, "i4"))
+def test_both_executors_take_the_same_language_version(execute):
+    kernel = di.Kernel("kernel void k(global int *out) { *out = __OPENCL_C_VERSION__; }", "k")
+    execute(kernel, (1,), None, out := np.zeros(1, "i4"))
     assert out == 120
+
+
+def test_run_takes_what_only_the_driver_can_build(device):
+    source = """#ifdef __VECTORS_OF
+    #error only the simulator's prelude defines that
+    #endif
+    typedef float real;
+    kernel void k(global float2 *out, int n, real x) { *out = (float2)(n, x); }"""
+    kernel, out = di.Kernel(source, "k"), np.zeros(2, "f4")
+    with pytest.raises(di.BuildError, match="only the simulator"):
+        kernel.simulate(1, None, out, 3, 4)
+    kernel.run(1, None, out, 3, np.float32(4))
+    assert out.tolist() == [3, 4]
+    with pytest.raises(TypeError, match="convert it to float32"):
+        kernel.run(1, None, out.view("i4"), 3, np.float32(4))
+    with pytest.raises(di.BuildError, match=r"(?s)<source>:1:1.*building for"):
+        di.Kernel("mistake", "k").run(1, None)
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import dualimpl as di
 from dualimpl.frontend.compilation import compile_program
+from dualimpl.frontend.includes import freeze
 from dualimpl.launch import Limits, Program
 
 ANSWER = "kernel void k(global int *out) { *out = ANSWER; }\n"
@@ -46,7 +48,7 @@ def test_other_options_are_refused(option):
 
 def test_warnings_stop_a_build_only_on_request():
     source = "kernel void k(global int *p) { global float *q = p; }"
-    compile_program(Program(source))
+    assert "warning: incompatible pointer" in compile_program(Program(source)).log
     with pytest.raises(di.BuildError, match="incompatible pointer"):
         compile_program(Program(source, ("-Werror",)))
 
@@ -101,6 +103,44 @@ def test_a_build_is_reused_until_a_file_behind_it_changes(tmp_path):
     assert answer(program.source, program.options) == 3
     (near / "k.cl").write_text(f"#define ANSWER 4\n{ANSWER}")
     assert answer(program.source, program.options) == 4
+
+
+def test_a_header_that_appears_is_noticed(tmp_path):
+    source = f"#if __has_include(<a.h>)\n#define ANSWER 1\n#else\n#define ANSWER 2\n#endif\n{ANSWER}"
+    assert answer(source, [f"-I{tmp_path}"]) == 2
+    (tmp_path / "a.h").touch()
+    assert answer(source, [f"-I{tmp_path}"]) == 1
+
+
+def test_a_frozen_program_sees_its_own_files_and_no_others(tmp_path):
+    (folder := tmp_path / "a é").mkdir()
+    (tmp_path / "a.h").write_text("#pragma once\nconstant int answer = 41;")
+    (tmp_path / "link.h").symlink_to(tmp_path / "a.h")
+    (folder / "k.cl").write_text(
+        '#include "../a.h"\n#include "../link.h"\n#include "b.h"\nint f() { return B; }'
+    )
+    frozen = freeze(Program(folder / "k.cl"), embedded={"b.h": b"#define B answer + 1234"})
+    (tmp_path / "a.h").write_text("mistake")
+    compiled = compile_program(frozen)
+    assert "i32 41" in compiled.ir
+    assert "1234" in compiled.ir
+    assert compiled.line(str(folder / "k.cl"), 4) == "int f() { return B; }"
+    with pytest.raises(di.BuildError, match="file not found"):
+        compile_program(Program(f'#include "{tmp_path / "a.h"}"', files=()))
+
+
+def test_programs_are_linked():
+    library = Program("int twice(int x) { return N * x; }", ("-DN=2",), name="library")
+    kernel = di.Kernel("int twice(int);\n" + ANSWER, "k", "-DANSWER=twice(21)")
+    kernel.program = replace(kernel.program, linked=(library,))
+    kernel.simulate(1, None, out := np.zeros(1, np.int32))
+    assert out == 42
+    with pytest.raises(di.BuildError, match=r"cannot be linked.*twice"):
+        compile_program(replace(library, linked=(library,)))
+
+
+def test_typeof_is_an_ordinary_name():
+    assert answer("constant int typeof = 3;\n" + ANSWER, "-DANSWER=typeof") == 3
 
 
 def test_relative_folders_follow_the_working_directory(tmp_path, monkeypatch):

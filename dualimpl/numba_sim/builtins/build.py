@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dualimpl.cache import cached
 from dualimpl.frontend import clang
-from dualimpl.frontend.options import translate
+from dualimpl.frontend.options import clang_arguments
 from dualimpl.launch import Limits
 from dualimpl.numba_sim.builtins import host
 from dualimpl.numba_sim.builtins.overloads import Overload
@@ -16,7 +16,7 @@ from dualimpl.numba_sim.builtins.template import instantiate
 
 _HELPERS = Path(__file__).with_name("helpers.h")
 _ARGUMENTS = (
-    *translate(["-cl-std=CL2.0"]).arguments,
+    *clang_arguments(["-cl-std=CL2.0"]),
     "-O2",
     "-fwrapv",
     "-fwrapv-pointer",
@@ -53,9 +53,9 @@ def compile_bodies(bodies: Mapping[Overload, str]) -> dict[str, str]:
 @cache
 def _fingerprint() -> str:
     """Changes with the compiler, and with any file that has a say in a builtin."""
-    files = [*sorted(_HELPERS.parent.glob("*.py")), _HELPERS, clang.PRELUDE, Path(clang.__file__)]
+    files = [*sorted(_HELPERS.parent.glob("*.py")), _HELPERS]
     digest = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return f"{digest} {_ARGUMENTS} {clang.EXECUTABLE.stat().st_size} "
+    return f"{digest} {_ARGUMENTS} {clang.fingerprint()} "
 
 
 def _compile(bodies: Mapping[Overload, str]) -> dict[str, str]:

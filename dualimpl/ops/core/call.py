@@ -38,7 +38,7 @@ _SPARSE_BYTES = 1 << 20
 def hardware_of(device: "Device", target: str | None = None) -> Hardware:
     """A device's limits, with its own target unless another is given."""
     chosen = cast("Target", target or device.target)
-    limits = device.work_group_size, device.local_bytes, device.compute_units, device.has_wgmma
+    limits = device.work_group_size, device.local_bytes, device.compute_units, device.grants.has_large_local
     return Hardware(chosen, *limits, refused=refused_by(device))
 
 
