@@ -15,15 +15,14 @@ from dualimpl.binding import program_of
 from dualimpl.cli.sim_arguments import KernelArguments
 from dualimpl.cli.status import CLEAN, FAULTS
 from dualimpl.cli.values import limits_of
-from dualimpl.conformance.report import plain
+from dualimpl.conformance.report.plain import plain
 from dualimpl.files import write_whole
 from dualimpl.kernel import Kernel
 from dualimpl.numba_sim.results import Step
 
 
 def main(options: Namespace) -> int:
-    kernel = _kernel(options)
-    arguments = KernelArguments(kernel.signature, options)
+    kernel, arguments = launch_of(options)
     saved = {arguments.array_named("--save", name): path for name, path in options.save}
     call = (options.global_size, options.local_size, *arguments.values())
     trace = options.trace and kernel.trace(*call, global_id=options.trace, global_offset=options.offset)
@@ -50,6 +49,11 @@ def main(options: Namespace) -> int:
     if options.html:
         report.save(options.html)
     return CLEAN if report.ok else FAULTS
+
+
+def launch_of(options: Namespace) -> tuple[Kernel, KernelArguments]:
+    kernel = _kernel(options)
+    return kernel, KernelArguments(kernel.signature, options)
 
 
 def _kernel(options: Namespace) -> Kernel:

@@ -61,7 +61,7 @@ class Comparison:
     def rule_text(self) -> str:
         rule = self.rule
         if isinstance(rule, Tolerance):
-            if np.ndim(rule.absolute):
+            if np.ndim(rule.absolute) or np.ndim(rule.relative):
                 return "within a bound for each element"
             return f"within {tolerance_text(rule)}"
         if rule is not Allowance.ROUNDING or not has_floats(self.actual):

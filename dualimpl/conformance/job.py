@@ -1,6 +1,7 @@
 """What a check is given: launches, the memory they start from, and what their outputs should hold."""
 
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from dualimpl import numba_sim
 from dualimpl.conformance.compare import Rule
 from dualimpl.findings import SEVERITIES, short_name
+from dualimpl.frontend.compilation import Compiled, compile_program
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.numba_sim.results import AccessLog, Step
 from dualimpl.tensor import View
@@ -28,6 +30,18 @@ def argument_names(parameters: Sequence[Parameter]) -> list[str]:
     ]
 
 
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """What an output should hold, as a function of copies of the operands named `inputs`."""
+
+    inputs: tuple[str, ...]
+    function: Callable[..., Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A report can go to another process, but a lambda cannot, so it arrives as None."""
+        return type(None), ()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Operand:
     """An array in a buffer, under the name that reports give it. `slot` is its place in Launch.args."""
@@ -39,6 +53,7 @@ class Operand:
     tolerance: Rule = None
     scratch: bool = False  # carries values from one launch to the next
     expected_type: np.dtype[Any] | None = None  # the reference's, where `expected` is more precise than that
+    reference: Reference | None = None
 
     @property
     def view(self) -> View:
@@ -71,6 +86,9 @@ class Job:
     def working_copy(self) -> HostMemory:
         return [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.memory]
 
+    def operand(self, name: str) -> Operand:
+        return next(operand for operand in self.operands if operand.name == name)
+
     def operand_at(self, launch: Launch, slot: int) -> Operand | None:
         """The operand that an argument points into."""
         pointer = launch.args[slot]
@@ -79,11 +97,20 @@ class Job:
         sharing = [operand for operand in self.operands if operand.pointer.buffer == pointer.buffer]
         return next((operand for operand in sharing if operand.slot in (slot, None)), None)
 
+    def lines_of(self, file: str) -> list[str]:
+        """The text of one of the kernels' files. It is empty for a name that `#line` made up."""
+        for launch in self.launches:
+            if lines := _lines(compile_program(launch.program, self.limits, self.extensions), file):
+                return lines
+        return []
+
     def stages(self) -> Iterator["Stage"]:
         """Each launch with the memory that it starts from, which lasts until the next is asked for."""
         memory = self.working_copy() if len(self.launches) > 1 else self.memory
+        first_item = 0
         for number, launch in enumerate(self.launches, 1):
-            yield Stage(self, launch, memory)
+            yield Stage(self, launch, memory, first_item)
+            first_item += math.prod(launch.global_size)
             if number < len(self.launches):
                 numba_sim.simulate(launch, memory, limits=self.limits, extensions=self.extensions)
 
@@ -95,6 +122,11 @@ class Stage:
     job: Job
     launch: Launch
     memory: HostMemory
+    first_item: int  # how many work-items the launches before it have
+
+    @property
+    def item_count(self) -> int:
+        return math.prod(self.launch.global_size)
 
     def slots_of(self, operand: Operand) -> list[int]:
         """The arguments through which the operand can be reached."""
@@ -124,3 +156,13 @@ class Stage:
         """Work-items counted from 0, x first. The last axis of `global_ids` is the dimension."""
         ids = global_ids - np.array(self.launch.global_offset or 0)
         return np.ravel_multi_index(tuple(ids.T), self.launch.global_size, order="F")
+
+    def global_ids(self, item_numbers: NDArray[np.int64]) -> list[Index]:
+        """The inverse of `item_numbers`."""
+        ids = np.stack(np.unravel_index(item_numbers, self.launch.global_size, order="F"), axis=1)
+        return list(map(tuple, (ids + (self.launch.global_offset or 0)).tolist()))
+
+
+def _lines(compiled: Compiled, file: str) -> list[str]:
+    compiled.line(file, 1)
+    return [line.decode("utf-8-sig", "replace") for line in compiled._lines[file]]

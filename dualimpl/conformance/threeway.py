@@ -12,9 +12,9 @@ from dualimpl import numba_sim
 from dualimpl.conformance.bench import Bench as Bench
 from dualimpl.conformance.compare import Allowance, differing
 from dualimpl.conformance.comparison import Comparison
-from dualimpl.conformance.explain import explain
+from dualimpl.conformance.explain.mismatch import Mismatch
+from dualimpl.conformance.explain.stories import explain
 from dualimpl.conformance.job import Job, Operand
-from dualimpl.conformance.mismatch import Mismatch
 from dualimpl.conformance.report import Difference, Report
 from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
@@ -61,7 +61,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         except (BuildError, DeviceError) as error:
             device_error = f"{device.name}: {error}"
 
-    explained &= "step_limit" not in kinds_met  # every replay would hang too
+    ends = "step_limit" not in kinds_met
     written = [operand for operand in job.operands if _is_result(operand, job.memory, results)]
     outputs = {
         backend: {out.name: out.over(memory) for out in written} for backend, memory in results.items()
@@ -74,7 +74,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
             continue
         own = _comparisons(out, {backend: outputs[backend][out.name] for backend in results})
         comparisons += own
-        differences += _differences(job, out, own, explained)
+        differences += _differences(job, out, own, explained and ends)
     if expected := {out.name: out.expected for out in written if out.expected is not None}:
         outputs = {"reference": expected, **outputs}
     return Report(
@@ -90,6 +90,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         device_printed=device_printed,
         comparisons=comparisons,
         type_errors=type_errors,
+        ends=ends,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dualimpl.conformance.compare import Tolerance, differing, has_floats, members, rounding_tolerance
 from dualimpl.conformance.comparison import Comparison, distances, tolerance_text
 from dualimpl.conformance.job import Job
-from dualimpl.conformance.report import Difference
+from dualimpl.conformance.report.result import Difference
 
 _LOGIC = "The simulator and the device agree with each other, so the fault is in the kernel's logic."
 _NO_DEVICE = "The simulator ran the source as written, so the fault is in the kernel or its launch."

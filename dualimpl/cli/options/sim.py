@@ -12,7 +12,7 @@ arguments, in the kernel's order or as NAME=VALUE:
   data.npy             an array from a file
   arange:4x8           an array made on the spot; also zeros, ones and random
   out:4x8              an output: every element must be written
-  random:4x8:uint16    the same with a type, which a byte or void pointer needs
+  random:4x8:uint16    the same with a type, which a tensor or a void pointer needs
   local:256            bytes of __local memory
   null                 a null pointer
 A Compute Library tensor takes one array, which fills its strides and offset too.
@@ -24,6 +24,17 @@ example:
 
 
 def add_options(command: ArgumentParser) -> None:
+    add_launch_options(command)
+    add = command.add_argument
+    add("--save", type=named, action="append", default=[], metavar="NAME=FILE.npy", help="write an array out")
+    add("--trace", type=integers, metavar="X,Y,Z", help="list this work-item's steps")
+    add("--device", action="store_true", help="run on the OpenCL device too, and compare")
+    add("--html", type=Path, metavar="FILE", help="save the report as a page")
+    add_json(command)
+
+
+def add_launch_options(command: ArgumentParser) -> None:
+    """Those that describe the launch."""
     command.epilog = _ARGUMENTS
     add = command.add_argument
     add("file", type=Path, metavar="FILE.cl")
@@ -59,15 +70,10 @@ def add_options(command: ArgumentParser) -> None:
     )
     for flag, value, purpose in (
         ("--expect", "FILE.npy", "what an array should hold afterwards"),
-        ("--save", "FILE.npy", "write an array out afterwards"),
         ("--step", "X,Y,Z", "a tensor's elements from one work-item to the next"),
         ("--padding", "WIDTHS", "a tensor's padding, as np.pad takes it"),
     ):
         add(flag, type=named, action="append", default=[], metavar=f"NAME={value}", help=purpose)
     add("--rtol", type=float, metavar="R", help="relative tolerance for --expect (default: bit for bit)")
     add("--atol", type=float, metavar="A", help="absolute tolerance for --expect")
-    add("--trace", type=integers, metavar="X,Y,Z", help="list this work-item's steps")
-    add("--device", action="store_true", help="run on the OpenCL device too, and compare")
-    add("--html", type=Path, metavar="FILE", help="save the report as a page")
-    add_json(command)
     add_simulator(command)

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.conformance import origins
+from dualimpl.conformance.explain import origins
+from dualimpl.conformance.explain.loads import Loads
+from dualimpl.conformance.explain.mismatch import Detour, Mismatch
+from dualimpl.conformance.explain.suspects import Move, suspects
 from dualimpl.conformance.job import Index, Job, Operand, Stage
-from dualimpl.conformance.loads import Loads
-from dualimpl.conformance.mismatch import Detour, Mismatch
-from dualimpl.conformance.suspects import Move, suspects
 from dualimpl.numba_sim.results import AccessLog
 
 _SAMPLES = 4  # mismatches that are traced; each costs a replay and a search of the inputs

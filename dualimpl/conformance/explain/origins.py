@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.compare import bits, differing
+from dualimpl.conformance.explain.loads import Loads
+from dualimpl.conformance.explain.mismatch import Mismatch, Source
+from dualimpl.conformance.explain.suspects import Access, Move
 from dualimpl.conformance.job import Index, Operand, Stage
-from dualimpl.conformance.loads import Loads
-from dualimpl.conformance.mismatch import Mismatch, Source
-from dualimpl.conformance.suspects import Access, Move
-from dualimpl.tensor import Bytes
+from dualimpl.tensor import Bytes, ceil_div
 
 _SAMPLE = 16  # elements that show whether a whole output is a copy
+_SPARE_BITS = 14  # a chance match is as rare as guessing this many bits
 
 
 class Copies:
@@ -26,38 +27,30 @@ class Copies:
 
     def __init__(self, stage: Stage, output: Operand) -> None:
         self.stage, self.output = stage, output
-        self._trials: dict[tuple[int, int], tuple[Bytes, NDArray[Any]]] = {}
+        self._done: dict[tuple[int, int], tuple[Bytes, NDArray[Any]]] = {}
 
     def is_copy(self, index: Index, source: Operand, offset: int) -> bool:
         """Whether an element of the output is a copy of the bytes at `offset` in the source's buffer."""
-        noise, result = self._trial(source)
-        given = np.ndarray((), result.dtype, noise, offset)
-        return not differing(np.asarray(result[index]), given, None)
+        return not any(
+            differing(np.asarray(result[index]), np.ndarray((), result.dtype, noise, offset), None)
+            for noise, result in self._trials(source, candidates=1)
+        )
 
     def only_copies(self, source: Operand) -> bool:
         """Whether the elements that depend on the source are copies of its elements, and there are some."""
         if source.view.dtype != self.output.view.dtype:
             return False
-        trials = [self._trial(source, seed) for seed in (0, 1)]
-        dependent = np.flatnonzero(differing(trials[0][1], trials[1][1], None))
-        # A narrow value occurs somewhere in any noise, so it must be at the same place both times.
-        return dependent.size > 0 and all(
-            np.logical_and(
-                *(_holds(source.view.over(noise), result.flat[n]) for noise, result in trials)
-            ).any()
-            for n in dependent[:: dependent.size // _SAMPLE + 1]
-        )
+        dependent = np.flatnonzero(differing(self._trial(source, 0)[1], self._trial(source, 1)[1], None))
+        sample = dependent[:: dependent.size // _SAMPLE + 1]
+        indices = [np.unravel_index(number, self.output.view.shape) for number in sample]
+        everywhere = np.ones(source.view.shape, bool)
+        return bool(indices) and all(self._origins(index, source, everywhere).any() for index in indices)
 
     def source_of(self, index: Index, value: Any) -> tuple[Operand, Index] | None:
         """The input element that was copied to `index`, perhaps by way of local memory."""
         for operand, holders in self._holders(value):
-            for seed in (0, 1):
-                noise, result = self._trial(operand, seed)
-                holders &= _holds(operand.view.over(noise), result[index])
-                if not holders.any():
-                    break
-            if np.count_nonzero(holders) == 1:
-                return operand, tuple(np.argwhere(holders)[0].tolist())
+            if np.count_nonzero(origins := self._origins(index, operand, holders)) == 1:
+                return operand, tuple(np.argwhere(origins)[0].tolist())
         return None
 
     def sole_place(self, value: Any) -> tuple[Operand, Index] | None:
@@ -76,17 +69,31 @@ class Copies:
             if is_input and (holders := _holds(operand.over(self.stage.memory), value)).any():
                 yield operand, holders
 
-    def _trial(self, source: Operand, seed: int = 0) -> tuple[Bytes, NDArray[Any]]:
+    def _origins(self, index: tuple[Any, ...], source: Operand, candidates: NDArray[np.bool_]) -> Any:
+        """Those of the candidates that the output's element follows."""
+        for noise, result in self._trials(source, np.count_nonzero(candidates)):
+            candidates = candidates & _holds(source.view.over(noise), result[index])
+            if not candidates.any():
+                break
+        return candidates
+
+    def _trials(self, source: Operand, candidates: int | np.intp) -> Iterator[tuple[Bytes, NDArray[Any]]]:
+        """So many that hardly by chance will one of the candidates match in all. Narrow types need more."""
+        needed_bits = int(candidates).bit_length() + _SPARE_BITS
+        for seed in range(ceil_div(needed_bits, 8 * source.view.dtype.itemsize)):
+            yield self._trial(source, seed)
+
+    def _trial(self, source: Operand, seed: int) -> tuple[Bytes, NDArray[Any]]:
         """Random bytes for the source's buffer, and the output that they give."""
         number = source.pointer.buffer
-        if (number, seed) not in self._trials:
+        if (number, seed) not in self._done:
             memory = [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.stage.memory]
             size = memory[number].size
             noise = np.random.PCG64(seed).random_raw(size // 8 + 1).view(np.uint8)[:size]
             memory[number] = noise.copy()
             self.stage.run_on(memory)
-            self._trials[number, seed] = noise, self.output.over(memory)
-        return self._trials[number, seed]
+            self._done[number, seed] = noise, self.output.over(memory)
+        return self._done[number, seed]
 
 
 def with_places(

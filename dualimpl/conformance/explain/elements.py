@@ -1,8 +1,11 @@
 """From logged byte ranges to the elements of an array."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.conformance.compare import bits
 from dualimpl.conformance.job import Operand
 from dualimpl.tensor import View
 
@@ -34,3 +37,11 @@ def flat_index(operand: Operand, byte_offset: Integers) -> Integers:
         inside &= (position >= 0) & (position < extent)
         flat = flat * extent + position
     return np.where(inside, flat, -1)
+
+
+def sole_places(contents: NDArray[Any], values: NDArray[Any]) -> Integers:
+    """For each value, the C-order number of the one element that holds it, or -1 if none or several do."""
+    held, wanted = bits(contents).reshape(-1), bits(values)
+    order = np.argsort(held)
+    first, end = (np.searchsorted(held[order], wanted, side) for side in ("left", "right"))
+    return np.where(end - first == 1, order[np.minimum(first, len(order) - 1)], -1)

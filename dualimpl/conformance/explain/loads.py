@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.conformance import elements
-from dualimpl.conformance.elements import Integers
+from dualimpl.conformance.explain import elements
+from dualimpl.conformance.explain.elements import Integers
+from dualimpl.conformance.explain.mismatch import MOST_READS
+from dualimpl.conformance.explain.ranges import Element
 from dualimpl.conformance.job import Operand, Stage
-from dualimpl.conformance.mismatch import MOST_READS, Element
 from dualimpl.findings import Position
 from dualimpl.numba_sim.results import AccessLog
 

@@ -12,7 +12,7 @@ import dualimpl as di
 from dualimpl import cl
 from dualimpl.conformance import Bench
 
-BLOCKS = di.Kernel(Path(__file__).parents[2] / "examples" / "blocks.cl", "blocks")
+BLOCKS = di.Kernel(Path(__file__).parents[3] / "examples" / "blocks.cl", "blocks")
 X = np.arange(10, 18, dtype=np.int32)
 
 
@@ -84,6 +84,14 @@ def test_a_computed_value_that_equals_one_that_was_read_is_not_called_moved(body
     assert (mismatch.source, mismatch.expected_at, mismatch.suspects) == (None, None, [])
 
 
+def test_a_computed_byte_is_not_found_by_chance_in_a_large_input():
+    x = np.arange(1 << 18).astype(np.uint8) & 1
+    report = kernel("dst[i] = src[i] ^ 1;", "uchar").check(
+        64, None, x, di.Out(x[:64].copy(), x[:64]), device=False
+    )
+    assert [mismatch for mismatch in report.mismatches if mismatch.source or mismatch.expected_at] == []
+
+
 def test_an_unwritten_element_of_a_computed_output_has_no_place():
     (mismatch,) = check("if (i) dst[i] = src[i] + 1;", X + 1).mismatches
     assert (mismatch.written, mismatch.expected_at) == (False, None)
@@ -94,14 +102,14 @@ def test_a_computed_value_lists_the_reads_and_guesses_no_source():
     mismatch = report.mismatches[6]
     assert mismatch.reads == [("src", (6,)), ("src", (3,)), ("src", (0,))]
     assert (mismatch.source, mismatch.expected_at, mismatch.suspects) == (None, None, [])
-    assert "3 elements of src[0:7]" in str(mismatch)
+    assert "it read src[0:7:3]" in str(mismatch)
 
 
 def test_a_long_list_of_reads_says_that_it_is_cut():
     x = np.ones(5000, np.int32)
     summing = kernel("int sum = 0; for (int k = 1; k < 5000; k++) sum += src[k]; dst[0] = sum;")
     report = summing.check(1, None, x, di.Out(x[:1].copy(), 5000), device=False)
-    assert "it read, last of all, 4,096 elements of src[904:5000]" in str(report)
+    assert "it read, last of all, src[904:5000]" in str(report)
 
 
 def test_a_value_that_passed_through_local_memory_is_found():

@@ -6,15 +6,14 @@ coordinate (or element number, or byte offset) that was used where another was w
 chance, so it must follow the address in every work-item that is traced, and a few are traced only for that.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from dualimpl.conformance.explain.mismatch import Suspect
 from dualimpl.conformance.job import Index, Operand, Stage
-from dualimpl.conformance.mismatch import Suspect
 from dualimpl.findings import Position
 from dualimpl.numba_sim.results import Step
 
@@ -101,11 +100,9 @@ def _equals_an_id(moments: Sequence[_Moment], measure: Measure) -> bool:
     return tuple(moment.address[measure] for moment in moments) in ids
 
 
-def _controls(stage: Stage) -> Iterator[Index]:
-    size, offset = stage.launch.global_size, stage.launch.global_offset or 0
-    for fraction in _CONTROLS:
-        number = min(int(fraction * math.prod(size)), math.prod(size) - 1)
-        yield tuple((np.array(np.unravel_index(number, size, order="F")) + offset).tolist())
+def _controls(stage: Stage) -> list[Index]:
+    numbers = (np.array(_CONTROLS) * stage.item_count).astype(np.int64)
+    return stage.global_ids(np.minimum(numbers, stage.item_count - 1))
 
 
 def _moment(global_id: Index, steps: Sequence[Step], access: Access) -> _Moment | None:

@@ -1,17 +1,14 @@
 """A wrong element and its story, as data and as the lines of a report."""
 
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
+from dualimpl.conformance.explain.ranges import Element, elements_text
+from dualimpl.conformance.job import Index
 from dualimpl.findings import Position, element_name, work_item_name
 from dualimpl.numba_sim.results import Step
 
 MOST_READS = 4096  # of one work-item; the latest are kept
-
-Index = tuple[int, ...]
-Element = tuple[str, Index]
-"""An argument's name and a NumPy coordinate in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +60,9 @@ class Mismatch:
     position: Position | None = None
     reads: list[Element] = field(default_factory=list, repr=False)
     reads_complete: bool = True
+    sources: list[Element] = field(default_factory=list, repr=False)  # the inputs that flowed into it
+    missing: list[Element] = field(default_factory=list, repr=False)  # those that only the reference uses
+    extra: list[Element] = field(default_factory=list, repr=False)  # those that only the kernel uses
     source: Source | None = None
     expected_at: Element | None = None  # the nearest place in an input that holds the expected value
     expected_places: int = 0
@@ -104,7 +104,12 @@ class Mismatch:
             rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
             load_code = _code(source.position.stack()[-1]) if elsewhere else []
         elif self.position and self.written:
-            rows.append(("it read" if self.reads_complete else "it read, last of all,", _summary(self.reads)))
+            rows.append(
+                (
+                    "it read" if self.reads_complete else "it read, last of all,",
+                    elements_text(self.reads) or "no argument",
+                )
+            )
         if source and not source.position:
             rows.append((f"the value {self.actual!s} is at", element_name(*source.element)))
         if self.expected_at:
@@ -119,17 +124,3 @@ def _code(position: Position) -> list[str]:
     here, *callers = position.stack()
     lines = [f"  | {here.code}"] if here.code else []
     return lines + [f"  called from {call}: {call.code}" for call in callers]
-
-
-def _summary(reads: list[Element]) -> str:
-    """Each argument's reads as the slice that encloses them."""
-    parts = []
-    for name, elements in groupby(sorted(set(reads)), key=lambda element: element[0]):
-        indices = [index for _, index in elements]
-        if len(indices) <= 2:
-            parts += [element_name(name, index) for index in indices]
-            continue
-        bounds = [(min(axis), max(axis)) for axis in zip(*indices, strict=True)]
-        box = ", ".join(f"{low}:{high + 1}" if low < high else str(low) for low, high in bounds)
-        parts.append(f"{len(indices):,} elements of {name}[{box}]")
-    return ", ".join(parts) or "no argument"

@@ -1,20 +1,17 @@
-"""The result of a check, and how it reads as text, as JSON and as a page."""
+"""The result of a check, and how it reads as text and as JSON."""
 
-import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.comparison import Comparison
+from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.job import Job
-from dualimpl.conformance.mismatch import Mismatch
-from dualimpl.files import write_whole
+from dualimpl.conformance.report.plain import fields_of, finding_as_json
 from dualimpl.findings import Finding
 
 _ALSO_SHOWN = 3
@@ -62,7 +59,7 @@ class Verdict(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Verdict):
+class Result(Verdict):
     """What the back ends made of the same launches. `skipped` says why each absent one did not run."""
 
     job: Job
@@ -79,6 +76,7 @@ class Report(Verdict):
     device_printed: str = ""
     comparisons: list[Comparison] = field(default_factory=list)
     type_errors: list[str] = field(default_factory=list)
+    ends: bool = True  # False if the simulator gave up on a launch, which then cannot be replayed
 
     @property
     def errors(self) -> list[Finding]:
@@ -172,40 +170,25 @@ class Report(Verdict):
             "device": self.device,
             "target": self.target,
             "launches": [
-                _fields(launch, "kernel", "global_size", "local_size") for launch in self.job.launches
+                fields_of(launch, "kernel", "global_size", "local_size") for launch in self.job.launches
             ],
             "findings": [finding_as_json(finding) for finding in self.findings],
             "differences": [
-                _fields(difference, "argument", "backends", "against", "count", "size")
+                fields_of(difference, "argument", "backends", "against", "count", "size")
                 for difference in self.differences
             ],
             "comparisons": [
-                _fields(one, "argument", "backend", "against")
-                | {"rule": one.rule_text(), "errors": one.errors and _fields(one.errors, *_ERROR_FIELDS)}
+                fields_of(one, "argument", "backend", "against")
+                | {"rule": one.rule_text(), "errors": one.errors and fields_of(one.errors, *_ERROR_FIELDS)}
                 for one in self.comparisons
             ],
             "type_errors": self.type_errors,
             "device_error": self.device_error,
-            "mismatches": [_fields(mismatch, *_MISMATCH_FIELDS) for mismatch in self.mismatches],
+            "mismatches": [fields_of(mismatch, *_MISMATCH_FIELDS) for mismatch in self.mismatches],
             "printed": self.printed,
             "device_printed": self.device_printed,
             "text": str(self),
         }
-
-    def html(self) -> str:
-        """A page that needs no other file. Making it replays the launches."""
-        from dualimpl.conformance.page import render
-
-        return render(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `html()` to a file."""
-        write_whole(path, self.html().encode())
-
-    def _repr_html_(self) -> str:
-        from dualimpl.conformance.page import embed
-
-        return embed(self.html())
 
 
 _ERROR_FIELDS = "absolute", "relative", "ulps", "not_finite"
@@ -219,30 +202,10 @@ _MISMATCH_FIELDS = (
     "line",
     "reads",
     "expected_at",
+    "sources",
+    "missing",
+    "extra",
 )
-
-
-def finding_as_json(finding: Finding) -> dict[str, Any]:
-    return _fields(
-        finding,
-        *("kind", "severity", "message", "file", "line", "column"),
-        *("global_id", "argument", "index", "byte_offset", "count"),
-    )
-
-
-def plain(value: Any) -> Any:
-    """A value in JSON's own types. JSON has no NaN or infinity, so they become text."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return str(value)
-
-
-def _fields(record: object, *names: str) -> dict[str, Any]:
-    return {name: plain(getattr(record, name)) for name in names}
 
 
 def _listed(words: Sequence[str]) -> str:

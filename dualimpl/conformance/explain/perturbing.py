@@ -1,0 +1,126 @@
+"""Asks a reference function whether one element of its result depends on a group of input elements.
+
+The group is given other values, and the function is called again. Values go both up and down, because a
+maximum or a clamp hides one direction, and each by its own amount, because a difference hides equal ones.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance.compare import Allowance, differing, members
+
+Mask = NDArray[np.bool_]
+
+UP, DOWN, SCRAMBLED = range(3)
+"""Ways to change values. The last is a NaN or flipped bits: even `0 * x` notices it, so it proves no use."""
+
+_REACH = 4  # a change is about this many times the input's largest magnitude
+
+
+class Unanswered(Exception):
+    """The calls are used up, or the reference refuses the changed values."""
+
+
+class Budget:
+    """How many calls of the reference are left, and until when."""
+
+    def __init__(self, calls: int, seconds: float) -> None:
+        self.calls, self._deadline = calls, time.perf_counter() + seconds
+        self._whole: Budget | None = None
+
+    def share(self, parts: int) -> "Budget":
+        """One of so many equal parts of what is left."""
+        part = Budget(self.calls // parts, (self._deadline - time.perf_counter()) / parts)
+        part._whole = self
+        return part
+
+    def spend(self) -> None:
+        if self.calls <= 0 or time.perf_counter() > self._deadline:
+            raise Unanswered
+        self.calls -= 1
+        if self._whole:
+            self._whole.calls -= 1
+
+
+def call_quietly(function: Callable[..., Any], arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Made-up inputs may overflow or be refused, which is no news to the user."""
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return np.asarray(function(*arrays))
+    except Exception as error:
+        raise Unanswered from error
+
+
+class Probe:
+    """Changes parts of `arrays[number]`. `element` picks the element from a result, which was `before`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arrays: Sequence[NDArray[Any]],
+        number: int,
+        element: Callable[[NDArray[Any]], NDArray[Any]],
+        before: NDArray[Any],
+    ) -> None:
+        self._function, self._arrays, self._number = function, arrays, number
+        self._element, self._before = element, before
+        self._stays_in_range = False
+
+    def uses(self, group: Mask, ways: Sequence[int], budget: Budget) -> bool:
+        """Whether changing the group moves the element by more than rounding."""
+        return any(self._moves(group, way, budget, Allowance.ROUNDING) for way in ways)
+
+    def ignores(self, group: Mask, budget: Budget) -> bool:
+        """Whether no way of changing the group moves the element at all."""
+        return not any(self._moves(group, way, budget, Allowance.ANY_NAN) for way in (SCRAMBLED, UP, DOWN))
+
+    def _moves(self, group: Mask, way: int, budget: Budget, rule: Allowance) -> bool:
+        budget.spend()
+        arrays = [array.copy() for array in self._arrays]
+        np.copyto(arrays[self._number], self._changed[way], where=group)
+        try:
+            after = self._element(call_quietly(self._function, arrays))
+        except Unanswered:
+            if self._stays_in_range:
+                raise
+            self._stays_in_range = True  # they may be indices
+            del self._changed
+            return self._moves(group, way, budget, rule)
+        return after.dtype != self._before.dtype or bool(differing(after, self._before, rule).any())
+
+    @cached_property
+    def _changed(self) -> list[NDArray[Any]]:
+        """The whole input, changed in each way."""
+        original = self._arrays[self._number]
+        changed = [original.copy() for _ in (UP, DOWN, SCRAMBLED)]
+        generator = np.random.default_rng(0)
+        for values, *targets in zip(members(original), *map(members, changed), strict=True):
+            with np.errstate(all="ignore"):
+                for target, other in zip(targets, _other_values(values, generator), strict=True):
+                    target[...] = (
+                        np.clip(other, values.min(), values.max()) if self._stays_in_range else other
+                    )
+        return changed
+
+
+def _other_values(values: NDArray[Any], generator: np.random.Generator) -> tuple[Any, Any, Any]:
+    if values.dtype.kind not in "iufc":
+        return (~values if values.dtype.kind == "b" else values,) * 3
+    amounts = generator.random(values.shape, np.float32) + 1
+    finite = np.where(np.isfinite(values), values, 0)
+    largest = max(abs(finite.min().item()), abs(finite.max().item())) or 1
+    if values.dtype.kind in "fc":
+        step = amounts * np.float64(_REACH * largest)
+        return finite + step, finite - step, np.nan
+    # As floats, the largest 64-bit integers would round up and leave the range.
+    limits = np.iinfo(values.dtype)
+    low, high = float(limits.min), np.nextafter(float(limits.max) + 1, 0)
+    step = amounts * np.float64(min(_REACH * largest, (high - low) / 4))
+    used_bits = min((1 << int(largest).bit_length()) - 1, limits.max)
+    return np.clip(values + step, low, high), np.clip(values - step, low, high), values ^ used_bits

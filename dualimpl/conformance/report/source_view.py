@@ -1,0 +1,101 @@
+"""The kernel's files as the page shows them: whole, with remarks under the lines that matter."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import PurePath
+
+from dualimpl.conformance.explain.mismatch import Mismatch
+from dualimpl.conformance.report.result import Result
+from dualimpl.findings import Position, element_name
+
+_CONTEXT_LINES = 25
+_MOST_FOLDED_LINES = 5000  # a longer stretch with no remark is left out
+_SEVERITIES = "error", "warning", "note"
+
+
+@dataclass(slots=True)
+class Line:
+    number: int
+    text: str
+    remarks: list[tuple[str, str]] = field(default_factory=list)  # with their severities
+
+    @property
+    def severity(self) -> str:
+        return min((severity for severity, _ in self.remarks), key=_SEVERITIES.index, default="")
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Neighbouring lines. Those far from any remark are folded."""
+
+    first: int
+    last: int
+    lines: list[Line]
+    folded: bool
+
+
+def file_labels(paths: Collection[str]) -> dict[str, str]:
+    """Each file's name, with as many folders as it takes to tell it from the others."""
+    parts = {path: PurePath(path).parts for path in paths}
+
+    def label(own: tuple[str, ...]) -> str:
+        others = set(parts.values()) - {own}
+        depths = (n for n in range(1, len(own)) if all(other[-n:] != own[-n:] for other in others))
+        return str(PurePath(*own[-next(depths, len(own)) :]))
+
+    return {path: label(own) for path, own in parts.items()}
+
+
+def source_files(result: Result, stores: Collection[Position]) -> dict[str, list[Stretch]]:
+    """By path, each file that has a remark or one of the `stores`."""
+    noted: dict[str, dict[int, Line]] = defaultdict(dict)
+    for position, severity, remark in [*_remarks(result), *((store, "", "") for store in stores)]:
+        for place in position.stack():
+            line = noted[place.file].setdefault(place.line, Line(place.line, place.text))
+            entry = severity, remark if place is position else f"calls {position}"
+            if remark and entry not in line.remarks:
+                line.remarks.append(entry)
+    return {path: _stretches(result.job.lines_of(path), lines) for path, lines in noted.items()}
+
+
+def _remarks(result: Result) -> Iterator[tuple[Position, str, str]]:
+    for difference in result.differences:
+        first_of_store = {one.position: one for one in reversed(difference.mismatches)}
+        for mismatch in reversed(first_of_store.values()):
+            yield from _story(mismatch)
+    for finding in result.findings:
+        yield finding.position, finding.severity, f"{finding.kind}: {finding.message.splitlines()[0]}"
+        if finding.other_position:
+            yield finding.other_position, finding.severity, f"the other side of the {finding.kind}"
+
+
+def _story(mismatch: Mismatch) -> Iterator[tuple[Position, str, str]]:
+    for suspect in mismatch.suspects:
+        yield suspect.step.position, "error", suspect.remark
+    if (source := mismatch.source) and source.position:
+        yield (
+            source.position,
+            "warning" if mismatch.suspects else "error",
+            f"reads {element_name(*source.element)}",
+        )
+    if detour := mismatch.detour:
+        yield detour.position, "error", f"writes {element_name(*detour.element)} instead"
+    if mismatch.position:
+        yield mismatch.position, "warning", mismatch.headline()
+    if mismatch.earlier:
+        yield from _story(mismatch.earlier)
+
+
+def _stretches(texts: list[str], noted: dict[int, Line]) -> list[Stretch]:
+    """After `#line`, a file's text is not known, and only the noted lines are there."""
+    lines = {number: Line(number, text) for number, text in enumerate(texts, 1)} | noted
+    near = {n for number in noted for n in range(number - _CONTEXT_LINES, number + _CONTEXT_LINES + 1)}
+    stretches = []
+    for is_near, group in groupby(sorted(lines), near.__contains__):
+        numbers = list(group)
+        shown = [lines[n] for n in numbers] if is_near or len(numbers) <= _MOST_FOLDED_LINES else []
+        folded = not is_near and len(numbers) > _CONTEXT_LINES
+        stretches.append(Stretch(numbers[0], numbers[-1], shown, folded))
+    return stretches
