@@ -78,7 +78,10 @@ def test_the_page_works_in_a_notebook(browser, tmp_path):
     text = visit(browser, tmp_path / "notebook.html")
     assert text("legend").endswith("89,997 right")
     browser.find_element("id", "next").click()
-    assert (text("element"), text("facts")) == ("dst[0, 9]", "result unwritten reference 109")
+    assert (text("element"), text("facts")) == (
+        "dst[0, 9]",
+        "result unwritten reference 109 wanted src[0, 9]",
+    )
 
 
 @pytest.fixture
