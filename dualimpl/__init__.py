@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from dualimpl.errors import DeviceError as DeviceError
     from dualimpl.errors import KernelFault as KernelFault
     from dualimpl.findings import Finding as Finding
+    from dualimpl.images import Image as Image
+    from dualimpl.images import Sampler as Sampler
     from dualimpl.kernel import Kernel as Kernel
     from dualimpl.launch import Limits as Limits
     from dualimpl.launch import Local as Local
@@ -28,12 +30,14 @@ _HOMES = {
     "BuildError": "errors",
     "DeviceError": "errors",
     "Finding": "findings",
+    "Image": "images",
     "InOut": "binding",
     "Kernel": "kernel",
     "KernelFault": "errors",
     "Limits": "launch",
     "Local": "launch",
     "Out": "tensor",
+    "Sampler": "images",
     "Tensor": "tensor",
     "batch_to_space": "ops.batch_to_space",
     "check": "conformance",

@@ -20,8 +20,10 @@ from dualimpl.binding import (
     work_item,
 )
 from dualimpl.errors import BuildError, KernelFault
+from dualimpl.frontend.rules import require_fit, validate_range
 from dualimpl.frontend.signatures import signature
 from dualimpl.launch import Launch, Limits, Program, Signature
+from dualimpl.profiles import SIMULATOR, profile_for
 from dualimpl.tensor import Out
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ class Kernel:
     """One `__kernel` function. A Path is a file, and a str is source text.
 
     Every method takes pyopencl's arguments: the global size, the local size or None, then the kernel's own.
+
+    `imitate` names a family of devices whose extensions, macros and limits the simulator takes on: "mali",
+    "adreno", "intel", "amd" or "nvidia". `sub_group_size` replaces the family's size, or the default of 32.
     """
 
     def __init__(
@@ -42,8 +47,10 @@ class Kernel:
         options: Options = (),
         *,
         limits: Limits = Limits(),
+        imitate: str | None = None,
+        sub_group_size: int | None = None,
     ) -> None:
-        self.program = program_of(source, options)
+        self.program = replace(program_of(source, options), profile=profile_for(imitate, sub_group_size))
         self.name = name
         self.limits = limits
 
@@ -119,13 +126,28 @@ class Kernel:
     ) -> "Report":
         """Compare the simulator, the device and what each Out expects. The arrays are left as they were.
 
-        `device`: True requires one, False does without, and None uses one if there is one.
+        `device`: True requires one, False does without, and None uses one if there is one that has
+        the extensions that the kernel needs, unless the simulator imitates another.
         """
         from dualimpl.conformance import Bench, check_launch
 
-        bench = Bench.find(device)
-        sizes = global_size, local_size, global_offset
-        launch, binding = self._bind(*sizes, _on_host(arguments), bench.extensions)
+        program = self.program
+        if program.profile is not SIMULATOR and device is None:
+            bench = Bench(None, "the simulator imitates another device")
+        else:
+            bench = Bench.find(device)
+        if bench.device and program.profile is SIMULATOR:
+            imitating = replace(program, profile=bench.device.profile)
+            try:
+                signature(imitating, self.name, self.limits)
+                program = imitating
+            except BuildError as error:
+                if device:
+                    raise
+                bench = Bench(
+                    None, f"{bench.device.name} lacks what the source needs: {str(error).splitlines()[0]}"
+                )
+        launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments), program)
         return check_launch(launch, binding, self.limits, ignore, bench)
 
     def trace(
@@ -146,11 +168,16 @@ class Kernel:
         local_size: Size | None,
         global_offset: Size | None,
         arguments: Sequence[Any],
-        extensions: frozenset[str] | None = None,
+        program: Program | None = None,
     ) -> tuple[Launch, Binding]:
-        declared = signature(self.program, self.name, self.limits, extensions=extensions)
+        """A launch for the simulator, within the limits of the device that it was asked to imitate."""
+        program = program or self.program
+        declared = signature(program, self.name, self.limits)
         sizes = ndrange(declared, global_size, local_size, global_offset)
-        return self._launch(self.program, declared, sizes, arguments)
+        launch, binding = self._launch(program, declared, sizes, arguments)
+        if self.program.profile is not SIMULATOR:
+            require_fit(launch, declared, self.program.profile)
+        return launch, binding
 
     def _launch(
         self,
@@ -162,7 +189,9 @@ class Kernel:
     ) -> tuple[Launch, Binding]:
         extents, group, offset = sizes
         binding = bind(self.name, declared, arguments, on_device=on_device)
-        return Launch(program, self.name, extents, group, binding.args, offset), binding
+        launch = Launch(program, self.name, extents, group, binding.args, offset)
+        validate_range(launch, declared, program.profile)
+        return launch, binding
 
 
 def _queue_of(arrays: Sequence[Any]) -> Any:

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.images import ImageFormat, Sampler
 from dualimpl.profiles import SIMULATOR, DeviceProfile
 from dualimpl.tensor import View
 
@@ -55,7 +56,7 @@ class Local:
 
 @dataclass(frozen=True, slots=True)
 class Pointer:
-    """A `__global` or `__constant` argument that points `start` bytes into a buffer.
+    """A `__global` or `__constant` argument, or an image, that starts `start` bytes into a buffer.
 
     `view` says where the elements lie, counted from the buffer's first byte. An "input" must not be
     written. An "output" starts undefined, and every element of its view must be written.
@@ -65,9 +66,10 @@ class Pointer:
     view: View
     role: Literal["input", "inout", "output"] = "inout"
     start: int = 0
+    image: ImageFormat | None = None
 
 
-Argument = Pointer | Local | np.generic | None
+Argument = Pointer | Local | Sampler | np.generic | None
 """A scalar has exactly its parameter's size (np.void for a vector or struct). None is a null pointer."""
 
 
@@ -88,14 +90,16 @@ class Parameter:
     """A kernel's parameter. `dtype` is its type or, for a pointer, the type pointed to.
 
     Typedefs are resolved. A vector is a subarray dtype (a 3-vector has 4 lanes), a struct or union is a
-    structured dtype, and void is None.
+    structured dtype, and void is None, as are an image and a sampler.
     """
 
     name: str
-    space: Literal["value", "global", "constant", "local"]
+    space: Literal["value", "global", "constant", "local", "image", "sampler"]
     dtype: np.dtype[Any] | None
     type_name: str
     qualifiers: tuple[str, ...] = ()  # of a pointer: "const", "restrict", "volatile"
+    image_kind: str = ""  # such as "image2d_t", whatever `type_name` calls it
+    access: str = "none"  # of an image: "read_only", "write_only" or "read_write"
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +108,9 @@ class Signature:
 
     parameters: tuple[Parameter, ...]
     required_local_size: tuple[int, int, int] | None = None
+    required_sub_group_size: int | None = None
+    local_bytes: int = 0  # of the kernel's own __local variables
+    attributes: str = ""  # as CL_KERNEL_ATTRIBUTES gives them
 
 
 @dataclass(frozen=True, slots=True)

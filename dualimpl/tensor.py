@@ -134,7 +134,7 @@ class Out:
     may be a function, which is called with the kernel's arguments that its own parameters name.
     """
 
-    array: Any  # an array or a Tensor
+    array: Any  # an array, a Tensor or an Image
     expect: ArrayLike | Callable[..., ArrayLike] | None = None
     _: KW_ONLY
     rtol: float | None = None

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from dualimpl.arrays import as_numpy
 from dualimpl.binding.buffers import place
 from dualimpl.binding.device_buffers import DeviceArray, place_on_device
+from dualimpl.binding.images import format_of
 from dualimpl.binding.values import check_elements, describe, value_of
+from dualimpl.images import Image, ImageFormat, Sampler
 from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature, tensor_arguments
 from dualimpl.tensor import Out, Tensor, View
 
@@ -49,6 +51,7 @@ class _Array:
     rank: int | None = None  # of a Tensor
     step: Sequence[int] = ()
     padding: tuple[tuple[int, int], ...] = ()
+    image: ImageFormat | None = None
 
 
 def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_device: bool = False) -> Binding:
@@ -65,7 +68,9 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
             args[slot] = value_of(parameter, as_numpy(argument, parameter.name))
         elif parameter.space == "local":
             args[slot] = _local(parameter, argument)
-        elif argument is not None:
+        elif parameter.space == "sampler":
+            args[slot] = _sampler(parameter, argument)
+        elif argument is not None or parameter.space == "image":
             arrays.append(_array(slot, parameter, rank, argument, on_device))
             if isinstance(argument, Out):
                 outs[slot] = argument
@@ -83,7 +88,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
         if array.padding:
             view = View.dense(array.data.dtype, array.data.shape, array.padding)
             padded.append((array.data, view.over(memory[placement.buffer])))
-        args[array.slot] = pointer = Pointer(placement.buffer, view, array.role, placement.start)
+        args[array.slot] = pointer = Pointer(placement.buffer, view, array.role, placement.start, array.image)
         if array.rank is not None:
             expanded = _expanded(array, pointer, array.rank, parameters)
             args[array.slot : array.slot + len(expanded)] = expanded
@@ -120,7 +125,7 @@ def with_arrays_replaced(arguments: Sequence[Any], replacements: Mapping[int, An
     def replaced(argument: Any) -> Any:
         if isinstance(argument, Out):
             return replace(argument, array=replaced(argument.array), expect=replaced(argument.expect))
-        if isinstance(argument, Tensor):
+        if isinstance(argument, Tensor | Image):
             return replace(argument, array=replaced(argument.array))
         return replacements.get(id(argument), argument)
 
@@ -133,7 +138,7 @@ def _inside(argument: Any) -> Any:
 
 def _data(argument: Any) -> Any:
     inside = _inside(argument)
-    return inside.array if isinstance(inside, Tensor) else inside
+    return inside.array if isinstance(inside, Tensor | Image) else inside
 
 
 def _rank(parameters: Sequence[Parameter], later_arguments: Sequence[Any]) -> int:
@@ -170,8 +175,19 @@ def _local(parameter: Parameter, argument: Any) -> Local:
     return Local(int(argument.nbytes))
 
 
+def _sampler(parameter: Parameter, argument: Any) -> Sampler:
+    if not isinstance(argument, Sampler):
+        raise TypeError(f"{describe(parameter)} needs a dualimpl.Sampler, not {type(argument).__name__}")
+    return argument
+
+
 def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool) -> _Array:
     inside, data = _inside(argument), as_numpy(_data(argument), parameter.name)
+    if parameter.space == "image" and not isinstance(inside, Image):
+        raise TypeError(f"{describe(parameter)} needs a dualimpl.Image(array), not {type(inside).__name__}")
+    if isinstance(inside, Image) and (parameter.space != "image" or on_device):
+        cause = "an Image must be on the host" if parameter.space == "image" else "it is no image"
+        raise TypeError(f"{describe(parameter)} cannot take this Image: {cause}")
     if isinstance(data, np.ndarray) and not hasattr(data, "mask"):
         if on_device:
             raise TypeError(f"{describe(parameter)} is on the host, but other arrays are on a device")
@@ -186,11 +202,16 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
         )
     check_elements(parameter, data.dtype)
     if isinstance(argument, Out):
-        if array.role == "input" or parameter.space == "constant":
-            cause = "its array is read-only" if array.role == "input" else "it is __constant"
+        if cause := _why_read_only(array):
             raise ValueError(f"{describe(parameter)} cannot be an Out: {cause}")
         array.role = "inout" if isinstance(argument, InOut) else "output"
-    if isinstance(inside, Tensor):
+    if isinstance(inside, Image):
+        array.image = format_of(parameter, inside, array.data)
+        if parameter.access == "read_only":
+            array.role = "input"
+        elif parameter.access == "write_only" and array.role == "input":
+            raise ValueError(f"{describe(parameter)} is write_only, but its array is read-only")
+    elif isinstance(inside, Tensor):
         array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside, data.ndim)
         if on_device and array.padding:
             raise ValueError(f"{describe(parameter)}: to pad a device array, pass a view of a larger one")
@@ -208,6 +229,14 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
             "use np.ascontiguousarray, or a Tensor"
         )
     return array
+
+
+def _why_read_only(array: _Array) -> str:
+    if array.parameter.space == "constant":
+        return "it is __constant"
+    if array.parameter.access == "read_only":
+        return "it is read_only"
+    return "its array is read-only" if array.role == "input" else ""
 
 
 def _folds(shape: Sequence[int], strides: Sequence[int], rank: int) -> bool:

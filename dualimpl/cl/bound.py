@@ -1,7 +1,6 @@
 """Launches that are built, checked against the device's limits, and lack only their buffers."""
 
 import ctypes
-import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -9,9 +8,13 @@ from typing import Any
 import pyopencl as cl
 
 from dualimpl.cl import eventless
+from dualimpl.cl.images import sampler_of
 from dualimpl.cl.pool import release_memory
+from dualimpl.cl.profile import profile_of
 from dualimpl.errors import DeviceError, LaunchRefused
-from dualimpl.launch import Launch, Local, Pointer
+from dualimpl.frontend.rules import require_fit, validate_range
+from dualimpl.images import Sampler
+from dualimpl.launch import Launch, Local, Pointer, Signature
 
 _NULL = bytes(ctypes.sizeof(ctypes.c_void_p))  # a null buffer; before 2026.1.3, pyopencl refuses None
 
@@ -21,21 +24,24 @@ class Bound:
 
     def __init__(self, device: cl.Device, launches: Sequence[Launch], kernels: Sequence[cl.Kernel]) -> None:
         self.pointers = [arg for launch in launches for arg in launch.args if isinstance(arg, Pointer)]
-        # The executor appends one buffer for each of these (buffer, start) pairs to the numbered ones.
-        self.windows = sorted({(pointer.buffer, pointer.start) for pointer in self.pointers if pointer.start})
+        # The executor appends a memory object for each of these to the numbered buffers.
+        self.windows = list(
+            dict.fromkeys(pointer for pointer in self.pointers if pointer.start or pointer.image)
+        )
+        self._samplers: list[cl.Sampler] = []  # A kernel does not keep its arguments alive.
         self._lock = threading.Lock()
         self._steps = []
         for launch, kernel in zip(launches, kernels, strict=True):
-            _set_scalars(launch, kernel)
-            _check_range(launch, kernel, device)
+            self._samplers += _set_scalars(launch, kernel)
+            _check_limits(launch, kernel, device)
             slots = [(i, self._slot(arg)) for i, arg in enumerate(launch.args) if isinstance(arg, Pointer)]
             if all(launch.global_size):  # Before OpenCL 2.1 an empty range is an error.
                 self._steps.append((launch, kernel, slots))
 
     def _slot(self, pointer: Pointer) -> int:
-        if not pointer.start:
+        if pointer not in self.windows:
             return pointer.buffer
-        return self.windows.index((pointer.buffer, pointer.start)) - len(self.windows)
+        return self.windows.index(pointer) - len(self.windows)
 
     def enqueue(
         self, queue: cl.CommandQueue, buffers: Sequence[Any], wait_for: Sequence[cl.Event] | None = None
@@ -92,47 +98,38 @@ def flush_others(events: Iterable[cl.Event], queue: cl.CommandQueue) -> None:
         other.flush()
 
 
-def _set_scalars(launch: Launch, kernel: cl.Kernel) -> None:
+def _set_scalars(launch: Launch, kernel: cl.Kernel) -> list[cl.Sampler]:
+    """Set every argument that is no Pointer, and return the samplers that this took."""
+    samplers = []
     if len(launch.args) != kernel.num_args:
         raise TypeError(f"{launch.kernel} takes {kernel.num_args} arguments, not {len(launch.args)}")
     for index, arg in enumerate(launch.args):
         try:
             if isinstance(arg, Local):
                 kernel.set_arg(index, cl.LocalMemory(arg.nbytes))  # type: ignore[arg-type]
+            elif isinstance(arg, Sampler):
+                samplers.append(sampler_of(kernel.context, arg))
+                kernel.set_arg(index, samplers[-1])
             elif not isinstance(arg, Pointer):
                 kernel.set_arg(index, _NULL if arg is None else arg.tobytes())
         except cl.Error as error:
             raise DeviceError(f"the device refused argument {index} of {launch.kernel}: {error}") from None
+    return samplers
 
 
-def _check_range(launch: Launch, kernel: cl.Kernel, device: cl.Device) -> None:
-    """Name the limit that a launch breaks. Drivers give a bare code, and PoCL may abort."""
-    size, group, offset = launch.global_size, launch.local_size, launch.global_offset
-    if not 1 <= len(size) <= 3 or min(size) < 0:
-        raise ValueError(f"a global size is one to three numbers, none negative, not {size}")
-    if offset is not None and (len(offset) != len(size) or min(offset) < 0):
-        raise ValueError(f"the global offset {offset} does not suit the global size {size}")
-    if max(size) + max(offset or (0,)) >= 1 << device.address_bits:
-        raise DeviceError(f"the global size {size} is too large for a {device.address_bits}-bit device")
-    info = cl.kernel_work_group_info
-    if group is not None:
-        if len(group) != len(size) or min(group) < 1 or any(n % g for n, g in zip(size, group, strict=True)):
-            raise ValueError(f"the local size {group} does not divide the global size {size}")
-        # NVIDIA reports 256 for every kernel, whatever it can run, so only the device's limit is held.
-        most, each = device.max_work_group_size, device.max_work_item_sizes
-        if math.prod(group) > most or any(g > limit for g, limit in zip(group, each, strict=False)):
-            raise DeviceError(
-                f"the local size {group} is too large: {device.name} allows {most} work-items "
-                f"in a group, and {tuple(each)} along the axes"
-            )
-        required = tuple(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device))
-        if any(required) and (*group, 1, 1)[:3] != required:
-            raise ValueError(f"{launch.kernel} requires the local size {required}, not {group}")
-    given = sum(arg.nbytes for arg in launch.args if isinstance(arg, Local))
-    needed = max(given, kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device))
-    # NVIDIA counts a few bytes of its own, and itself refuses what does not fit.
-    if needed > device.local_mem_size and (device.type & cl.device_type.CPU or given > device.local_mem_size):
-        raise DeviceError(
-            f"{launch.kernel} needs {needed:,} bytes of local memory; "
-            f"{device.name} has {device.local_mem_size:,}"
+def _check_limits(launch: Launch, kernel: cl.Kernel, device: cl.Device) -> None:
+    """Name the rule or limit that a launch breaks. Drivers give a bare code, and PoCL may abort."""
+    info: Any = cl.kernel_work_group_info
+    x, y, z = kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)
+    own_bytes = 0
+    if device.type & cl.device_type.CPU:  # A GPU may grant more than it reports, and itself refuses too much.
+        given = sum(arg.nbytes for arg in launch.args if isinstance(arg, Local))
+        own_bytes = max(kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) - given, 0)
+    signature, profile = Signature((), (x, y, z) if x else None, local_bytes=own_bytes), profile_of(device)
+    validate_range(launch, signature, profile)
+    if max(launch.global_size) + max(launch.global_offset or (0,)) >= 1 << device.address_bits:
+        raise LaunchRefused(
+            f"the global size {launch.global_size} is too large for a {device.address_bits}-bit device"
         )
+    # NVIDIA reports a work-group size of 256 for every kernel, so only the device's limit is held.
+    require_fit(launch, signature, profile)

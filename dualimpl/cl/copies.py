@@ -12,6 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from dualimpl.cl.bound import Bound
+from dualimpl.cl.images import DeviceImage
 from dualimpl.errors import DeviceError
 from dualimpl.launch import HostMemory
 from dualimpl.tensor import Bytes, Span
@@ -27,15 +28,25 @@ class Copies:
         self._copies: list[tuple[Bytes, Any]] = []  # the host's bytes that may change, and their copy
         pointed: dict[tuple[int, int], Any] = {}
         for number, block in enumerate(memory):
-            pointers = [pointer for pointer in bound.pointers if pointer.buffer == number]
+            pointers = [
+                pointer for pointer in bound.pointers if pointer.buffer == number and not pointer.image
+            ]
             starts = sorted({pointer.start for pointer in pointers})
             is_written = any(pointer.role != "input" for pointer in pointers)
             if is_written and sum(start < block.size for start in starts) > 1:
                 pointed |= {(number, start): at for start, at in self._shared(block, starts).items()}
             else:
                 pointed |= {(number, start): self._private(block[start:], is_written) for start in starts}
-        places = [*((number, 0) for number in range(len(memory))), *bound.windows]
-        self.arguments = [pointed.get(place) for place in places]
+        self._images = {
+            pointer: DeviceImage(queue, pointer, memory[pointer.buffer])
+            for pointer in bound.windows
+            if pointer.image
+        }
+        self.arguments = [pointed.get((number, 0)) for number in range(len(memory))]
+        for pointer in bound.windows:
+            self.arguments.append(
+                self._images[pointer].handle if pointer.image else pointed[pointer.buffer, pointer.start]
+            )
 
     def bring_back(self) -> None:
         for block, copy in self._copies:
@@ -46,6 +57,8 @@ class Copies:
         for block, copy in self._copies:
             if block.flags.writeable:
                 cl.enqueue_copy(self._queue, block, copy)
+        for image in self._images.values():
+            image.bring_back()
 
     def _private(self, block: Bytes, is_written: bool) -> Any:
         copy = self._upload(block)

@@ -21,7 +21,6 @@ from dualimpl.cl.source import LIMITS, driver_source
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.frontend.includes import Snapshot
 from dualimpl.launch import HostMemory, Launch, Program, Signature
-from dualimpl.profiles import DeviceProfile
 
 KEPT_PROGRAMS = 512
 
@@ -48,6 +47,7 @@ class Device:
         self.handle = device
         self.name = device.name.strip()
         self.extensions = frozenset(device.extensions.split())
+        self.profile = profile_of(device)
         self.target = target_of(device)
         self.uses_ptx = self.target == "nvidia"
         self.has_slow_events = device.vendor_id == _NVIDIA
@@ -56,11 +56,6 @@ class Device:
         self.compute_units = device.max_compute_units
         self.largest_buffer = device.max_mem_alloc_size
         self._built: OrderedDict[tuple[Program, Path], tuple[Snapshot, cl.Program]] = OrderedDict()
-
-    @cached_property
-    def profile(self) -> DeviceProfile:
-        """The device as the simulator imitates it."""
-        return profile_of(self.handle)
 
     @cached_property
     def queue(self) -> cl.CommandQueue:

@@ -1,12 +1,14 @@
 """A real device's profile, so that the simulator compiles the code that the device does."""
 
 import re
+from functools import lru_cache
 
 import pyopencl as cl
 
 from dualimpl.profiles import SIMULATOR, DeviceProfile
 
 
+@lru_cache(maxsize=16)
 def profile_of(device: cl.Device) -> DeviceProfile:
     """Macros that only name the vendor's compiler are left out: they guard code that no other can run."""
     version = _version(device.version)

@@ -7,12 +7,18 @@ import numpy as np
 import pyopencl as cl
 
 from dualimpl.errors import BuildError
+from dualimpl.images import KINDS
 from dualimpl.launch import Parameter, Signature
 
 _SCALARS = {
     **{"char": "i1", "short": "i2", "int": "i4", "long": "i8"},
     **{"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8"},
     **{"half": "f2", "float": "f4", "double": "f8"},
+}
+_ACCESS = {
+    cl.kernel_arg_access_qualifier.READ_ONLY: "read_only",
+    cl.kernel_arg_access_qualifier.WRITE_ONLY: "write_only",
+    cl.kernel_arg_access_qualifier.READ_WRITE: "read_write",
 }
 _SPACES: dict[int, Any] = {
     cl.kernel_arg_address_qualifier.GLOBAL: "global",
@@ -39,6 +45,11 @@ def _parameter(kernel: cl.Kernel, index: int) -> Parameter:
         return kernel.get_arg_info(index, getattr(cl.kernel_arg_info, what))
 
     type_name = ask("TYPE_NAME")
+    if type_name == "sampler_t":
+        return Parameter(ask("NAME"), "sampler", None, type_name)
+    if type_name in KINDS:
+        access = _ACCESS[ask("ACCESS_QUALIFIER")]
+        return Parameter(ask("NAME"), "image", None, type_name, image_kind=type_name, access=access)
     qualifiers = ("const",) if ask("TYPE_QUALIFIER") & cl.kernel_arg_type_qualifier.CONST else ()
     return Parameter(ask("NAME"), _SPACES[ask("ADDRESS_QUALIFIER")], _dtype(type_name), type_name, qualifiers)
 

@@ -14,10 +14,10 @@ from dualimpl.errors import BuildError, UnsupportedError
 from dualimpl.frontend import clang
 from dualimpl.frontend.includes import Snapshot
 from dualimpl.frontend.invocation import normal_path, run_on
-from dualimpl.frontend.options import BuildOptions, clang_arguments, parse
+from dualimpl.frontend.options import clang_arguments, parse
 from dualimpl.frontend.unsupported import feature_of
 from dualimpl.launch import Limits, Program
-from dualimpl.profiles import DeviceProfile
+from dualimpl.profiles import SIMULATOR, DeviceProfile
 
 _ARGUMENTS = (
     *("-O0", "-disable-O0-optnone", "-disable-llvm-passes"),
@@ -25,8 +25,8 @@ _ARGUMENTS = (
     "-fdebug-compilation-dir=.",  # or clang would shorten the paths below the current folder
     *clang.EMIT_IR,
 )
-_KEPT_BUILDS = 256
-_KEPT_IR_BYTES = 1 << 26
+_KEPT_BUILDS = 512
+_KEPT_IR_BYTES = 1 << 27  # A build counts twice, as it is also kept under its frozen program.
 _IR_BYTES_PER_INSTRUCTION = 256
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
 
@@ -41,15 +41,20 @@ class Compiled:
 
     ir: str = field(repr=False)
     log: str
-    options: BuildOptions
-    profile: DeviceProfile
-    _sources: Mapping[str, bytes] = field(repr=False)
+    frozen: Program = field(repr=False)  # builds to this very object, whatever happens to the files
+    sources: Mapping[str, bytes] = field(repr=False)  # by absolute path, and text by its name
     _lines: dict[str, list[bytes]] = field(default_factory=dict, repr=False)
+
+    @property
+    def flushes_subnormals(self) -> bool:
+        """Whether single-precision arithmetic takes subnormal numbers for zero."""
+        is_asked = "-cl-denorms-are-zero" in parse(self.frozen.options).switches
+        return is_asked or not self.frozen.profile.keeps_subnormals
 
     def line(self, file: str, number: int) -> str:
         """The text of a line, counted from 1. It is empty if `#line` points somewhere unknown."""
         if file not in self._lines:
-            text = self._sources.get(file) or self._sources.get(normal_path(file), b"")
+            text = self.sources.get(file) or self.sources.get(normal_path(file), b"")
             self._lines[file] = text.splitlines()
         lines = self._lines[file]
         return lines[number - 1].decode("utf-8-sig", "replace") if 0 < number <= len(lines) else ""
@@ -81,7 +86,7 @@ def compile_program(
     program: Program, limits: Limits = Limits(), extensions: frozenset[str] | None = None
 ) -> Compiled:
     """The program's IR: the very same object for as long as its source and headers stay the same."""
-    if extensions is not None:
+    if extensions is not None and program.profile is SIMULATOR:
         program = replace(program, profile=_narrowed(program.profile, extensions))
     folder = os.getcwd() if program.files is None else ""  # noqa: PTH109 (Path.cwd takes five times as long)
     key = program, build_limits(limits), folder
@@ -92,9 +97,11 @@ def compile_program(
     if not build or not all(map(Snapshot.is_current, build.snapshots)):
         build = _build(program, limits)
         with _lock:
+            if isinstance(build.outcome, Compiled):
+                _builds[build.outcome.frozen, build_limits(limits), ""] = _Build(build.outcome, [])
             _builds[key] = build
             kept_bytes = sum(kept.nbytes for kept in _builds.values())
-            while len(_builds) > _KEPT_BUILDS or (kept_bytes > _KEPT_IR_BYTES and len(_builds) > 1):
+            while len(_builds) > _KEPT_BUILDS or (kept_bytes > _KEPT_IR_BYTES and len(_builds) > 2):
                 kept_bytes -= _builds.popitem(last=False)[1].nbytes
     if isinstance(build.outcome, str):
         raise _error(build.outcome, program.profile)
@@ -123,7 +130,8 @@ def _build(program: Program, limits: Limits) -> _Build:
         sources |= {normal_path(file.path): file.content for file in unit.files or ()}
         if isinstance(unit.source, str):
             sources[unit.name] = unit.source.encode(errors="replace")
-    return _Build(Compiled(ir, log, parse(program.options), program.profile, sources), snapshots)
+    first, *others = (snapshot.frozen for snapshot in snapshots)
+    return _Build(Compiled(ir, log, replace(first, linked=tuple(others)), sources), snapshots)
 
 
 def _units(program: Program) -> list[Program]:

@@ -251,7 +251,6 @@ typedef enum memory_order {
 } memory_order;
 #endif
 
-// Images do not run. Their constants are here so that the other kernels in the same file do.
 #define CLK_NORMALIZED_COORDS_FALSE 0
 #define CLK_NORMALIZED_COORDS_TRUE 1
 #define CLK_ADDRESS_NONE 0
@@ -274,6 +273,12 @@ typedef enum memory_order {
 #define CLK_Rx 0x10BA
 #define CLK_RGx 0x10BB
 #define CLK_RGBx 0x10BC
+#define CLK_DEPTH 0x10BD
+#define CLK_sRGB 0x10BF
+#define CLK_sRGBx 0x10C0
+#define CLK_sRGBA 0x10C1
+#define CLK_sBGRA 0x10C2
+#define CLK_ABGR 0x10C3
 #define CLK_SNORM_INT8 0x10D0
 #define CLK_SNORM_INT16 0x10D1
 #define CLK_UNORM_INT8 0x10D2

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from dualimpl.frontend.rules import validate_range
 from dualimpl.launch import Launch, Limits, Signature
 
 _DEEPEST_GROUP = 64  # NVIDIA's limit along the third axis
@@ -29,16 +30,13 @@ class Grid:
     """All sizes have three entries. A work-item's number is `group * group_size + item`, both x first."""
 
     def __init__(self, launch: Launch, signature: Signature, limits: Limits) -> None:
+        validate_range(launch, signature, launch.program.profile)
         self.dimensions = len(launch.global_size)
         local_size = launch.local_size or choose_local_size(launch.global_size, signature)
-        if not 1 <= self.dimensions <= 3 or len(local_size) != self.dimensions:
-            raise ValueError(
-                f"global size {launch.global_size} and local size {local_size} need 1 to 3 entries each"
-            )
         self.global_size = x, y, z = (*launch.global_size, 1, 1)[:3]
         self.local_size = width, height, depth = (*local_size, 1, 1)[:3]
         self.offset = (*(launch.global_offset or ()), 0, 0, 0)[:3]
-        if min(local_size) < 1 or min(x, y, z) < 0 or x % width or y % height or z % depth:
+        if x % width or y % height or z % depth:
             raise ValueError(f"local size {local_size} does not divide global size {launch.global_size}")
         self.num_groups = x // width, y // height, z // depth
         self.group_size, self.group_count = width * height * depth, math.prod(self.num_groups)

@@ -100,7 +100,7 @@ def test_threads(device):
     ("launch", "error", "message"),
     [
         (add((4,), group=(3,)), ValueError, "does not divide"),
-        (add((1, 1, 1, 1)), ValueError, "one to three"),
+        (add((1, 1, 1, 1)), ValueError, "1 to 3"),
         (add((1 << 20,), group=(1 << 20,)), DeviceError, "too large"),
         (Launch(SOURCE, "mirror", (4,), (4,), (pointer(0), Local(1 << 30))), DeviceError, "local memory"),
         (Launch(SOURCE, "add", (4,), None, (pointer(0),)), TypeError, "takes 3 arguments"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dualimpl import Local, Out, Tensor
+from dualimpl import Kernel, Local, Out, Tensor
 from dualimpl.binding import bind, ndrange, program_of
 from dualimpl.launch import Parameter, Signature
 
@@ -201,16 +201,19 @@ def test_numbers_after_a_tensor_are_not_taken_for_its_strides(last):
         (((4,), None, (-1,)), "global_offset must lie"),
     ],
 )
-def test_bad_sizes(sizes, reason):
+@pytest.mark.parametrize("method", ["simulate", "run", "check"])
+def test_bad_sizes(sizes, reason, method, device):
     with pytest.raises((TypeError, ValueError), match=reason):
-        ndrange(Signature(()), *sizes)
+        getattr(Kernel("kernel void k(void) {}", "k"), method)(*sizes[:2], global_offset=sizes[2])
 
 
 def test_a_required_local_size_is_the_default_and_the_only_choice():
     signature = Signature((), (4, 2, 1))
     assert ndrange(signature, np.array([8, 8]), None, None) == ((8, 8), (4, 2), None)
     with pytest.raises(ValueError, match=r"requires the local size \(4, 2, 1\)"):
-        ndrange(signature, (8, 8), (2, 2), None)
+        Kernel("__attribute__((reqd_work_group_size(4, 2, 1))) kernel void k(void) {}", "k").simulate(
+            (8, 8), (2, 2)
+        )
 
 
 def test_options_become_one_word_each():

@@ -135,7 +135,6 @@ def test_generic_pointers_and_program_scope_variables(standard):
 @pytest.mark.parametrize(
     ("feature", "source"),
     [
-        ("image", "kernel void k(global int *p,\n read_only image2d_t i) { *p = get_image_width(i); }"),
         ("sub-groups", "kernel void k(global int *p) {\n *p = sub_group_reduce_add(1); }"),
         ("pipe", "kernel void k(global int *p,\n read_only pipe int q) { read_pipe(q, p); }"),
         ("assembly", 'kernel void k(global float *p) {\n asm volatile("mov.f32 %0, 1;" : "=f"(*p)); }'),
@@ -150,6 +149,4 @@ def test_generic_pointers_and_program_scope_variables(standard):
 )
 def test_what_is_left_out_is_refused_by_name_and_line(feature, source):
     with pytest.raises(di.BuildError, match=f"<source>:2.*{feature}"):
-        di.Kernel(source, "k", "-cl-std=CL2.0").simulate(
-            (1,), None, None, *{"image": [None], "pipe": [0]}.get(feature, [])
-        )
+        di.Kernel(source, "k", "-cl-std=CL2.0").simulate((1,), None, None, *{"pipe": [0]}.get(feature, []))

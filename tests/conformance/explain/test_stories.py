@@ -11,6 +11,7 @@ from hypothesis import strategies
 import dualimpl as di
 from dualimpl import cl
 from dualimpl.conformance import Bench
+from dualimpl.profiles import SIMULATOR
 
 BLOCKS = di.Kernel(Path(__file__).parents[3] / "examples" / "blocks.cl", "blocks")
 X = np.arange(10, 18, dtype=np.int32)
@@ -184,6 +185,7 @@ class FakeDevice:
 
     name = "fake"
     extensions = frozenset()
+    profile = SIMULATOR
     work_group_size = 4
     launches: tuple = ()
 

@@ -1,0 +1,76 @@
+"""Images and samplers on a device."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from dualimpl.errors import LaunchRefused
+from dualimpl.images import CHANNEL_TYPES, ORDERS, ImageFormat, Sampler
+from dualimpl.launch import Pointer
+from dualimpl.tensor import Bytes
+
+_OBJECT_TYPES = {
+    "image1d_t": cl.mem_object_type.IMAGE1D,
+    "image1d_buffer_t": cl.mem_object_type.IMAGE1D_BUFFER,
+    "image1d_array_t": cl.mem_object_type.IMAGE1D_ARRAY,
+    "image2d_t": cl.mem_object_type.IMAGE2D,
+    "image2d_depth_t": cl.mem_object_type.IMAGE2D,
+    "image2d_array_t": cl.mem_object_type.IMAGE2D_ARRAY,
+    "image2d_array_depth_t": cl.mem_object_type.IMAGE2D_ARRAY,
+    "image3d_t": cl.mem_object_type.IMAGE3D,
+}
+
+
+def sampler_of(context: cl.Context, sampler: Sampler) -> cl.Sampler:
+    addressing = getattr(cl.addressing_mode, sampler.addressing.upper())
+    return cl.Sampler(
+        context, bool(sampler.normalized), addressing, getattr(cl.filter_mode, sampler.filter.upper())
+    )
+
+
+def has_format(context: cl.Context, image: ImageFormat, is_written: bool) -> bool:
+    flags = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
+    offered = cl.get_supported_image_formats(context, flags, _OBJECT_TYPES[image.kind])
+    wanted = ORDERS[image.order].code, CHANNEL_TYPES[image.channel_type].code
+    return wanted in [(each.channel_order, each.channel_data_type) for each in offered]
+
+
+class DeviceImage:
+    """A device's copy of an image that lies in a block of host memory."""
+
+    def __init__(self, queue: cl.CommandQueue, pointer: Pointer, block: Bytes) -> None:
+        assert pointer.image
+        image, context = pointer.image, queue.context
+        self._queue, self._is_written = queue, pointer.role != "input"
+        self._pixels = pointer.view.bytes_over(block)
+        self._before = self._pixels.copy()
+        if not has_format(context, image, self._is_written):
+            raise LaunchRefused(
+                f"{queue.device.name} has no {image.kind} of {image.order} and {image.channel_type}"
+            )
+        extents = image.extents(pointer.view)
+        self._region = tuple(reversed(extents.values()))
+        description: Any = cl.ImageDescriptor()
+        description.image_type = _OBJECT_TYPES[image.kind]
+        description.shape = tuple(extents.get(axis, 1) for axis in ("width", "height", "depth"))
+        description.array_size = extents.get("layers", 0)
+        description.pitches = (0, 0)
+        description.num_mip_levels = description.num_samples = 0
+        flags = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
+        is_on_buffer = image.kind == "image1d_buffer_t"
+        self._buffer = cl.Buffer(context, flags, self._before.size) if is_on_buffer else None
+        description.buffer = self._buffer
+        codes: Any = ORDERS[image.order].code, CHANNEL_TYPES[image.channel_type].code
+        self.handle = cl.Image(context, flags, cl.ImageFormat(*codes), desc=description)
+        self._copy(self._buffer or self.handle, self._before)
+
+    def bring_back(self) -> None:
+        """Only what changed comes back, since another argument may have written to the same memory."""
+        if self._is_written:
+            self._copy(after := np.empty_like(self._before), self._buffer or self.handle)
+            np.copyto(self._pixels, after, where=after != self._before)
+
+    def _copy(self, target: Any, source: Any) -> None:
+        whole: Any = {} if self._buffer else {"origin": (0,) * len(self._region), "region": self._region}
+        cl.enqueue_copy(self._queue, target, source, **whole)
