@@ -8,19 +8,28 @@ Severity = Literal["error", "warning", "note"]
 
 _WIDEST_LINE = 200
 
-SEVERITIES: dict[str, Severity] = {
-    "out_of_bounds": "error",
-    "misaligned": "error",
-    "read_only_write": "error",
-    "stray_write": "error",
-    "data_race": "error",
-    "barrier_divergence": "error",
-    "division_by_zero": "error",
-    "step_limit": "error",
-    "uninitialized_read": "error",
-    "unwritten_output": "error",
-    "integer_overflow": "warning",
-    "duplicate_write": "note",
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    severity: Severity
+    harmful: bool = False  # the launch could crash or hang a device
+    about_an_address: bool = False  # a wrong index can cause it
+
+
+# The simulator's checks apply in this order.
+KINDS = {
+    "out_of_bounds": Kind("error", harmful=True, about_an_address=True),
+    "read_only_write": Kind("error", harmful=True),
+    "stray_write": Kind("error", about_an_address=True),
+    "misaligned": Kind("error", harmful=True),
+    "data_race": Kind("error", about_an_address=True),
+    "barrier_divergence": Kind("error", harmful=True),
+    "division_by_zero": Kind("error", harmful=True),
+    "step_limit": Kind("error", harmful=True),
+    "uninitialized_read": Kind("error"),
+    "unwritten_output": Kind("error"),
+    "integer_overflow": Kind("warning"),
+    "duplicate_write": Kind("note"),
 }
 
 
@@ -89,7 +98,7 @@ class Finding:
 
     @property
     def severity(self) -> Severity:
-        return SEVERITIES[self.kind]
+        return KINDS[self.kind].severity
 
     @property
     def file(self) -> str:

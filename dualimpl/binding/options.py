@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from dualimpl.findings import SEVERITIES
+from dualimpl.findings import KINDS
 from dualimpl.frontend.options import Options, words_of
 from dualimpl.launch import Program
 
@@ -22,6 +22,6 @@ def kinds(ignore: Collection[str]) -> tuple[str, ...]:
     """Kinds of finding, from one name or several."""
     names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
     for name in names:
-        if name not in SEVERITIES:
-            raise ValueError(f"{name!r} is not a kind of finding; those are {', '.join(SEVERITIES)}")
+        if name not in KINDS:
+            raise ValueError(f"{name!r} is not a kind of finding; those are {', '.join(KINDS)}")
     return names

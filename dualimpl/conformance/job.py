@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.conformance.compare import Rule
-from dualimpl.findings import SEVERITIES, short_name
+from dualimpl.findings import KINDS, short_name
 from dualimpl.frontend.compilation import Compiled, compile_program
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.numba_sim.results import AccessLog, Step
@@ -145,7 +145,7 @@ class Stage:
         """Simulate the launch on other data, in place."""
         job = self.job
         limits = replace(job.limits, steps=min(job.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
-        numba_sim.simulate(self.launch, memory, ignore=SEVERITIES, limits=limits, extensions=job.extensions)
+        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=limits, extensions=job.extensions)
 
     def steps(self, global_id: Index) -> list[Step]:
         return numba_sim.trace(

@@ -22,8 +22,8 @@ def origin(slot: int) -> int:
 PRIVATE, GLOBAL, CONSTANT, LOCAL, GENERIC = range(5)
 LOCAL_FENCE, GLOBAL_FENCE = 1, 2
 
-# A shadow cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
-# runtime/races.py explains stamps. A cell of one byte has no stamp, and only says whether it was WRITTEN.
+# A race cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
+# checks/races/cells.py explains stamps. A cell of one byte has no stamp, and is 0 or WRITTEN_ONCE.
 LOAD, STORE, ATOMIC = 1, 2, 4
 PEEK = 0  # an atomic that only reads, as a failed cmpxchg does: it races with plain stores alone
 EVER_SHIFT, STAMP_SHIFT = 3, 6
@@ -31,26 +31,16 @@ NOW = LOAD | STORE | ATOMIC
 EVER = NOW << EVER_SHIFT
 FLAGS = NOW | EVER
 NOW_AND_EVER = 1 | 1 << EVER_SHIFT  # times a kind, it gives both of its flags
-WRITTEN = (STORE | ATOMIC) << EVER_SHIFT
+EVER_WRITTEN = (STORE | ATOMIC) << EVER_SHIFT
+WRITTEN_ONCE = STORE << EVER_SHIFT
+
+# An entry in a map of defined bytes.
+NEVER_WRITTEN, DEFINED = 0, 1
 
 # The other events in a log.
 BARRIER, PRINT, WRAP = 8, 16, 32
 
-(
-    OUT_OF_BOUNDS,
-    BAD_SUBSCRIPT,
-    MISALIGNED,
-    READ_ONLY_WRITE,
-    STRAY_WRITE,
-    DATA_RACE,
-    DUPLICATE_WRITE,
-    UNDEFINED_READ,
-    DIVISION_BY_ZERO,
-    INTEGER_OVERFLOW,
-    BARRIER_DIVERGENCE,
-    STEP_LIMIT,
-    FAULT_KINDS,
-) = range(13)
+FAULT_CODES = 32  # the most that all checks together may have
 
 # Why a run stopped early.
 RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_FULL = range(7)
@@ -62,13 +52,11 @@ FENCE_SHIFT, KEY_SHIFT = 32, 34
 # In place of a byte: a different one at each address, and the same in the opposite order.
 VARIED_POISON, MIRRORED_POISON = -1, -2
 
-FUEL = 1 << 14  # steps between two calls to the runtime
-FEWEST_STEPS = 16  # that a loop's iteration, or a work-item's phase, counts for
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
 
 
-def _words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
+def words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
     return [(name, ctypes.c_int64) for name in names.split()]
 
 
@@ -76,30 +64,33 @@ class Shared(ctypes.Structure):
     """What all threads of a run see."""
 
     _fields_ = (
-        *_words("stop threaded contested"),
+        *words("stop threaded contested"),
         ("own_cache_line", ctypes.c_int64 * 14),  # `stop` is read often, and `next_group` written
-        *_words("next_group"),
+        *words("next_group"),
     )
 
 
 class State(ctypes.Structure):
     _fields_ = (
         # The launch
-        *_words("work_dim global_size0 global_size1 global_size2 local_size0 local_size1 local_size2"),
-        *_words("num_groups0 num_groups1 num_groups2 global_offset0 global_offset1 global_offset2"),
-        *_words("group_size group_count group_list chunk step_limit shared"),
+        *words("work_dim global_size0 global_size1 global_size2 local_size0 local_size1 local_size2"),
+        *words("num_groups0 num_groups1 num_groups2 global_offset0 global_offset1 global_offset2"),
+        *words("group_size group_count group_list chunk step_limit shared"),
         # The code
-        *_words("entry sites slot_count frames stops"),
+        *words("entry check_barrier sites slot_count frames stops"),
         # Where the scheduler is
-        *_words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
-        *_words("phase steps stepping_item"),
+        *words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
+        *words("phase diverged steps stepping_item"),
         # Race detection
-        *_words("wide_cells stamps_per_group group_stamp global_epoch local_epoch checksum"),
-        *_words("local_shadow local_shadow_size"),
+        *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch checksum"),
+        *words("local_tables local_tables_size"),
         # Talking to Python
-        *_words("poll patience faults fault_count suspects suspect_count suspects_left"),
-        *_words("log log_size log_capacity payload payload_size payload_capacity focus focus_count"),
-        *_words("log_barriers log_from log_until"),
+        *words("poll work_until_poll fault_counts faults fault_count"),
+        # For a replay: exported functions that see each access to a watched region, and each time that a
+        # group stops at a barrier or ends; and memory of their own, or of a probe's.
+        *words("access_watcher stop_watcher watcher_data"),
+        *words("log log_size log_capacity payload payload_size payload_capacity focus focus_count"),
+        *words("log_barriers log_from log_until"),
         ("value", ctypes.c_uint8 * LARGEST_VALUE),  # what a store is about to write
         ("sink", ctypes.c_uint8 * LARGEST_VALUE),  # where a faulty access goes
     )
@@ -108,31 +99,29 @@ class State(ctypes.Structure):
 class Region(ctypes.Structure):
     """A buffer or a variable. Inline checks pass offsets below a limit, and leave the rest to the runtime."""
 
-    _fields_ = _words(
-        "origin base size load_limit store_limit shadow profile "
-        "space writable item_stride granule_shift cell_size starts_undefined poison "
-        "elements allowed backup saved_pages logged"
+    _fields_ = words(
+        "origin base size load_limit store_limit profile space writable item_stride "
+        "cells cell_size granule_shift defined defined_shift poison "
+        "elements allowed backup saved_pages logged watched"
     )
 
 
 class Site(ctypes.Structure):
     """An access in the source. `slot` is -1 if only its pointer can tell."""
 
-    _fields_ = _words("slot kind nbytes align may_peek")
+    _fields_ = words("slot kind nbytes align may_peek")
 
 
 class Fault(ctypes.Structure):
-    """The first occurrence of one kind of fault at one site. What `a` and `b` mean depends on the kind."""
+    """The first occurrence of one fault at one site. What `a` and `b` mean is up to its check."""
 
-    _fields_ = _words(
-        "count order group item phase slot offset a b other_site other_group other_item other_phase"
-    )
+    _fields_ = words("site code count group item phase slot offset a b")
 
 
 class Event(ctypes.Structure):
     """An entry of the log. `payload` locates its bytes, if they were kept."""
 
     _fields_ = (
-        *_words("item offset nbytes"),  # `item` counts across groups
+        *words("item offset nbytes"),  # `item` counts across groups
         *((name, ctypes.c_int32) for name in ("site", "slot", "kind", "payload")),
     )

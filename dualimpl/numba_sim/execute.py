@@ -6,14 +6,18 @@ from typing import Literal
 import numpy as np
 
 from dualimpl.launch import HostMemory, Launch, Limits
-from dualimpl.numba_sim import abi, tracing
-from dualimpl.numba_sim.build import build_for
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.checks import CHECKS
+from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.diagnosis import diagnose
-from dualimpl.numba_sim.grid import Grid
-from dualimpl.numba_sim.log import Log
-from dualimpl.numba_sim.printing import print_log, printed
-from dualimpl.numba_sim.replay import Replay
+from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.replay import Replay
+from dualimpl.numba_sim.observe import tracing
+from dualimpl.numba_sim.observe.log import Log
+from dualimpl.numba_sim.observe.printing import PRINTING, Print, print_log, printed
 from dualimpl.numba_sim.results import AccessLog, Run, Trace
+
+UNITS = (*CHECKS, PRINTING)
 
 
 def simulate(
@@ -28,10 +32,10 @@ def simulate(
     """Run a launch with every check, writing `memory` in place. `extensions` are those of a device."""
     if groups not in ("all", "corners"):
         raise ValueError(f"groups must be 'all' or 'corners', not {groups!r}")
-    build = build_for(launch, limits, extensions)
+    build = build_for(launch, UNITS, limits, extensions)
     grid = Grid(launch, build.declared.signature, limits)
     replay = Replay(build, launch, grid, memory, limits, grid.corners() if groups == "corners" else None)
-    log = print_log() if build.prints else None
+    log = print_log() if Print in build.site_kinds else None
     outcome = replay.run(log)
     output = printed(replay, outcome, log) if log else ""
     findings, kinds_met = diagnose(replay, outcome, ignore)
@@ -55,7 +59,7 @@ def record(
 
     With `global_ids`, only their work-groups run. `window` keeps the accesses that touch a range of bytes.
     """
-    build = build_for(launch, limits, extensions)
+    build = build_for(launch, UNITS, limits, extensions)
     grid = Grid(launch, build.declared.signature, limits)
     items = None if global_ids is None else {grid.number(global_id) for global_id in global_ids}
     groups = None if items is None else sorted({item // grid.group_size for item in items})
@@ -70,7 +74,7 @@ def record(
         window=window,
     )
     complete = _observe(Replay(build, launch, grid, memory, limits, groups), log)
-    events = log.events[log.events["kind"] != abi.PRINT] if build.prints else log.events
+    events = log.events[log.events["kind"] != abi.PRINT] if Print in build.site_kinds else log.events
     return AccessLog(
         global_id=np.stack(grid.global_id(events["item"]), axis=1),
         argument=np.array(places)[events["slot"]],
@@ -92,7 +96,7 @@ def trace(
     extensions: frozenset[str] | None = None,
 ) -> Trace:
     """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
-    build = build_for(launch, limits, extensions, for_trace=True)
+    build = build_for(launch, UNITS, limits, extensions, for_trace=True)
     grid = Grid(launch, build.declared.signature, limits)
     item = grid.number(global_id)
     replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])

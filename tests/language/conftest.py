@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.numba_sim.build import Build
+from dualimpl.numba_sim.compile.build import Build
 
 C_NAMES = {
     **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},

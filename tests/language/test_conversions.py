@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.numba_sim.builtins import SUPPORT_IR
+from dualimpl.numba_sim.compile.builtins import SUPPORT_IR
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 MODES = ["", "_rte", "_rtz", "_rtp", "_rtn"]

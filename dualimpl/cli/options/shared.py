@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
-from dualimpl.findings import SEVERITIES
+from dualimpl.findings import KINDS
 
 STATUS = "Exit status: 0 clean, 1 faults, 2 bad usage."
 
@@ -17,7 +17,7 @@ def add_simulator(command: ArgumentParser) -> None:
         "--ignore",
         action="append",
         default=[],
-        choices=SEVERITIES,
+        choices=KINDS,
         metavar="KIND",
         help="switch a kind of finding off",
     )

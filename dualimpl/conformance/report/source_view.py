@@ -12,7 +12,7 @@ from dualimpl.findings import Position, element_name
 
 _CONTEXT_LINES = 25
 _MOST_FOLDED_LINES = 5000  # a longer stretch with no remark is left out
-_SEVERITIES = "error", "warning", "note"
+_KINDS = "error", "warning", "note"
 
 
 @dataclass(slots=True)
@@ -23,7 +23,7 @@ class Line:
 
     @property
     def severity(self) -> str:
-        return min((severity for severity, _ in self.remarks), key=_SEVERITIES.index, default="")
+        return min((severity for severity, _ in self.remarks), key=_KINDS.index, default="")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,164 +1,316 @@
-"""One IR instruction, read from text and written back."""
+"""The kinds of IR instruction, and how each is written as text.
 
-import re
-from dataclasses import dataclass, field
+Types and values are kept as LLVM spells them. Every instruction lists its operands, labels included, in one
+place, so that a pass can rename or follow values without knowing each kind.
+"""
 
-from dualimpl.frontend.ir.syntax import split_list, split_type
+import builtins
+from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from typing import Any, ClassVar, Self, TypeVar
 
 Where = tuple[str, "Where | None"]
 """A debug location's metadata name, and where the function that holds it was called."""
 
-CASTS = frozenset(
-    """trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp
-    ptrtoint inttoptr bitcast addrspacecast""".split()
-)
-_SAME_TYPED = frozenset(
-    "add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem icmp fcmp".split()
-)
-_ORDERING = re.compile(
-    r' (?:syncscope\("[^"]*"\)|unordered|monotonic|acquire|release|acq_rel|seq_cst)(?=[ ,])'
-)
-_ALIGNED = re.compile(r"(?:(byval)\(.*?\) )?(?:align (\d+) )?")
+VOID = "void"
+
+_Kind = TypeVar("_Kind", bound="Instruction")
 
 
-@dataclass(slots=True)
+class MemoryOrder(IntEnum):
+    """The values of OpenCL's `memory_order`."""
+
+    RELAXED = 0
+    ACQUIRE = 2
+    RELEASE = 3
+    ACQ_REL = 4
+    SEQ_CST = 5
+
+
+class MemoryScope(IntEnum):
+    """The values of OpenCL's `memory_scope`."""
+
+    WORK_ITEM = 0
+    WORK_GROUP = 1
+    DEVICE = 2
+    ALL_DEVICES = 3
+    SUB_GROUP = 4
+
+
+@dataclass(eq=False)
 class Instruction:
-    """`types` and `operands` run in step. A memory access has its address first, a store too.
+    """`type` is the type of `result`, which is empty if there is none. `types` are those of `operands`."""
 
-    `type` is the type loaded, stored, allocated, indexed, cast to or returned. `detail` is the callee,
-    the predicate, the atomic operation, or "nsw".
-    """
+    opcode: ClassVar[str] = ""
 
-    op: str
-    result: str = ""
-    type: str = ""
-    types: list[str] = field(default_factory=list)
-    operands: list[str] = field(default_factory=list)
-    detail: str = ""
-    aligns: tuple[int, ...] = ()  # of the leading operands
+    result: str
+    type: str
+    types: list[str]
+    operands: list[str]
+    _: KW_ONLY
     where: Where | None = None
 
     def __str__(self) -> str:
-        op = self.op
-        typed = [f"{type_} {value}" for type_, value in zip(self.types, self.operands, strict=True)]
-        listed = ", ".join(typed)
-        # Simulated alignment is checked apart; a host array may sit at any address.
-        if op == "load":
-            text = f"load {self.type}, {listed}, align 1"
-        elif op == "store":
-            text = f"store {typed[1]}, {typed[0]}, align 1"
-        elif op == "label":
-            return f"{self.result[1:]}:"
-        elif op in _SAME_TYPED:
-            text = f"{op} {self.detail if 'cmp' in op else ''} {typed[0]}, {self.operands[1]}"
-        elif op in CASTS:
-            text = f"{op} {listed} to {self.type}"
-        elif op == "getelementptr":
-            text = f"getelementptr {self.type}, {listed}"
-        elif op == "alloca":
-            text = f"alloca {self.type}, align {self.aligns[0]}"
-        elif op == "call":
-            text = f"call {self.type} {self.detail}({listed})"
-        elif op == "switch":
-            cases = " ".join(
-                f"{value}, {label}" for value, label in zip(typed[2::2], typed[3::2], strict=True)
-            )
-            text = f"switch {typed[0]}, {typed[1]} [{cases}]"
-        else:
-            text = f"{op} {listed}{self.detail}"
-        return f"{self.result} = {text}" if self.result else text
+        return f"{self.result} = {self.text()}" if self.result else self.text()
+
+    def text(self) -> str:
+        return f"{self.opcode} {self.listed()}"
+
+    def typed(self, place: int) -> str:
+        """An operand after its type."""
+        return f"{self.types[place]} {self.operands[place]}"
+
+    def listed(self) -> str:
+        return ", ".join(map(" ".join, zip(self.types, self.operands, strict=True)))
+
+    def renamed(self, result: str, operands: list[str], where: Where | None) -> Self:
+        """A copy on other values. Inlining makes so many that `dataclasses.replace` would be too slow."""
+        copy = object.__new__(type(self))
+        copy.__dict__ = self.__dict__.copy()
+        copy.result, copy.operands, copy.where = result, operands, where
+        return copy
+
+    def as_a(self, kind: builtins.type[_Kind], **fields: Any) -> _Kind:
+        """The same instruction as one of a subclass, which may have more fields."""
+        return kind(**vars(self), **fields)
+
+
+# Control flow
+
+
+class Label(Instruction):
+    """The start of the block named by `result`."""
+
+    def __str__(self) -> str:
+        return f"{self.result[1:]}:"
+
+
+class Terminator(Instruction):
+    """The end of a block."""
 
     @property
     def targets(self) -> list[str]:
-        """The blocks that a terminator may go to."""
         return [value for type_, value in zip(self.types, self.operands, strict=True) if type_ == "label"]
 
 
-def load(result: str, type_: str, variable: str) -> Instruction:
-    return Instruction("load", result, type_, ["ptr"], [variable], aligns=(1,))
+class Branch(Terminator):
+    """Its operands are one label, or a condition and two."""
+
+    opcode = "br"
 
 
-def store(variable: str, type_: str, value: str) -> Instruction:
-    return Instruction("store", "", type_, ["ptr", type_], [variable, value], aligns=(1,))
+class Switch(Terminator):
+    """Its operands are a value, the default label, and a constant and a label for each case."""
+
+    def text(self) -> str:
+        cases = (f"{self.typed(place)}, {self.typed(place + 1)}" for place in range(2, len(self.types), 2))
+        return f"switch {self.typed(0)}, {self.typed(1)} [{' '.join(cases)}]"
 
 
-def parse_instruction(line: str, location: str) -> Instruction:
-    """Read a line that has lost its attributes. `location` serves if it has no debug location."""
-    line, _, attachments = line.partition(", !")
-    if attachments.startswith("dbg "):
-        location = attachments[4:].partition(",")[0]
-    result = ""
-    if line[0] == "%":
-        result, _, line = line.partition(" = ")
-    op, _, text = line.partition(" ")
-    instruction = Instruction(op, result, where=(location, None) if location else None)
-    if op in ("load", "store", "alloca", "atomicrmw", "cmpxchg"):
-        _read_access(instruction, text)
-    elif op in _SAME_TYPED:
-        if "cmp" in op or text.startswith("nsw "):
-            instruction.detail, _, text = text.partition(" ")
-        instruction.type, text = split_type(text)
-        instruction.types, instruction.operands = [instruction.type] * 2, split_list(text)
-    elif op in CASTS:
-        text, _, instruction.type = text.removeprefix("nsw ").rpartition(" to ")
-        _read_operands(instruction, [text])
-    elif op == "getelementptr":
-        instruction.type, *operands = split_list(text)
-        _read_operands(instruction, operands)
-    elif op == "call":
-        _read_call(instruction, text)
-    elif op == "phi":
-        instruction.type, text = split_type(text)
-        instruction.operands = [part for pair in split_list(text) for part in split_list(pair[1:-1])]
-    elif op == "switch":
-        _read_operands(instruction, re.findall(r"(?:label|i\d+) [-%\w.$]+", text))
-    elif op in ("extractvalue", "insertvalue"):
-        parts = split_list(text)
-        count = 1 if op == "extractvalue" else 2
-        instruction.detail = "".join(f", {index}" for index in parts[count:])
-        _read_operands(instruction, parts[:count])
-    elif op != "fence" and text != "void":
-        _read_operands(instruction, split_list(text))
-    return instruction
+class Return(Terminator):
+    opcode = "ret"
 
 
-def split_parameter(text: str) -> tuple[str, str, int]:
-    """The type, value and alignment of a parameter or of a call's argument."""
-    type_, rest = split_type(text)
-    marks = _ALIGNED.match(rest)
-    assert marks
-    return type_, rest[marks.end() :], int(marks[2] or 1)
+class Unreachable(Terminator):
+    opcode = "unreachable"
 
 
-def _read_operands(instruction: Instruction, operands: list[str]) -> None:
-    for operand in operands:
-        type_, value = split_type(operand)
-        instruction.types.append(type_)
-        instruction.operands.append(value)
+class Phi(Instruction):
+    """Its operands are a value and a label for each way into the block."""
 
 
-def _read_access(instruction: Instruction, text: str) -> None:
-    op = instruction.op
-    if op in ("atomicrmw", "cmpxchg") or text.startswith("atomic "):
-        text = _ORDERING.sub("", text).removeprefix("weak ")
-        if op != "cmpxchg":
-            instruction.detail, _, text = text.partition(" ")
-    *parts, align = split_list(text)
-    instruction.aligns = (int(align.removeprefix("align ")),)
-    if op in ("load", "alloca"):
-        instruction.type = parts.pop(0)
-    _read_operands(instruction, parts[::-1] if op == "store" else parts)
-    if not instruction.type:
-        instruction.type = instruction.types[1]
+@dataclass(eq=False)
+class Call(Instruction):
+    callee: str
+    aligns: tuple[int, ...] = ()  # of the arguments
+
+    def text(self) -> str:
+        return f"call {self.type} {self.callee}({self.listed()})"
 
 
-def _read_call(instruction: Instruction, text: str) -> None:
-    instruction.type, text = split_type(re.sub(r"^align \d+ ", "", text))
-    if text[0] == "(":  # the signature of a variadic function
-        text = split_type(text)[1]
-    instruction.detail, _, arguments = text.partition("(")
-    if instruction.detail[0] == "@":
-        parsed = [split_parameter(argument) for argument in split_list(arguments.rpartition(")")[0])]
-        instruction.types = [type_ for type_, _, _ in parsed]
-        instruction.operands = [value for _, value, _ in parsed]
-        instruction.aligns = tuple(align for _, _, align in parsed)
+# Values
+
+
+@dataclass(eq=False)
+class Unary(Instruction):
+    operator: str
+
+    def text(self) -> str:
+        return f"{self.operator} {self.typed(0)}"
+
+
+@dataclass(eq=False)
+class Binary(Instruction):
+    """`is_signed` is LLVM's `nsw`: the source computes in a signed type. It is not written back."""
+
+    operator: str
+    is_signed: bool = False
+
+    def text(self) -> str:
+        return f"{self.operator} {self.type} {self.operands[0]}, {self.operands[1]}"
+
+
+@dataclass(eq=False)
+class Compare(Instruction):
+    operator: str  # icmp or fcmp
+    predicate: str
+
+    def text(self) -> str:
+        return f"{self.operator} {self.predicate} {self.typed(0)}, {self.operands[1]}"
+
+
+@dataclass(eq=False)
+class Cast(Instruction):
+    operator: str
+
+    def text(self) -> str:
+        return f"{self.operator} {self.typed(0)} to {self.type}"
+
+
+class Select(Instruction):
+    opcode = "select"
+
+
+class ExtractLane(Instruction):
+    opcode = "extractelement"
+
+
+class InsertLane(Instruction):
+    opcode = "insertelement"
+
+
+class Shuffle(Instruction):
+    opcode = "shufflevector"
+
+
+@dataclass(eq=False)
+class Member(Instruction):
+    """Reads a member of a struct value or, with a second operand, replaces it."""
+
+    indices: tuple[int, ...]
+
+    def text(self) -> str:
+        opcode = "extractvalue" if len(self.operands) == 1 else "insertvalue"
+        return f"{opcode} {self.listed()}, {', '.join(map(str, self.indices))}"
+
+
+# Memory
+
+
+@dataclass(eq=False)
+class Alloca(Instruction):
+    allocated: str
+    align: int = 16
+
+    def text(self) -> str:
+        return f"alloca {self.allocated}, align {self.align}"
+
+
+@dataclass(eq=False)
+class Declare(Instruction):
+    """The source declares a variable at its operand. `debug_entry` is empty for a function's result."""
+
+    debug_entry: str
+
+
+@dataclass(eq=False)
+class ElementPointer(Instruction):
+    indexed: str
+
+    def text(self) -> str:
+        return f"getelementptr {self.indexed}, {self.listed()}"
+
+
+@dataclass(eq=False)
+class Access(Instruction):
+    """An access to one value, whose address is the first operand.
+
+    `align` is what the source promises. It is not written back, since a host array may sit at any address.
+    """
+
+    align: int = 1
+
+    @property
+    def accessed(self) -> str:
+        """The type of the value in memory."""
+        return self.types[1]
+
+
+class Load(Access):
+    @property
+    def accessed(self) -> str:
+        return self.type
+
+    def text(self) -> str:
+        return f"load {self.type}, {self.typed(0)}, align 1"
+
+
+class Store(Access):
+    def text(self) -> str:
+        return f"store {self.typed(1)}, {self.typed(0)}, align 1"
+
+
+class Ordered(Instruction):
+    """Its last two operands are a MemoryOrder and a MemoryScope, which a kernel may compute."""
+
+    @property
+    def order(self) -> str:
+        return self.operands[-2]
+
+    @property
+    def scope(self) -> str:
+        return self.operands[-1]
+
+
+class Fence(Ordered):
+    pass
+
+
+class AtomicLoad(Load, Ordered):
+    pass
+
+
+@dataclass(eq=False)
+class AtomicUpdate(Access, Ordered):
+    """Combines memory with the second operand, and yields what was there."""
+
+    operator: str = "xchg"
+
+
+class CompareExchange(Access, Ordered):
+    """Its operands are the address, the expected and the new value, the order on failure, order and scope."""
+
+
+@dataclass(eq=False)
+class BlockOperation(Instruction):
+    """Its operands are the target, the source or the byte to fill with, and the number of bytes."""
+
+    aligns: tuple[int, ...]
+
+
+class Copy(BlockOperation):
+    pass
+
+
+class Fill(BlockOperation):
+    pass
+
+
+def label(name: str) -> Label:
+    return Label(name, "label", [], [])
+
+
+def jump(target: str) -> Branch:
+    return Branch("", VOID, ["label"], [target])
+
+
+def alloca(name: str, type_: str) -> Alloca:
+    return Alloca(name, "ptr", [], [], type_)
+
+
+def load(result: str, type_: str, variable: str) -> Load:
+    return Load(result, type_, ["ptr"], [variable])
+
+
+def store(variable: str, type_: str, value: str) -> Store:
+    return Store("", VOID, ["ptr", type_], [variable, value])

@@ -1,6 +1,6 @@
 """An IR module as functions, variables and struct types.
 
-Everything that lets an optimiser assume a kernel is right (`inbounds`, `noundef`, `undef`) is dropped
+Every attribute that lets an optimiser assume a kernel is right, such as `inbounds` or `noundef`, is dropped
 on reading, since the kernel may well be wrong. Functions are read only when asked for.
 """
 
@@ -8,8 +8,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dualimpl.frontend.ir.instruction import Instruction, parse_instruction, split_parameter
-from dualimpl.frontend.ir.syntax import split_list, split_type
+from dualimpl.frontend.ir.instruction import VOID, Declare, Instruction, label
+from dualimpl.frontend.ir.parser import parse_instruction, split_parameter
+from dualimpl.frontend.ir.syntax import Types, split_list, split_type
 
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _SYMBOL = re.compile(rf'c"[^"]*"|@{_NAME}|%"?(?:struct|union)\.[-\w.$\\]*"?')
@@ -24,7 +25,6 @@ _ATTRIBUTE = re.compile(
     r"|disjoint|exact|samesign|volatile|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
     r"|(?:captures|range|nofpclass|dereferenceable\w*|sret|initializes)\((?:[^()]|\([^()]*\))*\))(?= )"
 )
-_UNDEFINED = re.compile(r"(?<= )(?:undef|poison)\b")
 _DECLARE = re.compile(r"#dbg_declare\(ptr (%[\w.]+), (!\d+), .*, (!\d+)\)")
 
 
@@ -37,7 +37,7 @@ class FunctionParameter(NamedTuple):
 
 @dataclass(slots=True)
 class Function:
-    """`body` is one flat list, with "label" and "declare" as instructions of their own."""
+    """`body` is one flat list, in which labels and declarations are instructions too."""
 
     parameters: list[FunctionParameter]
     body: list[Instruction]
@@ -64,6 +64,7 @@ class Module:
         self.names = {name: f"{name[0]}{prefix}.{number}" for number, name in enumerate(defined)}
         self._sources = {self.names[name]: source for name, source in self.functions.items()}
         self.structs = {self.names[name]: self._renamed(body) for name, body in structs}
+        self._types = Types(self.structs)
         self.variables: dict[str, Variable] = {}
         for name, linkage, space, rest in variables:
             definition, *attachments = split_list(self._renamed(rest))
@@ -77,7 +78,7 @@ class Module:
 
     def function(self, name: str) -> Function:
         """A fresh copy of a function, by its new name."""
-        text = _UNDEFINED.sub("zeroinitializer", _ATTRIBUTE.sub("", self._renamed(self._sources[name])))
+        text = _ATTRIBUTE.sub("", self._renamed(self._sources[name]))
         header, *lines = re.sub(r"\n +(?=i\d+ \S+, label|\])", " ", text).split("\n")[:-1]
         listed, trailer = split_type(header[header.index(name) + len(name) :])
         parameters = []
@@ -87,15 +88,15 @@ class Module:
             parameters.append(FunctionParameter(type_, value, copied[1] if copied else "", align))
         location = subprogram[1] if (subprogram := re.search(r"!dbg (!\d+)", trailer)) else ""
         unnamed = sum(parameter.name[1:].isdigit() for parameter in parameters)
-        body = [Instruction("label", f"%{unnamed}")] if lines[0][0] == " " else []
+        body: list[Instruction] = [label(f"%{unnamed}")] if lines[0][0] == " " else []
         for line in filter(None, lines):
             if line[0] != " ":
-                body.append(Instruction("label", "%" + line.partition(":")[0]))
+                body.append(label("%" + line.partition(":")[0]))
             elif declare := _DECLARE.search(line):
                 address, entry, at = declare.groups()
-                body.append(Instruction("declare", "", "", ["ptr"], [address], entry, (), (at, None)))
+                body.append(Declare("", VOID, ["ptr"], [address], entry, where=(at, None)))
             elif "#dbg_" not in line:
-                body.append(parse_instruction(line.lstrip(), location))
+                body.append(parse_instruction(line.lstrip(), location, self._types))
         return Function(parameters, body, location)
 
     def _renamed(self, text: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dualimpl.tensor import round_up
 
 _PUNCTUATION = re.compile(r'"[^"]*"|[][(){}<>,]')
+_NESTING = re.compile(r'["{[]|<[^>]*,|<<|\((?!\d\))|,\S')  # whatever may hide a comma from a plain split
 _SIMPLE_TYPE = re.compile(r'ptr addrspace\(\d+\)|<\d+ x \w+>|%"[^"]*"|target\([^)]*\)|[-%\w.$]+')
 _SEQUENCE = re.compile(r"[<\[](\d+) x (.+)[>\]]")
 _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, "fp128": 128}
@@ -14,6 +15,8 @@ _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, "fp128": 128
 
 def split_list(text: str) -> list[str]:
     """The comma-separated parts of `text`, with brackets and strings kept whole."""
+    if not _NESTING.search(text):
+        return text.strip().split(", ") if text else []
     parts, depth, start = [], 0, 0
     for mark in _PUNCTUATION.finditer(text):
         if mark[0] == "," and not depth:
@@ -41,6 +44,12 @@ def vector(type_: str) -> tuple[int, str]:
     return (int(match[1]), match[2]) if match else (0, type_)
 
 
+def with_lanes(type_: str, lane: str) -> str:
+    """The type of the same shape as `type_`, with lanes of another type."""
+    lanes = vector(type_)[0]
+    return f"<{lanes} x {lane}>" if lanes else lane
+
+
 def array_length(type_: str) -> int:
     """An array's length. Any other type has 0."""
     return int(type_[1 : type_.index(" ")]) if type_[0] == "[" else 0
@@ -63,8 +72,12 @@ def integer(value: str) -> int | None:
     return int(value) if value[-1].isdigit() and value.lstrip("-").isdigit() else None
 
 
+def is_undefined(value: str) -> bool:
+    return value in ("undef", "poison")
+
+
 def lane_constants(value: str, lanes: int) -> list[int]:
-    """The lanes of a constant integer vector."""
+    """The lanes of a constant integer vector. An undefined one counts as 0."""
     numbers = [integer(lane) or 0 for lane in re.findall(r"i\d+ ([-\w]+)", value)] or [0]
     return numbers if len(numbers) == lanes else numbers * lanes
 
@@ -90,14 +103,18 @@ class Types:
 
     def offset(self, type_: str, indices: Sequence[int]) -> int:
         """How far a getelementptr with these indices moves its pointer."""
-        offset = indices[0] * self[type_].size
-        for index in indices[1:]:
+        return indices[0] * self[type_].size + self.member(type_, indices[1:])[0]
+
+    def member(self, type_: str, indices: Sequence[int]) -> tuple[int, str]:
+        """The offset and type of a member of a struct, array or vector, however deeply nested."""
+        offset = 0
+        for index in indices:
             if sequence := _SEQUENCE.fullmatch(type_):
                 step, type_ = index * self[sequence[2]].size, sequence[2]
             else:
                 step, type_ = self[type_].fields[index]
             offset += step
-        return offset
+        return offset, type_
 
     def _lay_out(self, type_: str) -> Layout:
         if sequence := _SEQUENCE.fullmatch(type_):

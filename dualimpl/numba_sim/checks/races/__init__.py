@@ -1,0 +1,10 @@
+"""Two work-items must not touch one byte, one of them writing, unless something orders them.
+
+cells     what a run notes of each access: the rule, and beside it the inline form
+parties   finding the other party to a race, and the wording
+"""
+
+from dualimpl.numba_sim.checks.races import cells, parties
+from dualimpl.numba_sim.unit import Check
+
+CHECK = Check(kind="data_race", rule=cells.rule, inline=cells.inline, investigate=parties.investigate)

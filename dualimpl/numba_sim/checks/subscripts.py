@@ -1,0 +1,68 @@
+"""A subscript must stay in its own array. The ends of a variable say nothing about `tile[0][17]`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dualimpl.findings import Finding, element_name
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import array_length, integer
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.simulated import Checked
+from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.unit import Check, Fault, fault_code
+
+
+@dataclass(eq=False)
+class Subscript(Checked):
+    """Its operands are the address that is accessed, and one of the indices that led there."""
+
+    length: int
+
+    def emit(self, out: Writer) -> None:
+        index = out.word(self.types[1], self.operands[1])
+        with out.rarely(out.let(f"icmp uge i64 {index}, {self.length}")):
+            out.report(BAD_SUBSCRIPT, self.site, index, out.word(self.types[0], self.operands[0]))
+
+
+def mark(one: ir.Instruction, scope: Scope) -> list[ir.Instruction]:
+    addresses = one.operands[: 2 if isinstance(one, ir.Copy) else 1]
+    return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
+
+
+def _subscripts(address: str, scope: Scope, where: ir.Where | None) -> Iterator[Subscript]:
+    step = scope.definitions.get(address)
+    while isinstance(step, ir.ElementPointer) and len(step.operands) == 3 and step.operands[1] == "0":
+        base, _, index = step.operands
+        length, known = array_length(step.indexed), integer(index)
+        # An array of one element is how C programs end a struct of any length.
+        if (
+            length > 1
+            and _variable_type(base, scope) != step.indexed
+            and not (known is not None and 0 <= known < length)
+        ):
+            yield Subscript("", ir.VOID, [step.type, step.types[2]], [address, index], length, where=where)
+        step = scope.definitions.get(base)
+
+
+def _variable_type(address: str, scope: Scope) -> str | None:
+    """If this is a whole variable, whose ends the bounds check guards, its type."""
+    if isinstance(definition := scope.definitions.get(address), ir.Alloca):
+        return definition.allocated
+    return variable.type if (variable := scope.module.variables.get(address)) else None
+
+
+def wording(fault: Fault) -> Finding:
+    index, pointer = fault.record.a, fault.record.b
+    message = f"{fault.who} uses index {index:,} on an array of {fault.site.length:,}"
+    slot = pointer >> abi.SLOT_SHIFT
+    if not 0 < slot < len(fault.replay.build.regions):
+        return fault.finding(message)
+    offset = pointer - abi.origin(slot)
+    name, landed = fault.replay.memory.locate(slot, offset)
+    message += f", and lands in {element_name(name, landed)}"
+    return fault.finding(message, argument=name, index=landed, byte_offset=offset)
+
+
+BAD_SUBSCRIPT = fault_code("out_of_bounds", wording)
+CHECK = Check(kind="out_of_bounds", marks=dict.fromkeys((ir.Load, ir.Store, ir.Copy), mark))

@@ -1,0 +1,83 @@
+"""OpenCL C's builtin functions, as LLVM IR for just the overloads that a kernel calls.
+
+Each family of builtins is a module that knows a generic body for every name. To add a builtin, add its body
+to the family's table; template.py says what a body can use.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+
+from dualimpl.errors import BuildError
+from dualimpl.frontend.unsupported import feature_of
+from dualimpl.numba_sim.compile.builtins import (
+    accesses,
+    conversions,
+    floats,
+    integers,
+    relational,
+    work_items,
+)
+from dualimpl.numba_sim.compile.builtins.build import compile_bodies
+from dualimpl.numba_sim.compile.builtins.host import host_functions
+from dualimpl.numba_sim.compile.builtins.overloads import Overload, demangle, source_name
+from dualimpl.numba_sim.compile.builtins.support import SUPPORT_IR
+
+__all__ = ["SUPPORT_IR", "UnknownBuiltin", "host_functions", "library"]
+
+_FAMILIES = work_items, conversions, relational, integers, floats
+_HEADER = """\
+target datalayout = "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-G1"
+target triple = "spir64-unknown-unknown"
+"""
+_DECLARATION = re.compile(r"^(declare .*?@([\w.]+)\(.*\n)", re.MULTILINE)
+
+_functions: dict[str, str] = {}  # bounded by the number of overloads that OpenCL C has
+
+
+class UnknownBuiltin(Exception):
+    """A kernel calls a function that neither its source nor the simulator defines."""
+
+    def __init__(self, symbol: str) -> None:
+        super().__init__(symbol)
+        name = source_name(symbol)
+        self.symbol = symbol
+        self.feature = feature_of(name) or f"function '{name}' is declared but never defined"
+
+    def __str__(self) -> str:
+        return self.feature
+
+
+def library(symbols: Collection[str]) -> Mapping[str, str]:
+    """For each symbol, the text of a module that defines it. They all share one module."""
+    defined: dict[str, str] = {}
+    declared: dict[str, str] = {}
+    wanted = sorted(symbols)
+    while wanted:
+        _define([symbol for symbol in wanted if symbol not in _functions])
+        for symbol in wanted:
+            defined[symbol] = _DECLARATION.sub("", _functions[symbol])
+            declared |= {name: line for line, name in _DECLARATION.findall(_functions[symbol])}
+        wanted = [name for name in declared if name.startswith("_Z") and name not in defined]
+    outside = [line for name, line in declared.items() if name not in defined]
+    return dict.fromkeys(symbols, "".join([_HEADER, *defined.values(), *outside]))
+
+
+def _define(symbols: Collection[str]) -> None:
+    bodies: dict[Overload, str] = {}
+    for symbol in symbols:
+        overload = demangle(symbol)
+        if overload and (definition := accesses.definition(overload)):
+            _functions[symbol] = definition
+        elif overload and (body := next(filter(None, (family.body(overload) for family in _FAMILIES)), None)):
+            bodies[overload] = body
+        else:
+            raise UnknownBuiltin(symbol)
+    try:
+        _functions.update(compile_bodies(bodies))
+    except BuildError:
+        # The source has declared an overload of its own under a builtin's name. Find which.
+        for overload, body in bodies.items():
+            try:
+                _functions.update(compile_bodies({overload: body}))
+            except BuildError as error:
+                raise UnknownBuiltin(overload.symbol) from error

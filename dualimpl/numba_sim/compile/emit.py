@@ -1,0 +1,132 @@
+"""Writes an analysed kernel as a module for the host.
+
+`run(state)` loops over the work-items of a group, and takes each to its next barrier or to its end.
+"""
+
+import ctypes
+import re
+from collections.abc import Sequence
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.module import replace_symbols
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile import accesses, barriers
+from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.hooks import Variant
+from dualimpl.numba_sim.compile.lowering import LOWERINGS
+from dualimpl.numba_sim.compile.simulated import Emitted, Translate
+from dualimpl.numba_sim.compile.writer import METADATA, Writer
+from dualimpl.tensor import round_up
+
+_LONGEST_BLOCK = 128  # LLVM's time grows with the square of a block's length
+_UNDEFINED = re.compile(r'(c"[^"]*")|(?<= )(?:undef|poison)\b')
+
+
+def argument_offsets(analysis: Analysis) -> list[int]:
+    """Where each argument lies in a thread's block, and last the block's size."""
+    offsets = [ctypes.sizeof(abi.State) + len(analysis.regions) * ctypes.sizeof(abi.Region)]
+    for parameter in analysis.kernel.parameters:
+        offsets.append(
+            offsets[-1] + round_up(analysis.kernel.types[parameter.copied or parameter.type].size, 8)
+        )
+    return offsets
+
+
+def emit(analysis: Analysis, variant: Variant, inline_forms: Sequence[accesses.InlineForm]) -> str:
+    """The module exports `run`, and `initial.N` for each slot N that has an initializer."""
+    kernel = analysis.kernel
+    addresses, initializers = {}, {}
+    for slot, region in enumerate(analysis.regions):
+        if variable := kernel.variables.get(region.symbol):
+            addresses[region.symbol] = f"inttoptr (i64 {abi.origin(slot)} to ptr addrspace({variable.space}))"
+            if variable.space != abi.LOCAL:
+                initializers[slot] = f"@initial.{slot} = constant {variable.type} {variable.initializer}"
+    structs = [f"{name} = type {body}" for name, body in kernel.types.structs.items()]
+    function = _Emitter(analysis, variant, inline_forms).function()
+    text = "\n".join([*structs, *initializers.values(), *function, METADATA])
+    if "undef" in text or "poison" in text:  # LLVM may assume anything of a program that uses one
+        text = _UNDEFINED.sub(lambda match: match[1] or "zeroinitializer", text)
+    return replace_symbols(text, addresses) if addresses else text
+
+
+class _Emitter:
+    def __init__(self, analysis: Analysis, variant: Variant, forms: Sequence[accesses.InlineForm]) -> None:
+        self._analysis, self._variant, self._forms = analysis, variant, forms
+        self._out = Writer(analysis.kernel.types, optimised=variant.tracking is not None)
+
+    def function(self) -> list[str]:
+        out = self._out
+        self._define_fixed_values()
+        out.lines, out.prologue = [], [*out.prologue, *out.lines]
+        self._work_item()
+        work_item, out.lines = out.lines, []
+        # The innermost loop is over x, so what depends on y and z alone leaves it.
+        for axis, outer in (2, "%begin"), (1, "%loop2"), (0, "%loop1"):
+            out.do(f"br label %loop{axis}\nloop{axis}:")
+            out.do(f"%local.id{axis} = phi i64 [0, {outer}], [%next.id{axis}, %end{axis}]")
+            first = "0" if axis == 2 else f"%item{axis + 1}"
+            out.do(f"%item{axis or ''} = phi i64 [{first}, {outer}], [%next.item, %end{axis}]")
+        out.lines += out.item_prologue
+        if self._analysis.frame_size is not None:
+            waits = [one for one in self._analysis.sites if isinstance(one, barriers.Barrier)]
+            barriers.resume(out, waits, self._analysis.frame_size)
+        out.lines += work_item
+        out.do("next:\n%next.item = add nuw nsw i64 %item, 1\nbr label %end0")
+        for axis, after in (0, "%end1"), (1, "%end2"), (2, "%exit"):
+            out.do(f"end{axis}:\n%next.id{axis} = add nuw nsw i64 %local.id{axis}, 1")
+            more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
+            out.do(f"br i1 {more}, label %loop{axis}, label {after}")
+        out.block("%exit")
+        out.flush_counters()
+        state = f"ptr align 8 dereferenceable({argument_offsets(self._analysis)[-1]}) %state"
+        header = f"define i64 @run({state}) nounwind {{\nbegin:"
+        return [header, *out.prologue, *out.lines, "ret i64 0\n}", *out.declarations.values()]
+
+    def _define_fixed_values(self) -> None:
+        """The arguments, and addresses within variables, are the same on both sides of a barrier."""
+        out, analysis, tracking = self._out, self._analysis, self._variant.tracking
+        for parameter, offset in zip(analysis.kernel.parameters, argument_offsets(analysis), strict=False):
+            name, type_, slot = parameter.name, parameter.type, analysis.slots.get(parameter.name)
+            if parameter.copied:
+                out.do(f"{name} = getelementptr i8, ptr %state, i64 {offset}")
+            elif slot and tracking and tracking[slot].at_origin:
+                out.do(f"{name} = inttoptr i64 {abi.origin(slot)} to {type_}")
+            else:
+                out.do(f"{name} = load {type_}, ptr {out.at('%state', offset)}, align 1, !invariant.load !0")
+        for one in analysis.body:
+            if slot := analysis.slots.get(one.result):
+                out.do(f"{one.result} = inttoptr i64 {abi.origin(slot)} to ptr")
+            elif one.result in analysis.variables.places:
+                out.do(str(one))
+
+    def _work_item(self) -> None:
+        out, analysis, variant = self._out, self._analysis, self._variant
+        probe = variant.probe(out, analysis, variant) if variant.probe else None
+        for place, one in enumerate(analysis.body):
+            if not isinstance(one, ir.Label):
+                if not place % _LONGEST_BLOCK:
+                    out.new_block()
+                if probe:
+                    probe.before(one)
+            self._instruction(one)
+            if probe and not isinstance(one, ir.Terminator):
+                probe.after(one)
+        out.do("br label %finished\nfinished:")
+        if analysis.frame_size is not None:
+            barriers.finish(out)
+        out.do("br label %next")
+
+    def _instruction(self, one: ir.Instruction) -> None:
+        out, analysis = self._out, self._analysis
+        if one.result in analysis.variables.places:
+            # Padding and nameless temporaries are not proven to be written.
+            if isinstance(one, ir.Alloca) and one.allocated[0] in "%[{" and one.result in analysis.plain:
+                out.fill(one.result, 0, out.types[one.allocated].size)
+        elif lowering := LOWERINGS.get(type(one)):
+            lowering(out, one)
+        elif isinstance(one, Translate):
+            accesses.translate(out, analysis, one, self._variant.tracking, self._forms)
+        elif isinstance(one, Emitted):
+            one.emit(out)
+        else:
+            out.do(str(one))

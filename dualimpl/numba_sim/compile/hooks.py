@@ -1,0 +1,54 @@
+"""Where a check or an observer can step into the compiling of a kernel."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.inline import FlatKernel
+from dualimpl.numba_sim.compile.prepare import Marker, Primitive
+from dualimpl.numba_sim.compile.tracking import Tracking
+from dualimpl.numba_sim.compile.writer import Writer
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Instrumentation:
+    """What goes into every build of a kernel, in the order that it is applied."""
+
+    marks: Mapping[type[Instruction], Marker] = field(default_factory=dict)
+    """What replaces an instruction of this very class in the user's code, before anything is inlined."""
+
+    primitives: Mapping[str, Primitive] = field(default_factory=dict)
+    """What replaces a builtin's call to a function such as `@__sim_barrier`."""
+
+    flattened: Callable[[FlatKernel], None] | None = None
+    """May rewrite the kernel once it is inlined, and add variables."""
+
+    analysed: Callable[[Analysis], None] | None = None
+    """May rewrite it once its regions and accesses are known."""
+
+    inline: Callable[[InlineAccess], None] | None = None
+    """Writes the instructions with which optimised code checks an access."""
+
+
+class Probe:
+    """Adds instructions to one variant of a kernel, for a replay that must see more than faults."""
+
+    def __init__(self, out: Writer, analysis: Analysis, variant: "Variant") -> None:
+        self.out, self.analysis, self.variant = out, analysis, variant
+
+    def before(self, one: Instruction) -> None:
+        """It is not called for a label."""
+
+    def after(self, one: Instruction) -> None:
+        """It is not called for a terminator."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """One way to compile a kernel. Without `tracking` it builds fast, and every access calls the runtime."""
+
+    tracking: tuple[Tracking, ...] | None = None
+    probe: type[Probe] | None = None
+    settings: Hashable = None  # for the probe

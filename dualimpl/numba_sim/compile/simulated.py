@@ -1,0 +1,35 @@
+"""Instructions that only the simulator has, and that write their own IR."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.numba_sim.compile.writer import Writer
+
+
+class Emitted(Instruction):
+    def emit(self, out: Writer) -> None:
+        raise NotImplementedError
+
+
+class Checked(Emitted):
+    """An instruction that faults and events can name. Its `site` is its number in the kernel."""
+
+    needs_one_thread: ClassVar[bool] = False  # the order of work-groups shows in what it does
+    site: int
+
+
+@dataclass(eq=False)
+class Translate(Checked):
+    """Checks a simulated pointer, its first operand, and yields the host address for `access`.
+
+    The other operands are those of `access`: the value to store or expect, or a block's source and length.
+    """
+
+    access: Instruction
+    kind: int  # abi.LOAD, STORE or ATOMIC
+    nbytes: int  # 0 if it varies
+    align: int
+    slots: tuple[int, ...] = field(default=())  # the regions that it may reach
+    slot: int = -1  # the region, if the source alone tells
+    may_peek: bool = False  # an atomic that need not write

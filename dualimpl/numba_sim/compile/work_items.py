@@ -1,0 +1,41 @@
+"""The primitives that tell a work-item where it is, such as `__sim_global_id`."""
+
+from dataclasses import dataclass
+
+from dualimpl.frontend.ir.instruction import Call, Instruction
+from dualimpl.frontend.ir.syntax import integer
+from dualimpl.numba_sim.compile.simulated import Emitted
+from dualimpl.numba_sim.compile.writer import Writer
+
+_NAMES = "work_dim global_id global_size global_offset local_id local_size group_id num_groups".split()
+
+
+@dataclass(eq=False)
+class Query(Emitted):
+    """Its operand, if it has one, is the axis."""
+
+    name: str
+
+    def emit(self, out: Writer) -> None:
+        if not self.operands:
+            out.do(f"{self.result} = trunc i64 {out.state(self.name)} to i32")
+            return
+        # Past the last axis, the specification gives ids and offsets as 0, and sizes as 1.
+        dimension, value = self.operands[0], "0" if self.name.endswith(("_id", "_offset")) else "1"
+        for axis in range(3):
+            if integer(dimension) in (axis, None):
+                chosen = out.let(f"icmp eq i32 {dimension}, {axis}")
+                value = out.let(f"select i1 {chosen}, i64 {self._coordinate(out, axis)}, i64 {value}")
+        out.do(f"{self.result} = add i64 {value}, 0")
+
+    def _coordinate(self, out: Writer, axis: int) -> str:
+        if self.name == "global_id":
+            return out.let(f"add i64 {out.state(f'first_id{axis}')}, %local.id{axis}")
+        return f"%local.id{axis}" if self.name == "local_id" else out.state(f"{self.name}{axis}")
+
+
+def _query(call: Call) -> Instruction:
+    return Query(call.result, call.type, call.types, call.operands, call.callee.removeprefix("@__sim_"))
+
+
+PRIMITIVES = {f"@__sim_{name}": _query for name in _NAMES}

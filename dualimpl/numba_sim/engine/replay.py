@@ -1,0 +1,178 @@
+"""Runs a launch, as often as needed, to a result that one thread and unoptimised code would give too."""
+
+import ctypes
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.launch import HostMemory, Launch, Limits
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile import jit
+from dualimpl.numba_sim.compile.build import Build, Code
+from dualimpl.numba_sim.compile.hooks import Probe, Variant
+from dualimpl.numba_sim.engine.backup import address_of
+from dualimpl.numba_sim.engine.cells import sum_cells
+from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
+from dualimpl.numba_sim.engine.strategy import NARROW_CELLS, WIDE_CELLS, Ending, Strategy, next_strategy
+from dualimpl.numba_sim.engine.supervisor import THREADS, Supervisor
+from dualimpl.numba_sim.engine.workspace import Workspace
+
+_CHUNKS_PER_THREAD = 64
+_FEWEST_SECONDS_UNOPTIMISED = 0.001
+_FEWEST_SECONDS_PER_SITE = 2e-9  # without optimisation
+
+Observer = Callable[[Workspace], None]
+"""Asks a run for more than faults, by filling in its workspace. It is called each time the run starts."""
+
+
+@dataclass
+class Outcome:
+    stop: int
+    faults: list[Any]  # of abi.Fault, in the order they first happened
+    code: Code
+    tables: Mapping[Buffer, Tables]
+    _sums: dict[Buffer, int] = field(default_factory=dict)
+
+    def sum_of_cells(self, buffer: Buffer) -> int:
+        if buffer not in self._sums:
+            cells, cell_size, _ = self.tables[buffer]
+            self._sums[buffer] = jit.callable_from_python(sum_cells)(
+                address_of(cells), buffer.cells, cell_size
+            )
+        return self._sums[buffer]
+
+    def wrote_all(self, buffer: Buffer) -> bool:
+        """Whether every byte of an output was written."""
+        if self.tables[buffer].cell_size == 1:
+            return self.sum_of_cells(buffer) == buffer.cells * abi.WRITTEN_ONCE
+        return bool(self._written_granules(buffer).all())
+
+    def written_bytes(self, buffer: Buffer) -> NDArray[np.bool_]:
+        return np.repeat(self._written_granules(buffer), buffer.granule)[: buffer.data.size]
+
+    def _written_granules(self, buffer: Buffer) -> NDArray[np.bool_]:
+        cells, cell_size, _ = self.tables[buffer]
+        flags = cells[::cell_size] & abi.EVER_WRITTEN  # a cell's flags are in its first byte
+        return flags.astype(np.bool_)
+
+
+class Replay:
+    """One launch, ready to be run any number of times. `groups` lists the only groups to run."""
+
+    def __init__(
+        self,
+        build: Build,
+        launch: Launch,
+        grid: Grid,
+        host: HostMemory,
+        limits: Limits,
+        groups: list[int] | None,
+    ) -> None:
+        self.build, self.launch, self.grid, self.limits = build, launch, grid, limits
+        self.memory = Memory(build, launch, host, limits, sparse=groups is not None)
+        self._groups = None if groups is None else np.array(groups, np.int64)
+        self._group_count = grid.group_count if groups is None else len(groups)
+        fewest_stamps = (grid.group_size + 1) * (1 + build.has_barriers)
+        self._strategy = Strategy(
+            optimised=False,
+            threaded=THREADS > 1 and not build.needs_one_thread,
+            stamp_size=WIDE_CELLS if self._stamps_per_group(NARROW_CELLS) < fewest_stamps else NARROW_CELLS,
+            stamps_outputs=build.rewrites_outputs,
+        )
+        self._has_run = False
+        self.step_limit = min(limits.steps, 1 << 62)
+
+    def run(
+        self, observer: Observer | None = None, probe: type[Probe] | None = None, settings: Hashable = None
+    ) -> Outcome:
+        """Run from the memory that the launch began with. A run with an observer stays on one thread."""
+        strategy = replace(self._strategy, optimised=False)
+        while True:
+            tracking = self.memory.track(strategy)
+            optimised = Variant(tracking, probe, settings)
+            seconds = 0 if strategy.optimised else self._seconds_without_optimising(optimised)
+            variant = Variant(None, probe, settings) if seconds else optimised
+            outcome, ending = self._attempt(strategy, variant, observer, seconds or math.inf)
+            following = next_strategy(strategy, ending)
+            if not following:
+                self._strategy, self.build.rewrites_outputs = strategy, strategy.stamps_outputs
+                return outcome
+            strategy = following
+
+    def _seconds_without_optimising(self, optimised: Variant) -> float:
+        """How long to try unoptimised code first. 0 means not at all."""
+        build = self.build
+        if self.memory.sparse:  # inline checks do not save pages
+            return math.inf
+        if optimised in build.variants:
+            return 0
+        # All launches together may run unoptimised for as long as the build would take. If that is under a
+        # second, one launch gets only the square of it, since the wait for the build is hardly felt.
+        cost = build.seconds_to_optimise
+        left = min(cost - build.unoptimised_seconds, max(cost * min(cost, 1), _FEWEST_SECONDS_UNOPTIMISED))
+        least = self._group_count * self.grid.group_size * len(build.sites) * _FEWEST_SECONDS_PER_SITE
+        return left if left > least else 0
+
+    def _stamps_per_group(self, stamp_size: int) -> int:
+        bits = min(8 * stamp_size, 62) - abi.STAMP_SHIFT
+        return ((1 << bits) - 2) // max(self._group_count, 1)
+
+    def _attempt(
+        self, strategy: Strategy, variant: Variant, observer: Observer | None, deadline: float
+    ) -> tuple[Outcome, Ending]:
+        build, memory, code = self.build, self.memory, self.build.code(variant)
+        if self._has_run:
+            memory.rewind()
+        self._has_run = True
+        tables, shared = memory.fresh_tables(), abi.Shared()
+        main = self._workspace(strategy, code, shared, tables)
+        if observer:
+            observer(main)
+
+        threaded = strategy.threaded and variant.tracking is not None and not observer
+        supervisor = Supervisor(self.launch.kernel, main, shared, threaded, deadline)
+        seconds = supervisor.run()
+        if variant.tracking is None:
+            build.unoptimised_seconds += seconds
+        outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables)
+        threads_met = shared.threaded and (shared.stop or _lost_an_update(outcome, supervisor.workspaces))
+        return outcome, Ending(shared.stop, supervisor.too_slow, bool(threads_met))
+
+    def _workspace(
+        self, strategy: Strategy, code: Code, shared: abi.Shared, tables: Mapping[Buffer, Tables]
+    ) -> Workspace:
+        workspace = Workspace(self.build, self.memory, code)
+        workspace.describe_launch(self.launch, self.grid)
+        state = workspace.state
+        state.group_count = self._group_count
+        state.group_list = 0 if self._groups is None else address_of(self._groups)
+        state.chunk = self._group_count // (THREADS * _CHUNKS_PER_THREAD) + 1
+        state.step_limit, state.shared = self.step_limit, ctypes.addressof(shared)
+        state.stamp_size, state.stamps_per_group = (
+            strategy.stamp_size,
+            self._stamps_per_group(strategy.stamp_size),
+        )
+        workspace.describe_regions(tables)
+        workspace.allocate()
+        return workspace
+
+
+def _lost_an_update(outcome: Outcome, workspaces: list[Workspace]) -> bool:
+    """Whether two threads touched one race cell at once. Then they added more than the cells hold."""
+    added = sum(workspace.state.checksum for workspace in workspaces)
+    return bool((added - sum(map(outcome.sum_of_cells, outcome.tables))) % (1 << 64))
+
+
+def _merged_faults(workspaces: list[Workspace]) -> list[Any]:
+    """The faults as one thread would have recorded them. Each thread takes its groups in ascending order."""
+    merged: dict[tuple[int, int], Any] = {}
+    faults = [fault for workspace in workspaces for fault in workspace.faults()]
+    for fault in sorted(faults, key=lambda fault: fault.group):
+        if (first := merged.setdefault((fault.site, fault.code), fault)) is not fault:
+            first.count += fault.count
+    return list(merged.values())

@@ -1,0 +1,166 @@
+"""Fills in the structures of `abi` for one thread of one run."""
+
+import copy
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dualimpl.launch import Launch, Local
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile import jit
+from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE
+from dualimpl.numba_sim.compile.build import Build, Code
+from dualimpl.numba_sim.engine.backup import address_of
+from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
+from dualimpl.numba_sim.engine.views import geometry
+from dualimpl.tensor import round_up
+
+_STATE_SIZE, _FAULT_SIZE = ctypes.sizeof(abi.State), ctypes.sizeof(abi.Fault)
+
+_Part = tuple[Any, str, int]
+"""Memory in an arena: the structure and the field that get its address, and its size."""
+
+
+class Workspace:
+    """A thread's block, and its arena: local and private memory, their tables, frames and faults."""
+
+    def __init__(self, build: Build, memory: Memory, code: Code) -> None:
+        self.build, self.memory, self.code = build, memory, code
+        self._geometries: list[Any] = []
+        self._map(bytearray(build.argument_offsets[-1]))
+
+    def _map(self, block: bytearray) -> None:
+        self.block = block
+        self.state: Any = abi.State.from_buffer(block)
+        self.regions: Any = (abi.Region * len(self.build.regions)).from_buffer(block, _STATE_SIZE)
+        self.address = ctypes.addressof(self.state)
+
+    def for_another_thread(self) -> "Workspace":
+        other = copy.copy(self)
+        other._map(bytearray(self.block))
+        other.state.poll = other.state.checksum = other.state.fault_count = 0
+        other.allocate()
+        return other
+
+    def watch(self, slot: int) -> Any:
+        """Send every access to a region past the inline checks, to the runtime. Return the region's row."""
+        row = self.regions[slot]
+        row.load_limit = row.store_limit = 0
+        return row
+
+    def describe_launch(self, launch: Launch, grid: Grid) -> None:
+        build, memory, state = self.build, self.memory, self.state
+        abi.State.__init__(
+            state,
+            grid.dimensions,
+            *grid.global_size,
+            *grid.local_size,
+            *grid.num_groups,
+            *grid.offset,
+            grid.group_size,
+        )
+        state.entry, state.slot_count = self.code.entry, len(build.regions)
+        state.sites = ctypes.addressof(build.site_table)
+        if build.has_barriers:
+            state.check_barrier = jit.address("check_barrier")
+        offsets, slots = build.argument_offsets, build.analysis.slots
+        for place, parameter in enumerate(build.analysis.kernel.parameters):
+            argument, slot = launch.args[place], slots.get(parameter.name)
+            if slot:
+                address = abi.origin(slot) if isinstance(argument, Local) else 0
+                if slot in memory.pointers:
+                    address = abi.origin(memory.buffers[slot].slots[0]) + memory.pointers[slot].start
+                value = address.to_bytes(8, "little")
+            else:
+                declared = build.declared.parameters[place]
+                if not isinstance(argument, np.generic) or argument.nbytes != declared.type.size:
+                    raise TypeError(f"{launch.kernel}: parameter {declared.name} cannot take {argument!r}")
+                value = argument.tobytes()
+            self.block[offsets[place] : offsets[place] + len(value)] = value
+
+    def describe_regions(self, tables: Mapping[Buffer, Tables]) -> None:
+        memory, initial = self.memory, self.code.initial
+        for slot, tracking in enumerate(memory.tracking):
+            row, buffer, size = self.regions[slot], memory.buffers.get(slot), memory.sizes[slot]
+            row.origin = abi.origin(buffer.slots[0] if buffer else slot)
+            row.size = row.load_limit = size
+            row.space, row.profile, row.cell_size = tracking.space, tracking.profile, tracking.cell_size
+            row.granule_shift = tracking.granule.bit_length() - 1
+            row.defined_shift = tracking.defined_granule.bit_length() - 1
+            row.writable, row.poison = memory.may_write(slot), abi.VARIED_POISON
+            if buffer:
+                self._describe_buffer(row, slot, buffer, tables.get(buffer))
+                if slot in initial:
+                    ctypes.memmove(buffer.address, initial[slot], size)
+            else:
+                row.base = initial.get(slot, 0)
+            row.store_limit = size if row.writable and not row.allowed else 0
+
+    def _describe_buffer(self, row: Any, slot: int, buffer: Buffer, tables: Tables | None) -> None:
+        row.base = buffer.address
+        if tables:
+            row.cells = address_of(tables.cells)
+            row.defined = 0 if tables.defined is None else address_of(tables.defined)
+        if buffer.backup and buffer.backup.saved_pages is not None:
+            row.backup = address_of(buffer.backup.contents)
+            row.saved_pages = address_of(buffer.backup.saved_pages)
+        # A pointer of unknown descent into a shared buffer could be any of its parameters'.
+        ambiguous = self.build.has_unknown_pointers and len(buffer.slots) > 1
+        row.writable = buffer.written and (row.writable or ambiguous)
+        if row.writable and slot in self.memory.pointers and not ambiguous:
+            view = self.memory.pointers[slot].view
+            if view.size * view.dtype.itemsize < row.size:
+                self._geometries += [geometry(part, row.size) for part in (view, view.with_padding())]
+                row.elements, row.allowed = (
+                    0 if one is None else address_of(one) for one in self._geometries[-2:]
+                )
+
+    def allocate(self) -> None:
+        build, state = self.build, self.state
+        parts, local_tables = self._variables()
+        if (frame_size := build.analysis.frame_size) is not None:
+            frames = state.group_size * (2 if self.code.variant.probe else 1)  # a probe may have companions
+            parts += [(state, "frames", frames * frame_size), (state, "stops", state.group_size * 8)]
+        faults = len(build.sites) * abi.FAULT_CODES
+        parts += [(state, "fault_counts", faults * 8), (state, "local_tables", 0), *local_tables]
+        self._arena = np.zeros(sum(size + abi.LARGEST_VALUE for _, _, size in parts), np.uint8)
+        end = address_of(self._arena)
+        for structure, field, size in parts:
+            start = round_up(end, abi.LARGEST_VALUE)
+            setattr(structure, field, start)
+            end = start + size
+        state.local_tables_size = end - state.local_tables
+        self._faults = np.empty(faults * _FAULT_SIZE, np.uint8)
+        state.faults = address_of(self._faults)
+
+    def _variables(self) -> tuple[list[_Part], list[_Part]]:
+        """Local and private memory, and apart from it the tables that each group starts with afresh."""
+        parts: list[_Part] = []
+        local_tables: list[_Part] = []
+        for slot, tracking in enumerate(self.memory.tracking):
+            if tracking.space not in (abi.LOCAL, abi.PRIVATE):
+                continue
+            row, size = self.regions[slot], round_up(self.memory.sizes[slot], LARGEST_GRANULE)
+            if tracking.space == abi.PRIVATE and self.build.has_barriers:
+                row.item_stride, size = size, size * self.state.group_size
+            parts.append((row, "base", size))
+            tables = local_tables if tracking.space == abi.LOCAL else parts
+            if tracking.granule:
+                tables.append((row, "cells", size // tracking.granule * tracking.cell_size))
+            if tracking.defined_granule:
+                tables.append((row, "defined", size // tracking.defined_granule))
+        return parts, local_tables
+
+    def faults(self) -> list[Any]:
+        """The record of each fault, in the order they first happened."""
+        faults = [
+            abi.Fault.from_buffer_copy(self._faults.data, n * _FAULT_SIZE)
+            for n in range(self.state.fault_count)
+        ]
+        for fault in faults:
+            counter = self.state.fault_counts + 8 * (fault.site * abi.FAULT_CODES + fault.code)
+            fault.count = ctypes.c_int64.from_address(counter).value
+        return faults

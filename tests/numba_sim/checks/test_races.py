@@ -1,0 +1,130 @@
+"""The race detector against the definition of a race, on random access patterns."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl.numba_sim.engine import replay
+
+# Each work-item follows a script of (action, place) pairs, with a barrier after every two.
+INTERPRETER = """
+kernel void k(global const int2 *scripts, global const int *fences, global int *shared, int rounds) {
+    local int tile[PLACES];
+    if (get_local_id(0) == 0) for (int i = 0; i < PLACES; i++) tile[i] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int id = get_global_id(0), seen = 0;
+    for (int step = 0; step < 2 * rounds; step++) {
+        int2 next = scripts[id * 2 * rounds + step];
+        switch (next.x) {
+            case 1: seen ^= MEMORY[next.y]; break;
+            case 2: MEMORY[next.y] = id * 100 + step + 1000; break;
+            case 3: atomic_inc(MEMORY + next.y); break;
+            case 4: seen ^= vload2(0, MEMORY + next.y).x; break;
+            case 5: vstore2((int2)(id * 100 + step + 1000), 0, MEMORY + next.y); break;
+        }
+        if (step % 2) barrier(fences[step / 2]);
+    }
+}
+"""
+PLACES, ITEMS, GROUP, ROUNDS = 6, 6, 3, 3
+KINDS = {1: "read", 2: "write", 3: "atomic", 4: "read", 5: "write"}
+
+
+def has_race(scripts, fences, is_local):
+    epochs = np.cumsum([0, *(fences & (1 if is_local else 2) != 0)])
+    accesses = [
+        (item, epochs[step // 2], KINDS[action], place + lane)
+        for (item, step), (action, place) in zip(
+            np.ndindex(scripts.shape[:2]), scripts.reshape(-1, 2), strict=True
+        )
+        for lane in range(2 if action > 3 else 1)
+        if action
+    ]
+    for (a, epoch_a, kind_a, place_a), (b, epoch_b, kind_b, place_b) in itertools.combinations(accesses, 2):
+        unordered = epoch_a == epoch_b if a // GROUP == b // GROUP else not is_local
+        if a != b and place_a == place_b and unordered and (kind_a != kind_b or kind_a == "write"):
+            return True
+    return False
+
+
+@pytest.mark.parametrize("memory", ["shared", "tile"])
+@pytest.mark.parametrize("wide_cells", [False, True])
+def test_it_finds_a_race_exactly_when_there_is_one(kernel, findings, monkeypatch, memory, wide_cells):
+    if wide_cells:
+        monkeypatch.setattr(replay.Replay, "_stamps_per_group", lambda _, size: 1000 if size == 8 else 10)
+    interpreter = kernel(INTERPRETER, f"-DPLACES={PLACES} -DMEMORY={memory}")
+    random, verdicts = np.random.default_rng(1), []
+    for _ in range(150):
+        shape = ITEMS, 2 * ROUNDS
+        busy = random.uniform(0.05, 0.4)
+        actions = random.choice(6, shape, p=[1 - busy, *random.dirichlet([0.5] * 5) * busy])
+        scripts = np.stack([actions, random.integers(PLACES - 1, size=shape)], axis=-1).astype(np.int32)
+        fences = random.choice([1, 2, 3, 3, 3], ROUNDS).astype(np.int32)
+        found = findings(interpreter, (ITEMS,), (GROUP,), scripts, fences, np.zeros(PLACES, np.int32), ROUNDS)
+        verdicts.append(has_race(scripts, fences, memory == "tile"))
+        assert bool(found) == verdicts[-1]
+        assert all(
+            race.kind == "data_race" and race.other_global_id not in (None, race.global_id) for race in found
+        )
+    assert 30 < sum(verdicts) < 120
+
+
+def test_neighbouring_bytes_do_not_race(kernel):
+    data = np.zeros(64, np.uint8)
+    source = "kernel void k(global uchar *p) { p[get_global_id(0)] += 1; }"
+    assert kernel(source).simulate((64,), (8,), data).findings == []
+    assert (data == 1).all()
+
+
+def test_a_byte_races_with_the_word_that_holds_it(kernel, findings):
+    source = """kernel void k(global int *p) {
+        if (get_global_id(0)) ((global uchar *)p)[2] = 1; else p[0] = 0;
+    }"""
+    [race] = findings(kernel(source), (2,), (1,), np.zeros(1, np.int32))
+    assert (race.kind, race.byte_offset) == ("data_race", 2)
+
+
+def test_overlapping_arguments_are_one_buffer(kernel, findings):
+    shift = kernel(
+        "kernel void k(global const int *a, global int *b) { b[get_global_id(0)] = a[get_global_id(0)] + 1; }"
+    )
+    data = np.zeros(9, np.int32)
+    assert findings(shift, (9,), None, data, data) == []
+    [race] = findings(shift, (8,), None, data[:8], data[1:])
+    assert (race.argument, race.global_id, race.other_global_id) == ("a", (1,), (0,))
+
+
+@pytest.mark.parametrize(("target", "kinds"), [("id", []), ("id / 2", ["data_race"])])
+def test_an_output_written_twice_races_only_between_work_items(kernel, findings, target, kinds):
+    source = "kernel void k(global int *out) { int id = get_global_id(0); out[AT] = -1; out[AT] = id; }"
+    data = np.zeros(4, np.int32)
+    assert (
+        sorted({finding.kind for finding in findings(kernel(source.replace("AT", target)), (4,), None, data)})
+        == kinds
+    )
+    assert data.tolist() == ([1, 3, 0, 0] if kinds else [0, 1, 2, 3])
+
+
+def test_many_work_items_may_raise_one_flag_but_not_to_different_values(kernel, findings):
+    flag = kernel(
+        "kernel void k(global int *flag, int odd_one) { *flag = 1 + (get_global_id(0) == odd_one); }"
+    )
+    [note] = findings(flag, (64,), (8,), np.zeros(1, np.int32), -1)
+    assert (note.kind, note.count) == ("duplicate_write", 63)
+    race, note = findings(flag, (64,), (8,), np.zeros(1, np.int32), 63)
+    assert (race.kind, race.global_id, note.count) == ("data_race", (63,), 62)
+
+
+def test_a_kind_can_be_switched_off_for_a_run_or_a_line(kernel):
+    source = """kernel void k(global int *p) {
+        p[0] = get_global_id(0); COMMENT
+    }"""
+    arguments = (4,), None, np.zeros(1, np.int32)
+    with pytest.raises(di.KernelFault):
+        kernel(source.replace("COMMENT", "// dualimpl: ignore misaligned")).simulate(*arguments)
+    assert kernel(source.replace("COMMENT", "")).simulate(*arguments, ignore=["data_race"]).findings == []
+    assert (
+        kernel(source.replace("COMMENT", "// dualimpl: ignore misaligned, data_race")).simulate(*arguments).ok
+    )
