@@ -21,6 +21,8 @@ KINDS = {
     "out_of_bounds": Kind("error", harmful=True, about_an_address=True),
     "read_only_write": Kind("error", harmful=True),
     "stray_write": Kind("error", about_an_address=True),
+    "write_only_read": Kind("error"),
+    "invalid_image_access": Kind("error", harmful=True),
     "misaligned": Kind("error", harmful=True),
     "data_race": Kind("error", about_an_address=True),
     "barrier_divergence": Kind("error", harmful=True),
@@ -28,8 +30,18 @@ KINDS = {
     "step_limit": Kind("error", harmful=True),
     "uninitialized_read": Kind("error"),
     "unwritten_output": Kind("error"),
+    "unreachable": Kind("error", harmful=True),
+    "invalid_async_copy": Kind("error", harmful=True),
+    "mapped_access": Kind("error"),
+    "unordered_commands": Kind("error"),
     "integer_overflow": Kind("warning"),
+    "invalid_conversion": Kind("warning"),
+    "restrict_overlap": Kind("warning"),
+    "non_finite": Kind("warning"),
+    "api_error": Kind("warning"),
     "duplicate_write": Kind("note"),
+    "uninitialized_copy": Kind("note"),
+    "leaked_object": Kind("note"),
 }
 
 
