@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 
 from dualimpl.findings import KINDS
+from dualimpl.profiles import FAMILIES
 
 STATUS = "Exit status: 0 clean, 1 faults, 2 bad usage."
 
@@ -21,7 +22,17 @@ def add_simulator(command: ArgumentParser) -> None:
         metavar="KIND",
         help="switch a kind of finding off",
     )
-    add(
+    add_limit(command)
+
+
+def add_imitation(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--imitate", choices=FAMILIES, help="take on this family of devices' extensions, macros and limits")
+    add("--sub-group-size", type=positive, metavar="N", help="in place of the family's size, or of 32")
+
+
+def add_limit(command: ArgumentParser) -> None:
+    command.add_argument(
         "--limit",
         type=named,
         action="append",

@@ -1,0 +1,3 @@
+int scaled(global const int *p, int i) {
+    return p[i] * SCALE;
+}
