@@ -4,21 +4,22 @@ import io
 import json
 import sys
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dualimpl import numba_sim
 from dualimpl.binding import program_of
 from dualimpl.cli.sim_arguments import KernelArguments
 from dualimpl.cli.status import CLEAN, FAULTS
 from dualimpl.cli.values import limits_of
 from dualimpl.conformance.report.plain import plain
 from dualimpl.files import write_whole
+from dualimpl.frontend.signatures import kernel_names
 from dualimpl.kernel import Kernel
 from dualimpl.numba_sim.results import Step
+from dualimpl.profiles import profile_for
 
 
 def main(options: Namespace) -> int:
@@ -57,17 +58,17 @@ def launch_of(options: Namespace) -> tuple[Kernel, KernelArguments]:
 
 
 def _kernel(options: Namespace) -> Kernel:
-    limits = limits_of(options.limit)
-    names = (
-        [options.kernel]
-        if options.kernel
-        else numba_sim.kernel_names(program_of(options.file, options.build), limits)
+    limits, device = (
+        limits_of(options.limit),
+        {"imitate": options.imitate, "sub_group_size": options.sub_group_size},
     )
+    program = replace(program_of(options.file, options.build), profile=profile_for(**device))
+    names = [options.kernel] if options.kernel else kernel_names(program, limits)
     if not names:
         raise ValueError(f"{options.file} has no kernel; is a -D option missing?")
     if len(names) > 1:
         raise ValueError(f"{options.file} has several kernels; pick one with --kernel: {', '.join(names)}")
-    return Kernel(options.file, names[0], options.build, limits=limits)
+    return Kernel(options.file, names[0], options.build, limits=limits, **device)
 
 
 def _step_as_json(step: Step) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from dualimpl.binding import InOut
 from dualimpl.cli.values import literal, load
 from dualimpl.conformance.data import noise
 from dualimpl.conformance.job import argument_names
+from dualimpl.images import ADDRESSING, FILTERS, Image, Sampler
 from dualimpl.launch import Local, Parameter, Signature
 from dualimpl.tensor import Out, Tensor
 
@@ -38,6 +39,10 @@ class KernelArguments:
         self.paddings = {
             self._tensor_named("--padding", name): literal(text) for name, text in options.padding
         }
+        self.images = {name for name, parameter in parameters.items() if parameter.space == "image"}
+        self.normalized = {self.array_named("--normalized", name) for name in options.normalized}
+        if others := self.normalized - self.images:
+            raise ValueError(f"--normalized: '{others.pop()}' is not an image")
         self.tolerance = {"rtol": options.rtol, "atol": options.atol}
 
     def values(self) -> list[Any]:
@@ -59,6 +64,8 @@ class KernelArguments:
             if not isinstance(value, np.ndarray):
                 raise ValueError(f"'{name}' is a tensor, and needs an array")
             value = Tensor(value, self.steps.get(name, ()), self.paddings.get(name, 0))
+        elif name in self.images and value is not None:
+            value = Image(value, name in self.normalized)
         if name in self.outs or name in self.expected:
             return (Out if name in self.outs else InOut)(value, self.expected.get(name), **self.tolerance)
         return value
@@ -109,6 +116,8 @@ def _value(name: str, parameter: Parameter, word: str, seed: int, *, is_tensor: 
         if isinstance(value := literal(word), str):
             raise ValueError(f"'{name}' ({parameter.type_name}) takes a number, not {word!r}")
         return value
+    if parameter.space == "sampler":
+        return _sampler(name, word)
     if word == "null":
         return None
     if word.lower().endswith(".npy"):
@@ -116,6 +125,8 @@ def _value(name: str, parameter: Parameter, word: str, seed: int, *, is_tensor: 
     if not (recipe := _GENERATED.fullmatch(word)):
         raise ValueError(f"'{name}' takes a .npy file, null, or an array such as arange:4x8, not {word!r}")
     kind, extents, type_name = recipe.groups()
+    if parameter.space == "image":
+        type_name = type_name or "float32"
     # A tensor's pointer is to bytes, whatever its elements are.
     if not type_name and (parameter.dtype is None or (is_tensor and parameter.dtype.itemsize == 1)):
         raise ValueError(
@@ -124,6 +135,18 @@ def _value(name: str, parameter: Parameter, word: str, seed: int, *, is_tensor: 
         )
     dtype = np.dtype(type_name or parameter.dtype)
     return _generated(kind, (*map(int, re.split("[x,]", extents)), *dtype.shape), dtype.base, seed)
+
+
+def _sampler(name: str, word: str) -> Sampler:
+    settings: dict[str, dict[str, Any]] = {"normalized": {"normalized": True}}
+    settings |= {mode: {"addressing": mode} for mode in ADDRESSING} | {
+        mode: {"filter": mode} for mode in FILTERS
+    }
+    prefix, _, rest = word.partition(":")
+    modes = rest.split(",") if rest else []
+    if prefix != "sampler" or not set(modes) <= set(settings):
+        raise ValueError(f"'{name}' takes sampler:MODE,MODE with any of {', '.join(settings)}, not {word!r}")
+    return Sampler(**{key: value for mode in modes for key, value in settings[mode].items()})
 
 
 def _generated(kind: str, shape: tuple[int, ...], dtype: np.dtype[Any], seed: int) -> NDArray[Any]:

@@ -25,10 +25,6 @@ class Bench:
     process: "DeviceProcess | None" = None
 
     @property
-    def extensions(self) -> frozenset[str] | None:
-        return self.device.extensions if self.device else None
-
-    @property
     def memory_bytes(self) -> int:
         return self.device.handle.global_mem_size if self.device else 0
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from dualimpl import numba_sim
 from dualimpl.conformance.compare import Rule
 from dualimpl.findings import KINDS, short_name
-from dualimpl.frontend.compilation import Compiled, compile_program
+from dualimpl.frontend.compilation import compile_program
+from dualimpl.frontend.invocation import normal_path
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.numba_sim.results import AccessLog, Step
 from dualimpl.tensor import View
@@ -75,7 +76,6 @@ class Job:
     memory: HostMemory
     operands: Sequence[Operand]
     limits: Limits = Limits()
-    extensions: frozenset[str] | None = None
     ignore: Collection[str] = ()
 
     def __post_init__(self) -> None:
@@ -97,11 +97,18 @@ class Job:
         sharing = [operand for operand in self.operands if operand.pointer.buffer == pointer.buffer]
         return next((operand for operand in sharing if operand.slot in (slot, None)), None)
 
+    def frozen(self) -> "Job":
+        """The job with its sources inside it, so that a replay is the same run even after they are edited."""
+        programs = {launch.program for launch in self.launches}
+        frozen = {program: compile_program(program, self.limits).frozen for program in programs}
+        return replace(self, launches=[replace(one, program=frozen[one.program]) for one in self.launches])
+
     def lines_of(self, file: str) -> list[str]:
         """The text of one of the kernels' files. It is empty for a name that `#line` made up."""
         for launch in self.launches:
-            if lines := _lines(compile_program(launch.program, self.limits, self.extensions), file):
-                return lines
+            sources = compile_program(launch.program, self.limits).sources
+            if text := sources.get(file) or sources.get(normal_path(file)):
+                return [line.decode("utf-8-sig", "replace") for line in text.splitlines()]
         return []
 
     def stages(self) -> Iterator["Stage"]:
@@ -112,7 +119,7 @@ class Job:
             yield Stage(self, launch, memory, first_item)
             first_item += math.prod(launch.global_size)
             if number < len(self.launches):
-                numba_sim.simulate(launch, memory, limits=self.limits, extensions=self.extensions)
+                numba_sim.simulate(launch, memory, limits=self.limits)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -136,21 +143,16 @@ class Stage:
         ]
 
     def record(self, **filters: Any) -> AccessLog:
-        job = self.job
-        return numba_sim.record(
-            self.launch, self.memory, limits=job.limits, extensions=job.extensions, **filters
-        )
+        return numba_sim.record(self.launch, self.memory, limits=self.job.limits, **filters)
 
     def run_on(self, memory: HostMemory) -> None:
         """Simulate the launch on other data, in place."""
         job = self.job
         limits = replace(job.limits, steps=min(job.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
-        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=limits, extensions=job.extensions)
+        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=limits)
 
     def steps(self, global_id: Index) -> list[Step]:
-        return numba_sim.trace(
-            self.launch, self.memory, global_id, limits=self.job.limits, extensions=self.job.extensions
-        ).steps
+        return numba_sim.trace(self.launch, self.memory, global_id, limits=self.job.limits).steps
 
     def item_numbers(self, global_ids: NDArray[np.int64]) -> Any:
         """Work-items counted from 0, x first. The last axis of `global_ids` is the dimension."""
@@ -161,8 +163,3 @@ class Stage:
         """The inverse of `item_numbers`."""
         ids = np.stack(np.unravel_index(item_numbers, self.launch.global_size, order="F"), axis=1)
         return list(map(tuple, (ids + (self.launch.global_offset or 0)).tolist()))
-
-
-def _lines(compiled: Compiled, file: str) -> list[str]:
-    compiled.line(file, 1)
-    return [line.decode("utf-8-sig", "replace") for line in compiled._lines[file]]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from dualimpl import numba_sim
 from dualimpl.binding import Binding, kinds
 from dualimpl.conformance.bench import Bench
 from dualimpl.conformance.compare import Allowance
@@ -11,6 +10,7 @@ from dualimpl.conformance.expectation import expected_values, reference_of, tole
 from dualimpl.conformance.job import Job, Operand, argument_names
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import check_job
+from dualimpl.frontend.signatures import signature
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.ops.core.call import UNWRITTEN
 from dualimpl.tensor import Out
@@ -20,8 +20,8 @@ def check_launch(
     launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str], bench: Bench
 ) -> Report:
     """What Kernel.check does once its arguments are bound."""
-    signature = numba_sim.signature(launch.program, launch.kernel, limits, extensions=bench.extensions)
-    named = zip(argument_names(signature.parameters), launch.args, strict=True)
+    parameters = signature(launch.program, launch.kernel, limits).parameters
+    named = zip(argument_names(parameters), launch.args, strict=True)
     operands = [
         Operand(name, arg, slot) for slot, (name, arg) in enumerate(named) if isinstance(arg, Pointer)
     ]
@@ -29,9 +29,7 @@ def check_launch(
         launch.kernel, [launch], _own_memory(binding.memory, operands), operands, limits, ignore=kinds(ignore)
     )
     outs = {operand: binding.outs[operand.slot] for operand in operands if operand.slot in binding.outs}
-    operands = [
-        _expecting(job, one, outs[one], signature.parameters) if one in outs else one for one in operands
-    ]
+    operands = [_expecting(job, one, outs[one], parameters) if one in outs else one for one in operands]
     return check_job(replace(job, operands=operands), bench)
 
 

@@ -19,7 +19,9 @@ from dualimpl.conformance.report import Difference, Report
 from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import Finding
+from dualimpl.frontend.signatures import signature
 from dualimpl.launch import HostMemory, Launch
+from dualimpl.profiles import SIMULATOR
 
 MOST_MISMATCHES = 100  # for each output and back end
 HARMFUL = frozenset(
@@ -32,19 +34,18 @@ that does not crash could spoil the next check.
 """
 
 _LARGEST_GROUP = 256
-_DEVICE_SECONDS = 60
 _SLOWEST_DEVICE = 10  # a device gets this many times the simulator's time, beyond its limit
 
 
 def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     """Give both executors the very same launches, the simulator first."""
     device = bench.device
-    job = replace(job, extensions=bench.extensions)
-    job = replace(job, launches=[_with_local_size(job, launch, bench) for launch in job.launches])
+    launches = [_settled(job, launch, bench) for launch in job.launches]
+    job = replace(job, launches=launches).frozen()
     results = {"sim": job.working_copy()}
     started = time.perf_counter()
     findings, printed, kinds_met = _simulate(job, results["sim"])
-    seconds = _DEVICE_SECONDS + _SLOWEST_DEVICE * (time.perf_counter() - started)
+    seconds = job.limits.device_seconds + _SLOWEST_DEVICE * (time.perf_counter() - started)
     skipped = {}
     if not any(operand.expected is not None for operand in job.operands):
         skipped["reference"] = "no output has an expected value"
@@ -56,7 +57,8 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         skipped["cl"] = f"{', '.join(harmful)} could crash or hang the device"
     else:
         try:
-            device_printed = bench.run(job.launches, memory := job.working_copy(), seconds)
+            # The driver reads the files itself, so that its own macros decide each #if.
+            device_printed = bench.run(launches, memory := job.working_copy(), seconds)
             results["cl"] = memory
         except (BuildError, DeviceError) as error:
             device_error = f"{device.name}: {error}"
@@ -100,21 +102,23 @@ def _harmful(findings: Sequence[Finding], kinds_met: set[str]) -> list[str]:
     return sorted((kinds_met & HARMFUL) | (errors & {"uninitialized_read"}))
 
 
-def _with_local_size(job: Job, launch: Launch, bench: Bench) -> Launch:
+def _settled(job: Job, launch: Launch, bench: Bench) -> Launch:
+    """Fix what the two executors might choose differently: the device to imitate, and the local size."""
+    device = bench.device
+    if device and launch.program.profile is SIMULATOR:
+        launch = replace(launch, program=replace(launch.program, profile=device.profile))
     if launch.local_size is not None:
         return launch
-    signature = numba_sim.signature(launch.program, launch.kernel, job.limits, extensions=job.extensions)
-    largest = min(_LARGEST_GROUP, bench.device.work_group_size) if bench.device else _LARGEST_GROUP
-    return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, signature, largest))
+    declared = signature(launch.program, launch.kernel, job.limits)
+    largest = min(_LARGEST_GROUP, device.work_group_size) if device else _LARGEST_GROUP
+    return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, declared, largest))
 
 
 def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str]]:
     findings: dict[object, Finding] = {}
     printed, kinds_met = "", set[str]()
     for launch in job.launches:
-        run = numba_sim.simulate(
-            launch, memory, ignore=job.ignore, limits=job.limits, extensions=job.extensions
-        )
+        run = numba_sim.simulate(launch, memory, ignore=job.ignore, limits=job.limits)
         printed += run.output
         kinds_met |= run.kinds_met
         for finding in run.findings:

@@ -166,3 +166,11 @@ def test_a_file_is_written_whole_or_not_at_all(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*result"):
         write_whole(tmp_path / "result", b"new")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old"}
+
+
+def test_an_imitated_family_defines_its_macros(sim):
+    Path("family.cl").write_text(
+        "kernel void k(global int *a) {\n#if defined cl_arm_core_id && !defined GONE\n *a = 1;\n#endif\n}"
+    )
+    assert "a = [1]" in sim("-g 1 zeros:1 --imitate mali -DGONE -UGONE", "family.cl")[1]
+    assert "a = [1]" not in sim("-g 1 zeros:1", "family.cl")[1]

@@ -3,19 +3,22 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from dualimpl.cli.options.shared import STATUS, add_json, add_simulator, integers, named
+from dualimpl.cli.options.shared import STATUS, add_json, add_simulator, integers, named, positive
+from dualimpl.profiles import FAMILIES
 
 SUMMARY = "replay one launch of your own kernel with every access checked"
 _ARGUMENTS = f"""\
 arguments, in the kernel's order or as NAME=VALUE:
-  64  0.5  1,2,3,4     a number, or a vector's lanes (write a negative one as NAME=-1.5)
-  data.npy             an array from a file
-  arange:4x8           an array made on the spot; also zeros, ones and random
-  out:4x8              an output: every element must be written
-  random:4x8:uint16    the same with a type, which a tensor or a void pointer needs
-  local:256            bytes of __local memory
-  null                 a null pointer
-A Compute Library tensor takes one array, which fills its strides and offset too.
+  64  0.5  1,2,3,4       a number, or a vector's lanes (write a negative one as NAME=-1.5)
+  data.npy               an array from a file
+  arange:4x8             an array made on the spot; also zeros, ones and random
+  out:4x8                an output: every element must be written
+  random:4x8:uint16      the same with a type, which a tensor or a void pointer needs
+  local:256              bytes of __local memory
+  sampler:repeat,linear  a sampler; also normalized, none, clamp_to_edge, mirrored_repeat
+  null                   a null pointer
+An image takes an array, channels last. A Compute Library tensor takes one array,
+which fills its strides and offset too.
 
 example:
   dualimpl sim scale.cl --global 64 --local 16 arange:64 out:64 2.5 --expect dst=want.npy
@@ -60,6 +63,7 @@ def add_launch_options(command: ArgumentParser) -> None:
         metavar="NAME[=VALUE]",
         help="a macro",
     )
+    add("-U", dest="build", action="append", type="-U{}".format, metavar="NAME", help="undefine a macro")
     add("-I", dest="build", action="append", type="-I{}".format, metavar="FOLDER", help="where headers are")
     add(
         "--option",
@@ -74,6 +78,15 @@ def add_launch_options(command: ArgumentParser) -> None:
         ("--padding", "WIDTHS", "a tensor's padding, as np.pad takes it"),
     ):
         add(flag, type=named, action="append", default=[], metavar=f"NAME={value}", help=purpose)
+    add(
+        "--normalized",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an image's integers are UNORM or SNORM",
+    )
+    add("--imitate", choices=FAMILIES, help="take on a family of devices' extensions, macros and limits")
+    add("--sub-group-size", type=positive, metavar="N", help="work-items in a sub-group")
     add("--rtol", type=float, metavar="R", help="relative tolerance for --expect (default: bit for bit)")
     add("--atol", type=float, metavar="A", help="absolute tolerance for --expect")
     add_simulator(command)

@@ -40,8 +40,10 @@ def render(result: Result) -> str:
     elif outputs:
         for output in outputs:
             maps.add_writers(result, output, sites)
-        writers = np.unique(np.concatenate([output.writer[output.faults()] for output in outputs]))
-        logged = reads.log_reads(job, writers[writers >= 0].astype(np.int64))
+        writers = np.sort(np.concatenate([output.writer[output.faults()] for output in outputs]))
+        logged = reads.log_reads(
+            job, writers[(writers >= 0) & (np.diff(writers, prepend=-1) > 0)].astype(np.int64)
+        )
 
     used = {
         n for output in outputs for n in np.flatnonzero(np.bincount(output.site[output.writer >= 0])).tolist()

@@ -37,7 +37,7 @@ def log_reads(job: Job, urgent_items: Integers) -> Reads:
         parts.append(_runs(stage, log))
         if not log.complete:
             complete = False
-            items = np.setdiff1d(urgent_items, parts[-1][0]) - stage.first_item
+            items = urgent_items[~np.isin(urgent_items, parts[-1][0], kind="table")] - stage.first_item
             parts += _runs_of(stage, items[(items >= 0) & (items < stage.item_count)][:_MOST_ITEMS])
     runs = np.concatenate(parts, axis=1)
     return Reads(runs[:, np.argsort(runs[0], kind="stable")], complete)

@@ -184,7 +184,6 @@ class FakeDevice:
     """Copies src to dst, but for one element."""
 
     name = "fake"
-    extensions = frozenset()
     profile = SIMULATOR
     work_group_size = 4
     launches: tuple = ()
@@ -208,7 +207,7 @@ def test_the_device_alone_means_the_driver(fake, expect):
     report = check("dst[i] = src[i];", expect, device=True)
     assert [(m.backend, m.index, m.global_id) for m in report.mismatches] == [("cl", (3,), (3,))]
     assert "driver" in report.verdict
-    assert fake.launches == report.job.launches
+    assert fake.launches[0].args == report.job.launches[0].args
     assert fake.launches[0].local_size == (4,)
 
 

@@ -213,3 +213,17 @@ def test_runs_hold_each_work_items_elements_exactly():
     held = [(item, first + n * stride) for item, _, first, count, stride in runs for n in range(count)]
     assert held == sorted(set(zip(items.tolist(), flat.tolist(), strict=True)))
     assert reads.as_runs(np.zeros(64, int), 0, np.arange(64) * 784).T.tolist() == [[0, 0, 0, 64, 784]]
+
+
+def test_a_page_describes_the_run_that_was_checked_after_its_files_are_edited(tmp_path):
+    header, main = tmp_path / "shift.h", tmp_path / "k.cl"
+    header.write_text("int shifted(int i) { return i ^ 1; }")
+    main.write_text(
+        '#include "shift.h"\nkernel void k(global int *a, global int *b) { b[0] = a[shifted(0)]; }'
+    )
+    x = np.int32([5, 6])
+    report = di.Kernel(main, "k").check(1, None, x, di.Out(x[:1].copy(), 5), device=False)
+    before = report.html()
+    header.write_text("int shifted(int i) { return i; }")
+    main.unlink()
+    assert report.html() == before
