@@ -4,32 +4,32 @@ import io
 import json
 import sys
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dualimpl.binding import program_of
-from dualimpl.cli.sim_arguments import KernelArguments
+from dualimpl import numba_sim
+from dualimpl.binding import work_item
+from dualimpl.cli.sim_launch import checked_launch
 from dualimpl.cli.status import CLEAN, FAULTS
-from dualimpl.cli.values import limits_of
+from dualimpl.conformance import Report
 from dualimpl.conformance.report.plain import plain
 from dualimpl.files import write_whole
-from dualimpl.frontend.signatures import kernel_names
-from dualimpl.kernel import Kernel
+from dualimpl.findings import short_name
 from dualimpl.numba_sim.results import Step
-from dualimpl.profiles import profile_for
 
 
 def main(options: Namespace) -> int:
-    kernel, arguments = launch_of(options)
-    saved = {arguments.array_named("--save", name): path for name, path in options.save}
-    call = (options.global_size, options.local_size, *arguments.values())
-    trace = options.trace and kernel.trace(*call, global_id=options.trace, global_offset=options.offset)
-    report = kernel.check(*call, global_offset=options.offset, ignore=options.ignore, device=options.device)
+    report = checked_launch(options, device=options.device)
+    job, trace = report.job, None
+    to_save = {path: _array(report, name) for name, path in options.save}
+    if options.trace:
+        (launch,) = job.launches
+        trace = numba_sim.trace(launch, job.memory, work_item(launch, options.trace), limits=job.limits)
 
-    results = report.outputs["sim"]
     if options.json:
         steps = {"trace": [_step_as_json(step) for step in trace.steps]} if trace else {}
         print(json.dumps(report.as_json() | steps))
@@ -37,38 +37,30 @@ def main(options: Namespace) -> int:
         print(report.printed, end="")
         if trace:
             print(trace, end="\n\n")
-        if report.ok and not (options.expect or saved):
-            for name, array in results.items():
+        if report.ok and not (to_save or "reference" in report.backends):
+            for name, array in report.outputs["sim"].items():
                 print(f"{name} = {np.array2string(array, prefix=f'{name} = ', threshold=200)}")
         print(report)
-    for name, path in saved.items():
+
+    for path, array in to_save.items():
         if not report.ok and Path(path).is_file():
             print(f"dualimpl sim: {path} was left as it is, because the launch has errors", file=sys.stderr)
-            continue
-        np.save(content := io.BytesIO(), results.get(name, arguments.given[name]), allow_pickle=False)
-        write_whole(path, content.getvalue())
+        else:
+            np.save(content := io.BytesIO(), array, allow_pickle=False)
+            write_whole(path, content.getvalue())
     if options.html:
         report.save(options.html)
+    if options.save_failure and not report.ok:
+        report.save_launch(options.save_failure)
     return CLEAN if report.ok else FAULTS
 
 
-def launch_of(options: Namespace) -> tuple[Kernel, KernelArguments]:
-    kernel = _kernel(options)
-    return kernel, KernelArguments(kernel.signature, options)
-
-
-def _kernel(options: Namespace) -> Kernel:
-    limits, device = (
-        limits_of(options.limit),
-        {"imitate": options.imitate, "sub_group_size": options.sub_group_size},
-    )
-    program = replace(program_of(options.file, options.build), profile=profile_for(**device))
-    names = [options.kernel] if options.kernel else kernel_names(program, limits)
-    if not names:
-        raise ValueError(f"{options.file} has no kernel; is a -D option missing?")
-    if len(names) > 1:
-        raise ValueError(f"{options.file} has several kernels; pick one with --kernel: {', '.join(names)}")
-    return Kernel(options.file, names[0], options.build, limits=limits, **device)
+def _array(report: Report, name: str) -> NDArray[Any]:
+    """An argument as the simulator left it."""
+    operands = {operand.name: operand for operand in report.job.operands}
+    if not (operand := operands.get(name) or operands.get(short_name(name))):
+        raise ValueError(f"--save: '{name}' is not one of the kernel's arrays ({', '.join(operands)})")
+    return report.outputs["sim"].get(operand.name, operand.over(report.job.memory))
 
 
 def _step_as_json(step: Step) -> dict[str, Any]:

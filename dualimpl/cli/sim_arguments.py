@@ -34,13 +34,13 @@ class KernelArguments:
             for seed, (name, parameter) in enumerate(parameters.items())
         }
         self.outs = {name for name, word in words.items() if word.startswith("out:")}
-        self.expected = {self.array_named("--expect", name): literal(text) for name, text in options.expect}
+        self.expected = {self._array_named("--expect", name): literal(text) for name, text in options.expect}
         self.steps = {self._tensor_named("--step", name): literal(text) for name, text in options.step}
         self.paddings = {
             self._tensor_named("--padding", name): literal(text) for name, text in options.padding
         }
         self.images = {name for name, parameter in parameters.items() if parameter.space == "image"}
-        self.normalized = {self.array_named("--normalized", name) for name in options.normalized}
+        self.normalized = {self._array_named("--normalized", name) for name in options.normalized}
         if others := self.normalized - self.images:
             raise ValueError(f"--normalized: '{others.pop()}' is not an image")
         self.tolerance = {"rtol": options.rtol, "atol": options.atol}
@@ -48,7 +48,7 @@ class KernelArguments:
     def values(self) -> list[Any]:
         return [self._wrapped(name, value) for name, value in self.given.items()]
 
-    def array_named(self, flag: str, name: str) -> str:
+    def _array_named(self, flag: str, name: str) -> str:
         arrays = [name for name, value in self.given.items() if isinstance(value, np.ndarray)]
         if self._names.get(name) not in arrays:
             raise ValueError(f"{flag}: '{name}' is not one of the kernel's arrays ({', '.join(arrays)})")

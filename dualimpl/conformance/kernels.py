@@ -1,6 +1,6 @@
 """A user's bound launch as a job to check."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from dualimpl.binding import Binding, kinds
@@ -13,6 +13,7 @@ from dualimpl.conformance.threeway import check_job
 from dualimpl.frontend.signatures import signature
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.ops.core.call import UNWRITTEN
+from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Out
 
 
@@ -20,17 +21,29 @@ def check_launch(
     launch: Launch, binding: Binding, limits: Limits, ignore: Collection[str], bench: Bench
 ) -> Report:
     """What Kernel.check does once its arguments are bound."""
+    return check_job(_job(launch, binding.memory, binding.outs, limits, ignore), bench)
+
+
+def check_saved(saved: SavedLaunch, limits: Limits, ignore: Collection[str], bench: Bench) -> Report:
+    outs = {
+        slot: Out(one.values, one.values, rtol=one.rtol, atol=one.atol)
+        for slot, one in saved.expected.items()
+    }
+    return check_job(_job(saved.launch, saved.memory, outs, limits, ignore), bench)
+
+
+def _job(
+    launch: Launch, memory: HostMemory, outs: Mapping[int, Out], limits: Limits, ignore: Collection[str]
+) -> Job:
     parameters = signature(launch.program, launch.kernel, limits).parameters
-    named = zip(argument_names(parameters), launch.args, strict=True)
-    operands = [
-        Operand(name, arg, slot) for slot, (name, arg) in enumerate(named) if isinstance(arg, Pointer)
-    ]
-    job = Job(
-        launch.kernel, [launch], _own_memory(binding.memory, operands), operands, limits, ignore=kinds(ignore)
-    )
-    outs = {operand: binding.outs[operand.slot] for operand in operands if operand.slot in binding.outs}
-    operands = [_expecting(job, one, outs[one], parameters) if one in outs else one for one in operands]
-    return check_job(replace(job, operands=operands), bench)
+    if len(parameters) != len(launch.args):  # a saved launch's source may have been edited
+        raise TypeError(f"{launch.kernel} takes {len(parameters)} arguments, but got {len(launch.args)}")
+    named = enumerate(zip(argument_names(parameters), launch.args, strict=True))
+    operands = {slot: Operand(name, arg, slot) for slot, (name, arg) in named if isinstance(arg, Pointer)}
+    plain = list(operands.values())
+    job = Job(launch.kernel, [launch], _own_memory(memory, plain), plain, limits, ignore=kinds(ignore))
+    operands |= {slot: _expecting(job, operands[slot], out, parameters) for slot, out in outs.items()}
+    return replace(job, operands=list(operands.values()))
 
 
 def _own_memory(given: HostMemory, operands: Sequence[Operand]) -> HostMemory:

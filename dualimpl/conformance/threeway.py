@@ -18,20 +18,12 @@ from dualimpl.conformance.job import Job, Operand
 from dualimpl.conformance.report import Difference, Report
 from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
-from dualimpl.findings import Finding
+from dualimpl.findings import KINDS, Finding
 from dualimpl.frontend.signatures import signature
 from dualimpl.launch import HostMemory, Launch
 from dualimpl.profiles import SIMULATOR
 
 MOST_MISMATCHES = 100  # for each output and back end
-HARMFUL = frozenset(
-    {"out_of_bounds", "misaligned", "read_only_write", "division_by_zero", "barrier_divergence", "step_limit"}
-)
-"""Findings that keep a launch from the device, even if they are switched off.
-
-The device's process may crash at no cost, but a hung GPU stalls every program that uses it, and a wild store
-that does not crash could spoil the next check.
-"""
 
 _LARGEST_GROUP = 256
 _SLOWEST_DEVICE = 10  # a device gets this many times the simulator's time, beyond its limit
@@ -97,9 +89,14 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
 
 
 def _harmful(findings: Sequence[Finding], kinds_met: set[str]) -> list[str]:
-    """An unset value can be any index or loop bound, but whoever switches that finding off knows better."""
-    errors = {finding.kind for finding in findings if finding.severity == "error"}
-    return sorted((kinds_met & HARMFUL) | (errors & {"uninitialized_read"}))
+    """The kinds that keep a launch from the device, even if they are switched off.
+
+    The device's process may crash at no cost, but a hung GPU stalls every program that uses it, and a wild
+    store that does not crash could spoil the next check. An unset value can be any index or loop bound too,
+    but whoever switches that finding off knows better.
+    """
+    unset = {finding.kind for finding in findings if finding.kind == "uninitialized_read"}
+    return sorted({kind for kind in kinds_met if KINDS[kind].harmful} | unset)
 
 
 def _settled(job: Job, launch: Launch, bench: Bench) -> Launch:

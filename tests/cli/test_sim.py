@@ -174,3 +174,16 @@ def test_an_imitated_family_defines_its_macros(sim):
     )
     assert "a = [1]" in sim("-g 1 zeros:1 --imitate mali -DGONE -UGONE", "family.cl")[1]
     assert "a = [1]" not in sim("-g 1 zeros:1", "family.cl")[1]
+
+
+def test_a_saved_failure_replays_without_its_files(sim, capsys):
+    first = sim("-g 4 arange:4 out:4 -2.1 --expect dst=want.npy --rtol 0.01 --save-failure failure")
+    for name in ("scale.cl", "my headers/offset.h", "want.npy"):
+        Path(name).unlink()
+    assert (main(["sim", "failure"]), capsys.readouterr().out) == first
+    assert main(["sim", "failure", "--trace", "2", "--html", "a.html", "--save", "dst=y.npy"]) == 1
+    assert "store dst[2] = -4.2" in capsys.readouterr().out
+    assert "src[i + OFFSET] * factor" in Path("a.html").read_text()
+    assert np.load("y.npy")[2] == np.float32(-4.2)
+    assert main(["sim", "failure", "-g", "8"]) == 2
+    assert "takes no --global" in capsys.readouterr().err

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from dualimpl.cli.options.shared import STATUS, add_json, add_simulator, integers, named, positive
-from dualimpl.profiles import FAMILIES
+from dualimpl.cli.options.shared import STATUS, add_imitation, add_json, add_simulator, integers, named
 
 SUMMARY = "replay one launch of your own kernel with every access checked"
 _ARGUMENTS = f"""\
@@ -33,6 +32,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--trace", type=integers, metavar="X,Y,Z", help="list this work-item's steps")
     add("--device", action="store_true", help="run on the OpenCL device too, and compare")
     add("--html", type=Path, metavar="FILE", help="save the report as a page")
+    add("--save-failure", type=Path, metavar="DIR", help="save the launch for replay, if it fails")
     add_json(command)
 
 
@@ -40,18 +40,10 @@ def add_launch_options(command: ArgumentParser) -> None:
     """Those that describe the launch."""
     command.epilog = _ARGUMENTS
     add = command.add_argument
-    add("file", type=Path, metavar="FILE.cl")
+    add("file", type=Path, metavar="FILE.cl", help="the kernel's source, or a saved launch's folder")
     add("arguments", nargs="*", metavar="ARGUMENT", help="the kernel's arguments, as below")
     add("-k", "--kernel", metavar="NAME", help="needed if the file has several")
-    add(
-        "-g",
-        "--global",
-        dest="global_size",
-        type=integers,
-        required=True,
-        metavar="X,Y,Z",
-        help="global size",
-    )
+    add("-g", "--global", dest="global_size", type=integers, metavar="X,Y,Z", help="global size")
     add("-l", "--local", dest="local_size", type=integers, metavar="X,Y,Z", help="local size")
     add("--offset", type=integers, metavar="X,Y,Z", help="global offset")
     add(
@@ -85,8 +77,7 @@ def add_launch_options(command: ArgumentParser) -> None:
         metavar="NAME",
         help="an image's integers are UNORM or SNORM",
     )
-    add("--imitate", choices=FAMILIES, help="take on a family of devices' extensions, macros and limits")
-    add("--sub-group-size", type=positive, metavar="N", help="work-items in a sub-group")
+    add_imitation(command)
     add("--rtol", type=float, metavar="R", help="relative tolerance for --expect (default: bit for bit)")
     add("--atol", type=float, metavar="A", help="absolute tolerance for --expect")
     add_simulator(command)

@@ -7,6 +7,8 @@ maps, reads, packing             what the page draws: each element's state, writ
 
 import os
 
+from dualimpl import saved
+from dualimpl.conformance.compare import Tolerance
 from dualimpl.conformance.report.result import Difference, Result, Verdict
 from dualimpl.files import write_whole
 
@@ -25,6 +27,18 @@ class Report(Result):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `html()` to a file."""
         write_whole(path, self.html().encode())
+
+    def save_launch(self, folder: str | os.PathLike[str]) -> None:
+        """Write the launch with its sources, inputs and expected values, for `dualimpl sim` to replay."""
+        job, expected = self.job, {}
+        if len(job.launches) != 1:
+            raise ValueError(f"a folder holds one launch, but {job.title} has {len(job.launches)}")
+        for operand in job.operands:
+            if operand.slot is not None and operand.expected is not None:
+                rule = operand.tolerance
+                bounds = (rule.relative, float(rule.absolute)) if isinstance(rule, Tolerance) else ()
+                expected[operand.slot] = saved.Expected(operand.expected, *bounds)
+        saved.save(folder, saved.SavedLaunch(job.launches[0], job.memory, expected=expected), job.limits)
 
     def _repr_html_(self) -> str:
         from dualimpl.conformance.report.page import embed
