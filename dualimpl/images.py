@@ -19,6 +19,8 @@ KINDS = {
 }
 """Each kind of image, with the axes of its array. A last axis holds the channels."""
 
+_COORDINATE_NAMES = {"width": "x", "height": "y", "depth": "z", "layers": "layer"}
+
 
 class ChannelOrder(NamedTuple):
     code: int  # CL_RGBA and its kin, which equal CLK_RGBA and its kin
@@ -123,8 +125,20 @@ class ImageFormat:
         """The extent along each axis that the kind has."""
         return dict(zip(KINDS[self.kind], view.shape, strict=False))
 
+    def geometry(self, view: View) -> tuple[int, ...]:
+        """Three extents, x first, and the pitches of the second and third axes."""
+        rank = len(KINDS[self.kind])
+        extents, pitches = (*view.shape[:rank][::-1], 1, 1), (*view.strides[:rank][::-1], 0, 0)
+        return *extents[:3], *pitches[1:3]
+
     def view(self, extents: tuple[int, ...], pitches: tuple[int, ...] = (), offset: int = 0) -> View:
         """A view of raw bytes. `extents` follow KINDS, and `pitches` are the strides before the width's."""
         shape = (*extents, len(ORDERS[self.order].channels))
         dense = View.dense(CHANNEL_TYPES[self.channel_type].dtype, shape)
         return View(dense.dtype, shape, (*pitches, *dense.strides[len(pitches) :]), offset)
+
+
+def pixel_name(image: ImageFormat, index: tuple[int, ...]) -> str:
+    """The pixel at a NumPy coordinate, in a kernel's terms: "pixel x=3, y=1"."""
+    parts = [f"{_COORDINATE_NAMES[axis]}={at}" for axis, at in zip(KINDS[image.kind], index, strict=False)]
+    return f"pixel {', '.join(reversed(parts))}"

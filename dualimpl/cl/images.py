@@ -8,7 +8,7 @@ import pyopencl as cl
 from dualimpl.errors import LaunchRefused
 from dualimpl.images import CHANNEL_TYPES, ORDERS, ImageFormat, Sampler
 from dualimpl.launch import Pointer
-from dualimpl.tensor import Bytes
+from dualimpl.tensor import Bytes, Span, View
 
 _OBJECT_TYPES = {
     "image1d_t": cl.mem_object_type.IMAGE1D,
@@ -50,6 +50,7 @@ class DeviceImage:
                 f"{queue.device.name} has no {image.kind} of {image.order} and {image.channel_type}"
             )
         extents = image.extents(pointer.view)
+        self._kind = image.kind
         self._region = tuple(reversed(extents.values()))
         description: Any = cl.ImageDescriptor()
         description.image_type = _OBJECT_TYPES[image.kind]
@@ -58,19 +59,29 @@ class DeviceImage:
         description.pitches = (0, 0)
         description.num_mip_levels = description.num_samples = 0
         flags = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
-        is_on_buffer = image.kind == "image1d_buffer_t"
-        self._buffer = cl.Buffer(context, flags, self._before.size) if is_on_buffer else None
-        description.buffer = self._buffer
+        flags |= cl.mem_flags.COPY_HOST_PTR
         codes: Any = ORDERS[image.order].code, CHANNEL_TYPES[image.channel_type].code
-        self.handle = cl.Image(context, flags, cl.ImageFormat(*codes), desc=description)
-        self._copy(self._buffer or self.handle, self._before)
+        contents: Any = self._before
+        if image.kind == "image1d_buffer_t":  # It takes its flags and its pixels from its buffer.
+            self._buffer = description.buffer = cl.Buffer(context, flags, hostbuf=contents)
+            flags, contents = 0, None
+        self.handle = cl.Image(context, flags, cl.ImageFormat(*codes), hostbuf=contents, desc=description)
 
     def bring_back(self) -> None:
         """Only what changed comes back, since another argument may have written to the same memory."""
-        if self._is_written:
-            self._copy(after := np.empty_like(self._before), self._buffer or self.handle)
-            np.copyto(self._pixels, after, where=after != self._before)
-
-    def _copy(self, target: Any, source: Any) -> None:
-        whole: Any = {} if self._buffer else {"origin": (0,) * len(self._region), "region": self._region}
-        cl.enqueue_copy(self._queue, target, source, **whole)
+        if not self._is_written:
+            return
+        # pyopencl can map every kind of image, but cannot copy them all.
+        rank, before = len(self._region), self._before
+        first_byte, _, row_pitch, slice_pitch = cl.enqueue_map_image(
+            self._queue, self.handle, cl.map_flags.READ, (0,) * rank, self._region, (1,), before.dtype
+        )
+        try:
+            pitches = (
+                (slice_pitch,) if self._kind == "image1d_array_t" else (slice_pitch, row_pitch)[3 - rank :]
+            )
+            view = View(before.dtype, before.shape, (*pitches, *before.strides[rank - 1 :]))
+            after = view.over(np.asarray(Span(first_byte.ctypes.data, view.span()[1], [], read_only=True)))
+            np.copyto(self._pixels, after, where=after != before)
+        finally:
+            first_byte.base.release(self._queue)

@@ -1,5 +1,6 @@
 """Runs the clang inside the ziglang wheel on OpenCL C, under limits on its time and memory."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,8 @@ _COMMAND = (
     *("-fdeclare-opencl-builtins", "-fgnu89-inline", "-Dasm=__asm__", "-nostdsysteminc", "-nobuiltininc"),
     *("-disable-free", "-ferror-limit", "10", "-o", "-"),
 )
+_HOST_TYPES = {"Event": "ptr", "Image": "ptr addrspace(1)", "Sampler": "i64"}
+_OPAQUE_TYPE = re.compile(rf'target\("spirv\.({"|".join(_HOST_TYPES)})"[^)]*\)')
 _MESSAGE_LINES = 100
 _MESSAGE_COLUMNS = 500
 
@@ -84,8 +87,8 @@ def emit_ir(arguments: Sequence[str], stdin: bytes, limits: Limits, subject: str
 
 
 def for_host(ir: bytes) -> str:
-    """IR text without SPIR-V's own types, which no host has. Their values are only ever passed along."""
-    return ir.decode(errors="replace").replace('target("spirv.Event")', "ptr")
+    """IR text without SPIR-V's own types, which no host has. An image becomes a pointer to its pixels."""
+    return _OPAQUE_TYPE.sub(lambda type_: _HOST_TYPES[type_[1]], ir.decode(errors="replace"))
 
 
 @cache

@@ -24,6 +24,7 @@ _SYMBOL = re.compile(r'@(?:"[^"]*"|[-\w.$]+)')
 _LOCAL_VARIABLE = re.compile(
     rf"^({_SYMBOL.pattern}) = [\w ]*addrspace\(3\) global .*!dbg (!\d+)", re.MULTILINE
 )
+_SAMPLER = SourceType("scalar", 8, "u8")  # its bits
 _BODY_PREFIX = "__clang_ocl_kern_imp_"  # clang makes a kernel a wrapper around a function of this name
 
 
@@ -36,6 +37,7 @@ class DeclaredKernel:
     location: str
     parameters: list[Declaration]
     signature: Signature
+    flushes_subnormals: bool
 
 
 def kernel_names(program: Program, limits: Limits = Limits()) -> list[str]:
@@ -77,7 +79,8 @@ def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
     columns = (debug.items(notes[f"kernel_arg_{column}"]) for column in _ARGUMENT_NOTES)
     parameters = tuple(map(_parameter, types, *columns))
     declarations = [
-        Declaration(each.name, type_, True) for each, type_ in zip(parameters, types, strict=True)
+        Declaration(each.name, _SAMPLER if each.space == "sampler" else type_, True)
+        for each, type_ in zip(parameters, types, strict=True)
     ]
     attributes = {word: debug.items(notes[word]) for word in _ATTRIBUTES if word in notes}
     required = None
@@ -92,7 +95,9 @@ def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
         attributes=" ".join(f"{word}({_spelled(word, items)})" for word, items in attributes.items()),
     )
     symbol = module.names[symbols[name]]
-    return DeclaredKernel(name, module, debug, symbol, notes["dbg"], declarations, declared)
+    return DeclaredKernel(
+        name, module, debug, symbol, notes["dbg"], declarations, declared, compiled.flushes_subnormals
+    )
 
 
 @lru_cache(maxsize=8)

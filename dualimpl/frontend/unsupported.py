@@ -3,7 +3,6 @@
 import re
 
 _FEATURES = {
-    "images": r"(read|write)_image\w*|get_image_\w+|__translate_sampler_initializer",
     "sub-groups": r"(intel_)?sub_group_\w+|get_\w*sub_groups?\w*|__\w+_sub_group_\w+",
     "pipes": r"pipe|reserve_id_t|is_valid_reserve_id|\w*(read|write|get)_pipe\w*",
     "device-side enqueue": r"(__)?enqueue_(kernel|marker)\w*|ndrange_[123]D|get_default_queue"
@@ -14,7 +13,7 @@ _FEATURES = {
 
 
 def feature_of(name: str) -> str | None:
-    """The missing feature that `name` belongs to, as in "images (read_imagef)", if there is one."""
+    """The missing feature that `name` belongs to, as in "pipes (read_pipe)", if there is one."""
     for feature, pattern in _FEATURES.items():
         if re.fullmatch(pattern, name):
             return f"{feature} ({name.lstrip('_')})"

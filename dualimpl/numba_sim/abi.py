@@ -102,7 +102,8 @@ class Region(ctypes.Structure):
     _fields_ = words(
         "origin base size load_limit store_limit profile space writable item_stride "
         "cells cell_size granule_shift defined defined_shift poison "
-        "elements allowed backup saved_pages logged watched"
+        "elements allowed backup saved_pages logged watched "
+        "extent0 extent1 extent2 pitch1 pitch2"  # of an image, x first
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dualimpl.findings import Finding, element_name, work_item_name
+from dualimpl.images import pixel_name
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.hooks import Instrumentation
 from dualimpl.numba_sim.engine.access import AccessRule
@@ -61,6 +62,8 @@ class Fault:
         view, (name, index) = memory.view(slot), memory.locate(slot, offset)
         beyond = offset - view.offset_of(index) - view.dtype.itemsize
         element = element_name(name, index)
+        if (pointer := memory.pointers.get(slot)) and pointer.image:
+            element += f" ({pixel_name(pointer.image, index)})"
         return element if beyond < 0 else f"the gap after {element}"
 
     def access(self, target: str = "") -> str:

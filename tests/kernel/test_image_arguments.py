@@ -16,7 +16,7 @@ SHIFT = di.Kernel(SOURCE, "shift")
 PIXELS = np.zeros((2, 3, 4), "f4")
 
 
-@pytest.fixture(params=["run"])
+@pytest.fixture(params=["simulate", "run"])
 def execute(request):
     if request.param == "run":
         request.getfixturevalue("device")

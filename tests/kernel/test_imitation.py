@@ -99,3 +99,20 @@ def test_a_device_that_lacks_an_extension_is_left_out_of_a_check(device):
     assert (
         "imitates" in di.Kernel(source, "k", imitate="mali").check(1, None, np.zeros(1, "i4")).skipped["cl"]
     )
+
+
+@pytest.mark.parametrize(
+    ("choice", "is_kept"),
+    [({}, True), ({"options": "-cl-denorms-are-zero"}, False), ({"imitate": "adreno"}, False)],
+)
+@pytest.mark.parametrize("count", [1, 1 << 18], ids=["quick", "optimised"])
+def test_subnormal_numbers(choice, is_kept, count):
+    source = """kernel void k(global float4 *x) {
+        float4 v = x[get_global_id(0)];
+        x[get_global_id(0)] = (float4)(v.x / 4, v.y * 4, v.z, v.w > 0);
+    }"""
+    tiny = 2.0**-127
+    x = np.tile(np.float32([2 * tiny, tiny, tiny, tiny]), (count, 1))
+    di.Kernel(source, "k", **choice).simulate(count, None, x)
+    assert x[-1].tolist() == ([tiny / 2, tiny * 4, tiny, 1] if is_kept else [0, 0, tiny, 0])
+    assert (x[-1, 2] * np.float32(1)).item() == tiny  # the caller's arithmetic is as it was

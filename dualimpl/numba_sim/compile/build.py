@@ -10,7 +10,7 @@ from dualimpl.frontend.ir.instruction import Instruction, Where
 from dualimpl.frontend.signatures import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile import barriers, jit, work_items
+from dualimpl.numba_sim.compile import barriers, images, jit, subnormals, work_items
 from dualimpl.numba_sim.compile.analysis import Analysis, analyse
 from dualimpl.numba_sim.compile.emit import argument_offsets, emit
 from dualimpl.numba_sim.compile.hooks import Instrumentation, Variant
@@ -40,6 +40,8 @@ class Code:
         ]
         exports = ["run", *(f"initial.{slot}" for slot in initialised)]
         text = emit(analysis, variant, [unit.inline for unit in build.units if unit.inline])
+        if build.declared.flushes_subnormals:
+            text = subnormals.flushing(text)
         self._library = jit.load_kernel(text, exports, optimised=variant.tracking is not None)
         self.variant, self.entry = variant, self._library["run"]
         self.initial = {slot: self._library[f"initial.{slot}"] for slot in initialised}
@@ -47,10 +49,15 @@ class Code:
 
 class Build:
     def __init__(
-        self, declared: DeclaredKernel, units: tuple[Instrumentation, ...], limits: Limits, for_trace: bool
+        self,
+        declared: DeclaredKernel,
+        units: tuple[Instrumentation, ...],
+        limits: Limits,
+        for_trace: bool,
+        fixed: images.Fixed,
     ) -> None:
         self.declared, self.units = declared, units
-        self.analysis = analysis = _instrumented(declared, units, limits, for_trace)
+        self.analysis = analysis = _instrumented(declared, units, limits, for_trace, fixed)
         self.regions, self.sites = analysis.regions, analysis.sites
         self.accesses = [site for site in self.sites if isinstance(site, Translate)]
         self.site_kinds = {type(site) for site in self.sites}
@@ -103,7 +110,11 @@ class Build:
 
 @bounded_nesting()
 def _instrumented(
-    declared: DeclaredKernel, units: tuple[Instrumentation, ...], limits: Limits, for_trace: bool
+    declared: DeclaredKernel,
+    units: tuple[Instrumentation, ...],
+    limits: Limits,
+    for_trace: bool,
+    fixed: images.Fixed,
 ) -> Analysis:
     markers: dict[type[Instruction], list[Marker]] = defaultdict(list)
     primitives: dict[str, Primitive] = {**work_items.PRIMITIVES, **barriers.PRIMITIVES}
@@ -112,7 +123,7 @@ def _instrumented(
         for kind, marker in unit.marks.items():
             markers[kind].append(marker)
     inliner = Inliner(declared.module, declared.debug, limits, markers, primitives, keep_parameters=for_trace)
-    kernel = inliner.flatten(declared.symbol)
+    kernel = inliner.flatten(declared.symbol, fixed)
     for unit in units:
         if unit.flattened:
             unit.flattened(kernel)
@@ -132,7 +143,9 @@ def build_for(
     for_trace: bool = False,
 ) -> Build:
     declared = declared_kernel(compile_program(launch.program, limits, extensions), launch.kernel)
-    return _build(declared, units, build_limits(limits), for_trace)
+    return _build(
+        declared, units, build_limits(limits), for_trace, images.fixed_arguments(launch, declared.signature)
+    )
 
 
 _build = lru_cache(maxsize=KEPT_KERNELS)(Build)

@@ -1,7 +1,7 @@
 """Flattens a kernel, its helpers and its builtins into one list of instructions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dualimpl.frontend.ir.debuginfo import DebugInfo
@@ -9,7 +9,7 @@ from dualimpl.frontend.ir.instruction import Alloca, Call, Instruction, Return, 
 from dualimpl.frontend.ir.module import Function, FunctionParameter, Module, Variable, unescape
 from dualimpl.frontend.ir.syntax import Types
 from dualimpl.launch import Limits
-from dualimpl.numba_sim.compile import builtins
+from dualimpl.numba_sim.compile import builtins, images
 from dualimpl.numba_sim.compile.prepare import Marker, Primitive, prepare_builtin, prepare_source
 
 # What the `__builtin_` functions may reach: arithmetic, and nothing that touches the host.
@@ -18,8 +18,8 @@ _PURE_INTRINSIC = re.compile(
     r"|[su](min|max)|abs|ctpop|ctlz|cttz|bswap|bitreverse|fsh[lr]|expect|[su](add|sub|mul)\.(sat|with))\."
 )
 _MAY_BE_POISON = ("@llvm.ctlz.", "@llvm.cttz.", "@llvm.abs.")
-_OPAQUE_TYPE = re.compile(r'target\("spirv\.(Image|Sampler|Pipe|Queue)')
-_OPAQUE_FEATURES = {"Image": "images", "Sampler": "images", "Pipe": "pipes", "Queue": "device-side enqueue"}
+_OPAQUE_TYPE = re.compile(r'target\("spirv\.(Pipe|Queue)')
+_OPAQUE_FEATURES = {"Pipe": "pipes", "Queue": "device-side enqueue"}
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Inliner:
         self._builtin_calls: dict[str, Where | None] = {}
         self._copies = 0
 
-    def flatten(self, name: str) -> FlatKernel:
+    def flatten(self, name: str, fixed: images.Fixed = ()) -> FlatKernel:
         self._read(name, [], None)
         entry, variables = self._functions[name], self._module.variables | self._link_builtins()
         for opaque in _OPAQUE_TYPE.findall(" ".join(one.type for one in entry.parameters)):
@@ -63,7 +63,24 @@ class Inliner:
         parameters = [one._replace(name=f"%argument{place}") for place, one in enumerate(entry.parameters)]
         kernel = FlatKernel(parameters, self._types, variables)
         self._copy(entry, [parameter.name for parameter in parameters], None, kernel.body)
+        if image_calls := images.specialise(kernel.body, parameters, fixed, self._debug):
+            self._builtin_calls = {call.callee: call.where for call in image_calls}
+            self._link_builtins()
+            kernel.body = self._with_calls_inlined(kernel.body, set(image_calls))
         return kernel
+
+    def _with_calls_inlined(self, body: list[Instruction], calls: Collection[Call]) -> list[Instruction]:
+        inlined: list[Instruction] = []
+        results: dict[str, str] = {}
+        for one in body:
+            one.operands = [results.get(operand, operand) for operand in one.operands]
+            if isinstance(one, Call) and one in calls:
+                results[one.result] = self._copy(
+                    self._functions[one.callee], one.operands, one.where, inlined
+                )
+            else:
+                inlined.append(one)
+        return inlined
 
     def _read(self, name: str, callers: list[str], call: Where | None) -> int:
         """Prepare a function and all that it calls. Return its size once inlined."""
@@ -100,7 +117,7 @@ class Inliner:
             self._debug.refuse(
                 f"the simulator does not support the compiler builtin {callee[1:]}", call.where
             )
-        if not callee.startswith("@llvm."):
+        if not callee.startswith("@llvm.") and not images.is_image_call(callee):
             self._builtin_calls.setdefault(callee, call.where)
 
     def _link_builtins(self) -> dict[str, Variable]:
@@ -113,7 +130,7 @@ class Inliner:
             self._debug.refuse(message, self._builtin_calls[symbols[unknown.symbol]])
         variables: dict[str, Variable] = {}
         for number, text in enumerate(texts):
-            library = Module(text, f"builtin{number}")
+            library = Module(text, f"builtin{self._copies}.{number}")
             self._structs |= library.structs
             variables |= library.variables
             for symbol in library.functions:

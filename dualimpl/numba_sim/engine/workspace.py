@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dualimpl.images import Sampler
 from dualimpl.launch import Launch, Local
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import jit
@@ -76,6 +77,8 @@ class Workspace:
                 value = address.to_bytes(8, "little")
             else:
                 declared = build.declared.parameters[place]
+                if isinstance(argument, Sampler):
+                    argument = np.uint64(argument.bits)
                 if not isinstance(argument, np.generic) or argument.nbytes != declared.type.size:
                     raise TypeError(f"{launch.kernel}: parameter {declared.name} cannot take {argument!r}")
                 value = argument.tobytes()
@@ -101,6 +104,10 @@ class Workspace:
 
     def _describe_buffer(self, row: Any, slot: int, buffer: Buffer, tables: Tables | None) -> None:
         row.base = buffer.address
+        if (pointer := self.memory.pointers.get(slot)) and pointer.image:
+            row.extent0, row.extent1, row.extent2, row.pitch1, row.pitch2 = pointer.image.geometry(
+                pointer.view
+            )
         if tables:
             row.cells = address_of(tables.cells)
             row.defined = 0 if tables.defined is None else address_of(tables.defined)

@@ -6,6 +6,7 @@ to the family's table; template.py says what a body can use.
 
 import re
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from dualimpl.errors import BuildError
 from dualimpl.frontend.unsupported import feature_of
@@ -13,14 +14,16 @@ from dualimpl.numba_sim.compile.builtins import (
     accesses,
     conversions,
     floats,
+    images,
     integers,
     relational,
     work_items,
 )
-from dualimpl.numba_sim.compile.builtins.build import compile_bodies
+from dualimpl.numba_sim.compile.builtins.build import Source, compile_sources
 from dualimpl.numba_sim.compile.builtins.host import host_functions
-from dualimpl.numba_sim.compile.builtins.overloads import Overload, demangle, source_name
+from dualimpl.numba_sim.compile.builtins.overloads import demangle, source_name
 from dualimpl.numba_sim.compile.builtins.support import SUPPORT_IR
+from dualimpl.numba_sim.compile.builtins.template import instantiate
 
 __all__ = ["SUPPORT_IR", "UnknownBuiltin", "host_functions", "library"]
 
@@ -63,21 +66,23 @@ def library(symbols: Collection[str]) -> Mapping[str, str]:
 
 
 def _define(symbols: Collection[str]) -> None:
-    bodies: dict[Overload, str] = {}
+    sources: dict[str, Source] = {}
     for symbol in symbols:
         overload = demangle(symbol)
-        if overload and (definition := accesses.definition(overload)):
+        if symbol.startswith(images.PREFIX):
+            sources[symbol] = images.ImageFunction.of(symbol).source
+        elif overload and (definition := accesses.definition(overload)):
             _functions[symbol] = definition
         elif overload and (body := next(filter(None, (family.body(overload) for family in _FAMILIES)), None)):
-            bodies[overload] = body
+            sources[symbol] = partial(instantiate, overload, body)
         else:
             raise UnknownBuiltin(symbol)
     try:
-        _functions.update(compile_bodies(bodies))
+        _functions.update(compile_sources(sources))
     except BuildError:
         # The source has declared an overload of its own under a builtin's name. Find which.
-        for overload, body in bodies.items():
+        for symbol, source in sources.items():
             try:
-                _functions.update(compile_bodies({overload: body}))
+                _functions.update(compile_sources({symbol: source}))
             except BuildError as error:
-                raise UnknownBuiltin(overload.symbol) from error
+                raise UnknownBuiltin(symbol) from error

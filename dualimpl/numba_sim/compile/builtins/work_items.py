@@ -29,8 +29,8 @@ _BODIES = {
         for (int axis = 2; axis >= 0; axis--)
             id = id * __sim_global_size(axis) + __sim_global_id(axis) - __sim_global_offset(axis);
         return id;""",
-    "barrier": "__sim_barrier(a, 0);",
-    "work_group_barrier": "__sim_barrier(a, 0);",
+    "barrier": "__sim_barrier(fences(a), 0);",
+    "work_group_barrier": "__sim_barrier(fences(a), 0);",
     "wait_group_events": """
         ulong events = 0;
         for (int i = 0; i < a; i++)
