@@ -2,9 +2,9 @@
 
 from dualimpl.cl.choice import REMEDY, Candidate, default_device, survey
 from dualimpl.cl.device import Device, device_of
-from dualimpl.cl.download import download
-from dualimpl.cl.pool import release_memory
 from dualimpl.cl.profile import profile_of
+from dualimpl.cl.transfer.download import download
+from dualimpl.cl.transfer.pool import release_memory
 
 __all__ = [
     "REMEDY",

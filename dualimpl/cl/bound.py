@@ -9,8 +9,8 @@ import pyopencl as cl
 
 from dualimpl.cl import eventless
 from dualimpl.cl.images import sampler_of
-from dualimpl.cl.pool import release_memory
 from dualimpl.cl.profile import profile_of
+from dualimpl.cl.transfer.pool import release_memory
 from dualimpl.errors import DeviceError, LaunchRefused
 from dualimpl.frontend.rules import require_fit, validate_range
 from dualimpl.images import Sampler

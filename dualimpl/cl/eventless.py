@@ -15,7 +15,7 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.array
 
-from dualimpl.cl.pool import Pool
+from dualimpl.cl.transfer.pool import Pool
 from dualimpl.launch import Launch
 
 

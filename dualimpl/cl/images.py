@@ -58,7 +58,7 @@ class DeviceImage:
         description.array_size = extents.get("layers", 0)
         description.pitches = (0, 0)
         description.num_mip_levels = description.num_samples = 0
-        flags = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
+        flags: int = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
         flags |= cl.mem_flags.COPY_HOST_PTR
         codes: Any = ORDERS[image.order].code, CHANNEL_TYPES[image.channel_type].code
         contents: Any = self._before
@@ -73,6 +73,7 @@ class DeviceImage:
             return
         # pyopencl can map every kind of image, but cannot copy them all.
         rank, before = len(self._region), self._before
+        first_byte: Any
         first_byte, _, row_pitch, slice_pitch = cl.enqueue_map_image(
             self._queue, self.handle, cl.map_flags.READ, (0,) * rank, self._region, (1,), before.dtype
         )

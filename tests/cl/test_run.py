@@ -81,7 +81,7 @@ def test_overlapping_arrays_see_one_another_s_writes_or_are_refused(device, monk
     launch, x = Launch(source, "k", (1,), None, (pointer(0), pointer(0, start=128))), np.zeros(34, np.int32)
     run(device, launch, x)
     assert x[32:].tolist() == [5, 5]
-    monkeypatch.setattr("dualimpl.cl.copies._has_shared_memory", lambda device: False)
+    monkeypatch.setattr("dualimpl.cl.transfer.copies._has_shared_memory", lambda device: False)
     with pytest.raises(DeviceError, match="128 bytes apart"):
         run(device, launch, x)
 

@@ -13,7 +13,7 @@ from pyopencl.array import Array, to_device
 
 from dualimpl.cl import device_of, eventless
 from dualimpl.cl.bound import Bound
-from dualimpl.cl.pool import Pool, pool_of
+from dualimpl.cl.transfer.pool import Pool, pool_of
 from dualimpl.launch import Pointer
 from dualimpl.ops.copy import copy
 from dualimpl.ops.copy.mapping import Mapping

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.cl import host, staging
-from dualimpl.cl.pool import Pool
+from dualimpl.cl.transfer import host, staging
+from dualimpl.cl.transfer.pool import Pool
 
 
 def test_a_result_s_memory_is_reused_only_after_its_last_view(device):

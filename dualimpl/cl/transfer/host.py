@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from dualimpl.cl import staging
 from dualimpl.cl.bound import Bound
-from dualimpl.cl.copies import Copies
-from dualimpl.cl.pool import pool_of, require_room
+from dualimpl.cl.transfer import staging
+from dualimpl.cl.transfer.copies import Copies
+from dualimpl.cl.transfer.pool import pool_of, require_room
 from dualimpl.errors import DeviceError
 from dualimpl.launch import HostMemory
 from dualimpl.tensor import Bytes
