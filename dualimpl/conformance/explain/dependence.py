@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from dualimpl.conformance.compare import Allowance, differing
 from dualimpl.conformance.explain.perturbing import DOWN, UP, Budget, Mask, Probe, Unanswered, call_quietly
-from dualimpl.conformance.explain.ranges import Box, Element
 from dualimpl.conformance.job import Index, Job, Operand
+from dualimpl.ranges import Box, Element
 
 MOST_CALLS = 512
 _LAST_CALLS = 4  # for each input, to confirm that some of it is not used

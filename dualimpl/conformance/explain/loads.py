@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.elements import Integers
 from dualimpl.conformance.explain.mismatch import MOST_READS
-from dualimpl.conformance.explain.ranges import Element
 from dualimpl.conformance.job import Operand, Stage
 from dualimpl.findings import Position
 from dualimpl.numba_sim.results import AccessLog
+from dualimpl.ranges import Element
 
 
 @dataclass(frozen=True, slots=True)

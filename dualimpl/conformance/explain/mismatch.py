@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from dualimpl.conformance.explain.ranges import Element, elements_text
 from dualimpl.conformance.job import Index
 from dualimpl.findings import Position, element_name, work_item_name
 from dualimpl.numba_sim.results import Step
+from dualimpl.ranges import Element, elements_text
 
 MOST_READS = 4096  # of one work-item; the latest are kept
 

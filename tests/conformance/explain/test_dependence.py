@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dualimpl.conformance.explain import dependence
-from dualimpl.conformance.explain.ranges import elements_text
 from dualimpl.conformance.job import Job, Operand, Reference
 from dualimpl.launch import Pointer
+from dualimpl.ranges import elements_text
 from dualimpl.tensor import View
 
 X = np.random.default_rng(0).normal(size=(16, 64)).astype(np.float32)

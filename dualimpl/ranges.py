@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from math import prod
 
-from dualimpl.conformance.job import Index
+import numpy as np
+from numpy.typing import NDArray
+
+Index = tuple[int, ...]
 
 Element = tuple[str, Index]
 """An argument's name and a NumPy coordinate in it."""
@@ -12,6 +15,7 @@ Element = tuple[str, Index]
 Box = tuple[range, ...]
 
 _MOST_BOXES = 4  # for one argument
+_MOST_SORTED = 1 << 15  # more elements than this are only enclosed, unless they are one box
 
 
 def elements_text(elements: Iterable[Element], shapes: Mapping[str, Sequence[int]] | None = None) -> str:
@@ -19,15 +23,31 @@ def elements_text(elements: Iterable[Element], shapes: Mapping[str, Sequence[int
     by_name: dict[str, set[Index]] = {}
     for name, index in elements:
         by_name.setdefault(name, set()).add(index)
-    parts = []
-    for name, indices in by_name.items():
-        shape, boxes = (shapes or {}).get(name), _boxes(sorted(indices))
-        rest = boxes[_MOST_BOXES - 1 :] if len(boxes) > _MOST_BOXES else []
-        parts += [box_text(name, box, shape) for box in boxes[: len(boxes) - len(rest)]]
-        if rest:
-            count = sum(prod(map(len, box)) for box in rest)
-            parts.append(f"{count:,} more in {box_text(name, _enclosing(rest), shape)}")
+    return ", ".join(
+        indices_text(name, np.array(list(indices), np.int64), (shapes or {}).get(name))
+        for name, indices in by_name.items()
+    )
+
+
+def indices_text(name: str, indices: NDArray[np.int64], shape: Sequence[int] | None = None) -> str:
+    """The same for one array. `indices` has a row for each element, and no two are equal."""
+    around = tuple(map(_evenly_spaced, indices.T))
+    if len(indices) > _MOST_SORTED:
+        text = box_text(name, around, shape)
+        return text if len(indices) == prod(map(len, around)) else f"{len(indices):,} elements in {text}"
+    boxes = _boxes(sorted(map(tuple, indices.tolist())))
+    rest = boxes[_MOST_BOXES - 1 :] if len(boxes) > _MOST_BOXES else []
+    parts = [box_text(name, box, shape) for box in boxes[: len(boxes) - len(rest)]]
+    if rest:
+        count = sum(prod(map(len, box)) for box in rest)
+        parts.append(f"{count:,} more in {box_text(name, _enclosing(rest), shape)}")
     return ", ".join(parts)
+
+
+def _evenly_spaced(numbers: NDArray[np.int64]) -> range:
+    """The shortest range that has all the numbers."""
+    least = int(numbers.min())
+    return range(least, int(numbers.max()) + 1, int(np.gcd.reduce(numbers - least)) or 1)
 
 
 def box_text(name: str, box: Box, shape: Sequence[int] | None = None) -> str:
