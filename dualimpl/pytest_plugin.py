@@ -1,29 +1,62 @@
-"""The pytest plugin: a `backend` fixture, and `--dualimpl`, which checks every pyopencl launch.
+"""The pytest plugin: a `backend` fixture, and `--dualimpl`, which runs the tests' OpenCL on the simulator.
 
 pytest loads this in every project where dualimpl is installed, so it imports nothing until it is used.
 """
 
-from contextlib import ExitStack
-from typing import Any
+import os
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-_TALLY = "dualimpl_tally"
+if TYPE_CHECKING:
+    from dualimpl.driver.pytest_session import Session
+
+_CHECKER = "dualimpl-checker"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("dualimpl")
-    group.addoption(
-        "--dualimpl", action="store_true", help="replay every pyopencl kernel launch in the simulator first"
+    add = parser.getgroup("dualimpl").addoption
+    add("--dualimpl", action="store_true", help="run OpenCL on the simulator, and check every launch")
+    add("--dualimpl-device", action="store_true", help="as --dualimpl, and compare with the OpenCL device")
+    add("--dualimpl-imitate", metavar="FAMILY", help="the family of devices that the tests see")
+    add(
+        "--dualimpl-ignore",
+        action="append",
+        default=[],
+        metavar="KIND[:KERNEL[:LINE]]",
+        help="switch a kind of finding off",
     )
-    group.addoption(
-        "--dualimpl-ignore", action="append", default=[], metavar="KIND", help="switch a kind of finding off"
-    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may use OpenCL as it is imported."""
+    _start(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.getoption("--dualimpl"):
-        config.pluginmanager.register(_LaunchChecker(config))
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, options: Namespace) -> None:
+    if not (options.dualimpl or options.dualimpl_device) or config.pluginmanager.has_plugin(_CHECKER):
+        return
+    from dualimpl.driver.settings import Ignore, Settings, require_linux
+    from dualimpl.errors import DeviceError
+
+    try:
+        require_linux("it")
+        from dualimpl.driver import pytest_session
+
+        ignore = tuple(map(Ignore.parse, options.dualimpl_ignore))
+        settings = Settings(ignore, imitate=options.dualimpl_imitate, device=options.dualimpl_device)
+        shares_server = "PYTEST_XDIST_WORKER" in os.environ and pytest_session.is_offered()
+        session = None if shares_server else pytest_session.Session(settings)
+    except (DeviceError, OSError, ValueError) as error:
+        raise pytest.UsageError(f"--dualimpl: {error}") from None
+    pytest_session.raise_faults()
+    config.pluginmanager.register(_Checker(session), _CHECKER)
 
 
 @pytest.fixture(params=["reference", "sim", "cl"])
@@ -41,32 +74,25 @@ def backend(request: pytest.FixtureRequest) -> str:
     return str(request.param)
 
 
-class _LaunchChecker:
-    def __init__(self, config: pytest.Config) -> None:
-        from dualimpl.intercept import Monitor, intercepting
+class _Checker:
+    """Under xdist only the controller has a session, and sums up for all."""
 
-        try:
-            self.monitor = Monitor(config.getoption("--dualimpl-ignore"))
-        except ValueError as error:
-            raise pytest.UsageError(f"--dualimpl-ignore: {error}") from None
-        hooks = ExitStack()
-        hooks.enter_context(intercepting(self.monitor))
-        config.add_cleanup(hooks.close)
+    def __init__(self, session: "Session | None") -> None:
+        self._session, self._text = session, ""
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if hasattr(session.config, "workeroutput"):  # under xdist
-            tally = self.monitor.tally
-            session.config.workeroutput[_TALLY] = (
-                tally.checked,
-                tally.faulty,
-                dict(tally.unchecked),
-                tally.warnings,
-            )
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        if counts := getattr(node, "workeroutput", {}).get(_TALLY):
-            self.monitor.tally.add(*counts)
+        if not self._session:
+            return
+        summary = self._session.summary()
+        # An error in a test's child process raises nothing, and the test may have missed it.
+        self._text = "\n".join([*(entry.text for entry in summary.errors if summary.stopped), str(summary)])
+        if (summary.stopped or summary.failures) and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if not summary.checked and not session.config.option.collectonly:
+            warning = pytest.PytestWarning("--dualimpl checked no kernel launch")
+            session.config.issue_config_time_warning(warning, stacklevel=2)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.write_line(str(self.monitor.tally))
+        if self._text:
+            terminalreporter.write_line(self._text)

@@ -9,7 +9,6 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from types import FunctionType
 from typing import Any
 
 import pyopencl as cl
@@ -20,9 +19,8 @@ from dualimpl.launch import Launch
 
 
 def suits(queue: cl.CommandQueue) -> bool:
-    """Whether a later marker can stand for a launch: the queue runs in order, untimed and unwatched."""
-    is_watched = isinstance(cl.enqueue_nd_range_kernel, FunctionType)  # pyopencl's own is native.
-    return sys.platform == "linux" and not queue.properties and not is_watched
+    """Whether a later marker can stand for a launch: the queue runs in order and untimed."""
+    return sys.platform == "linux" and not queue.properties
 
 
 def enqueuer(queue: cl.CommandQueue, kernel: cl.Kernel, launch: Launch) -> Callable[[], int]:

@@ -1,83 +1,99 @@
 """`dualimpl run`"""
 
-import atexit
+import json
 import os
-import runpy
+import shutil
+import signal
 import sys
-import threading
-import traceback
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import closing
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from dualimpl.cli.status import CLEAN, FAULTS
-from dualimpl.cli.values import limits_of
-from dualimpl.errors import KernelFault
-from dualimpl.intercept import Enqueued, Monitor, intercepting
+from dualimpl.cli.status import BAD_USAGE, FAULTS
+from dualimpl.driver.settings import Ignore, Settings, require_linux
+from dualimpl.driver.summary import Summary
+from dualimpl.files import write_whole
 
-
-class _Stopped(BaseException):
-    """Ends the program at a faulty launch. Its `finally` blocks run, but `except Exception` misses it."""
+_SIGNAL_STATUS = 128  # plus the signal's number, as shells report it
 
 
 def main(options: Namespace) -> int:
-    argv = options.program[options.program[:1] == ["--"] :]
-    if not argv:
-        raise ValueError("give a script, or -m and a module")
-    if not options.module and not Path(argv[0]).exists():
-        raise ValueError(f"there is no script {argv[0]}")
-    sys.path[0] = str(Path.cwd() if options.module else Path(argv[0]).resolve().parent)
-    if options.module and not find_spec(argv[0].partition(".")[0]):
-        raise ValueError(f"there is no module {argv[0]}")
-    monitor = Monitor(options.ignore, limits_of(options.limit))
-    hooks = ExitStack()
+    require_linux("`dualimpl run`")
+    from dualimpl.driver.program import run_program
+    from dualimpl.driver.server import Server
 
-    def observe(call: Enqueued) -> None:
-        if monitor.tally.faulty:
-            raise _Stopped
-        try:
-            monitor(call)
-        except KernelFault as fault:
-            sys.stdout.flush()
-            print(fault, *fault.__notes__, sep="\n", file=sys.__stderr__)
-            if threading.current_thread() is not threading.main_thread():  # an exception would end only it
-                _finish(monitor, hooks, os.getpid())
-            raise _Stopped from None
+    command, settings = _command(options), _settings(options)
+    with closing(Server(settings, prints_errors=True)) as server:
+        if settings.device:  # Without a device, the program should not even start.
+            server.load()
+        own_status = run_program(server, command)
+        summary = server.summarise()
+    if own_status < 0:
+        summary.failures.append(f"the program was ended by a signal: {signal.strsignal(-own_status)}")
+    print(summary, file=sys.stderr)
+    status = _status(summary, own_status)
+    if options.json:
+        write_whole(
+            options.json, (json.dumps(summary.as_json() | {"status": status}, indent=2) + "\n").encode()
+        )
+    return status
 
-    # The program's threads and exit handlers may launch kernels too, so the hooks stay to the very end.
-    hooks.enter_context(intercepting(observe))
-    atexit.register(_finish, monitor, hooks, os.getpid())
-    try:
-        _run_as_main(argv, options.module)
-    except _Stopped:
+
+def _command(options: Namespace) -> list[str]:
+    words: list[str] = options.program[options.program[:1] == ["--"] :]
+    if not words:
+        raise ValueError("give a program, a Python script, or -m and a module")
+    name = words[0]
+    if options.module:
+        package = name.partition(".")[0]
+        if not PathFinder.find_spec(package, [str(Path.cwd())]) and not find_spec(package):
+            raise ValueError(f"there is no module {name}")
+        return [sys.executable, "-m", *words]
+    if _is_python(Path(name)):
+        return [sys.executable, *words]
+    if shutil.which(name):
+        return words
+    if not Path(name).exists():
+        raise ValueError(f"there is no script or program {name}")
+    if not os.access(name, os.X_OK):
+        raise ValueError(f"{name} is neither executable nor a Python script")
+    return [f"./{name}", *words[1:]]
+
+
+def _is_python(path: Path) -> bool:
+    return path.exists() and (path.suffix in (".py", ".pyw", ".pyz") or (path / "__main__.py").is_file())
+
+
+def _settings(options: Namespace) -> Settings:
+    if options.device and options.imitate:
+        raise ValueError("--device imitates the real device, so it does not go with --imitate")
+    limits = None
+    if options.limit:  # These two load NumPy, which otherwise happens while the program starts.
+        from dualimpl.cli.values import limits_of
+
+        limits = limits_of(options.limit)
+    if options.save_failure:
+        from dualimpl.saved import check_destination
+
+        check_destination(options.save_failure)
+    if options.json and not options.json.absolute().parent.is_dir():
+        raise ValueError(f"--json: there is no folder {options.json.parent}")
+    return Settings(
+        tuple(map(Ignore.parse, options.ignore)),
+        limits,
+        options.keep_going,
+        options.imitate,
+        options.sub_group_size,
+        options.device,
+        options.save_failure,
+    )
+
+
+def _status(summary: Summary, own_status: int) -> int:
+    if own_status < 0:
+        return _SIGNAL_STATUS - own_status
+    if summary.errors:
         return FAULTS
-    except Exception as error:
-        _print_own_traceback(error)
-        return 1  # as Python does
-    return CLEAN
-
-
-def _run_as_main(argv: list[str], is_module: bool) -> None:
-    sys.argv = argv
-    if is_module:
-        runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
-    else:
-        runpy.run_path(argv[0], run_name="__main__")
-
-
-def _print_own_traceback(error: Exception) -> None:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-        frames = frames.tb_next
-    traceback.print_exception(type(error), error, frames)
-
-
-def _finish(monitor: Monitor, hooks: ExitStack, process: int) -> None:
-    hooks.close()
-    if os.getpid() != process:  # a forked child
-        return
-    sys.stdout.flush()
-    print(monitor.tally, file=sys.__stderr__, flush=True)
-    if monitor.tally.faulty:  # whatever the program made of it
-        os._exit(FAULTS)
+    return own_status or (0 if summary.is_complete else BAD_USAGE)

@@ -8,7 +8,6 @@ from pyopencl import characterize, tools
 
 import dualimpl as di
 from dualimpl.cl import eventless
-from dualimpl.intercept.hooks import intercepting
 
 X = np.arange(6 * 40, dtype=np.int32).reshape(6, 40)
 
@@ -174,13 +173,6 @@ def test_a_profiling_queue_gets_the_kernel_s_own_event(x, device, markers):
     timed = cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     (event,) = upside_down(x.with_queue(timed)).events
     assert event.command_type == cl.command_type.NDRANGE_KERNEL
-
-
-def test_launches_stay_visible_to_what_wraps_pyopencl(x, markers):
-    seen = []
-    with intercepting(seen.append):
-        upside_down(x).finish()
-    assert len(seen) == 1
 
 
 def test_a_refused_launch_without_an_event_is_tried_the_usual_way(x, markers, monkeypatch):

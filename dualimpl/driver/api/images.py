@@ -1,0 +1,307 @@
+"""Making images, and asking about them."""
+
+import struct
+from dataclasses import dataclass
+
+from dualimpl.driver import constants
+from dualimpl.driver.api.buffers import Buffer, Memory, check_flags, inherited_flags, no_properties
+from dualimpl.driver.api.registry import Query, Uint, call, creates, query, uints, words
+from dualimpl.driver.constants import (
+    IMAGE1D,
+    IMAGE1D_ARRAY,
+    IMAGE1D_BUFFER,
+    IMAGE2D,
+    IMAGE2D_ARRAY,
+    IMAGE3D,
+    MEM_KERNEL_READ_AND_WRITE,
+    MEM_READ_WRITE,
+    MEM_USE_HOST_PTR,
+    MEM_WRITE_ONLY,
+    Status,
+)
+from dualimpl.driver.host import Host
+from dualimpl.driver.objects import Context, Refused, require
+from dualimpl.driver.regions import Region
+from dualimpl.images import CHANNEL_TYPES, FORMATS, KINDS, ORDERS, ImageFormat
+from dualimpl.tensor import View
+
+_KINDS = {
+    IMAGE1D: "image1d_t",
+    IMAGE1D_BUFFER: "image1d_buffer_t",
+    IMAGE1D_ARRAY: "image1d_array_t",
+    IMAGE2D: "image2d_t",
+    IMAGE2D_ARRAY: "image2d_array_t",
+    IMAGE3D: "image3d_t",
+}
+_DEPTH_KINDS = {IMAGE2D: "image2d_depth_t", IMAGE2D_ARRAY: "image2d_array_depth_t"}
+_DESCRIPTOR = struct.Struct("<I4x6Q2IQ")
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    """A cl_image_desc."""
+
+    type: int
+    width: int
+    height: int
+    depth: int
+    layers: int
+    row_pitch: int
+    slice_pitch: int
+    mip_levels: int = 0
+    samples: int = 0
+    memory: int = 0
+
+    def extents(self) -> tuple[int, int, int]:
+        """Along x, y and z, as commands count them. The layers of an array come after its last axis."""
+        x, y, z = (*(getattr(self, axis) for axis in reversed(KINDS[_KINDS[self.type]])), 1, 1)[:3]
+        return x, y, z
+
+
+class Image(Memory):
+    """`layout` is all of its pixels, counted from its own first byte."""
+
+    noun = "image"
+
+    def __init__(
+        self, host: Host, context: Context, flags: int, format_: ImageFormat, descriptor: Descriptor,
+        layout: Region, pointer: int, parent: Memory | None,
+    ) -> None:  # fmt: skip
+        self.type, self.format, self.layout, self.extents = (
+            descriptor.type,
+            format_,
+            layout,
+            descriptor.extents(),
+        )
+        self.pixel_size = _pixel_size(format_)
+        super().__init__(host, context, flags, layout.slices * layout.slice_pitch, pointer, parent)
+
+    @property
+    def slice_pitch(self) -> int:
+        """As the API has it: between layers or slices, and 0 if there are none."""
+        if self.type == IMAGE1D_ARRAY:
+            return self.layout.row_pitch
+        return self.layout.slice_pitch if self.type in (IMAGE2D_ARRAY, IMAGE3D) else 0
+
+    def region(self, origin: tuple[int, ...], extent: tuple[int, ...]) -> Region:
+        if not all(
+            size and start + size <= most
+            for start, size, most in zip(origin, extent, self.extents, strict=True)
+        ):
+            raise Refused(
+                Status.INVALID_VALUE,
+                f"{extent} pixels from {origin} on are not within the image's {self.extents}",
+            )
+        (x, y, z), (width, rows, slices), layout = origin, extent, self.layout
+        start = self.offset + x * self.pixel_size + y * layout.row_pitch + z * layout.slice_pitch
+        return Region(start, width * self.pixel_size, rows, layout.row_pitch, slices, layout.slice_pitch)
+
+    def whole(self) -> Region:
+        return self.layout.moved(self.offset)
+
+    def view(self, offset: int) -> View:
+        rank = len(KINDS[self.format.kind])
+        pitches = (self.layout.slice_pitch, self.layout.row_pitch)[3 - rank :]
+        return self.format.view(self.extents[:rank][::-1], pitches, offset)
+
+
+def host_layout(
+    image_type: int, width: int, rows: int, slices: int, row_pitch: int, slice_pitch: int
+) -> Region | None:
+    """Pixels as a host lays them out, or None if its pitches are too small. `width` is in bytes."""
+    row_pitch = row_pitch or width
+    if image_type == IMAGE1D_ARRAY and row_pitch >= width:  # Its rows are its layers.
+        row_pitch = slice_pitch or row_pitch
+    if image_type not in (IMAGE2D_ARRAY, IMAGE3D) or not slice_pitch:
+        slice_pitch = rows * row_pitch
+    is_valid = row_pitch >= width and slice_pitch >= rows * row_pitch and slices * slice_pitch < 1 << 62
+    return Region(0, width, rows, row_pitch, slices, slice_pitch) if is_valid else None
+
+
+def _pixel_size(format_: ImageFormat) -> int:
+    return len(ORDERS[format_.order].channels) * CHANNEL_TYPES[format_.channel_type].dtype.itemsize
+
+
+def _supported(host: Host, flags: int, image_type: int) -> list[tuple[str, str]]:
+    profile = host.process.device.profile
+    orders = set(ORDERS) if profile.has_images else set()
+    if image_type not in _DEPTH_KINDS or "cl_khr_depth_images" not in profile.extensions:
+        orders.discard("DEPTH")
+    if flags & (MEM_WRITE_ONLY | MEM_KERNEL_READ_AND_WRITE) or image_type == IMAGE1D_BUFFER:
+        orders.discard("sRGBA")
+    if (
+        flags & MEM_KERNEL_READ_AND_WRITE
+        and "__opencl_c_read_write_images" not in profile.features
+        and profile.version != 200
+    ):
+        orders.clear()
+    return [(order, channel_type) for order, channel_type in FORMATS if order in orders]
+
+
+def _read_format(host: Host, pointer: int, flags: int, image_type: int) -> ImageFormat:
+    require(pointer, Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is null")
+    order_code, type_code = struct.unpack("<2I", host.read(pointer, 8))
+    order, channel_type = constants.CHANNEL_ORDERS.get(order_code), constants.CHANNEL_TYPES.get(type_code)
+    if not order or not channel_type:
+        raise Refused(Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, f"{order_code:#x}, {type_code:#x} is no format")
+    is_supported = (order, channel_type) in _supported(host, flags, image_type)
+    require(
+        is_supported,
+        Status.IMAGE_FORMAT_NOT_SUPPORTED,
+        f"such an image cannot be CL_{order}, CL_{channel_type}",
+    )
+    return ImageFormat((_DEPTH_KINDS if order == "DEPTH" else _KINDS)[image_type], order, channel_type)
+
+
+def _check_size(host: Host, descriptor: Descriptor) -> None:
+    device, extents = host.process.device, descriptor.extents()
+    width, height = device.image_2d_size
+    largest = {
+        IMAGE1D_BUFFER: (device.image_buffer_pixels, 1, 1),
+        IMAGE1D_ARRAY: (width, device.image_array_size, 1),
+        IMAGE3D: device.image_3d_size,
+    }.get(descriptor.type, (width, height, device.image_array_size))
+    fits = all(0 < size <= most for size, most in zip(extents, largest, strict=True))
+    require(fits, Status.INVALID_IMAGE_SIZE, f"its size is {extents}, and must be from 1 up to {largest}")
+
+
+def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> Memory | None:
+    invalid = Status.INVALID_IMAGE_DESCRIPTOR
+    if not descriptor.memory and descriptor.type != IMAGE1D_BUFFER:
+        return None
+    require(
+        descriptor.type in (IMAGE1D_BUFFER, IMAGE2D),
+        invalid,
+        "such an image cannot be made from other memory",
+    )
+    parent = host.process.handles.find(descriptor.memory, Memory, invalid)
+    if isinstance(parent, Image):
+        is_alike = (parent.type, parent.extents, parent.pixel_size) == (
+            descriptor.type,
+            descriptor.extents(),
+            _pixel_size(format_),
+        )
+        require(
+            is_alike, Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, "it differs from its parent in more than order"
+        )
+    elif (
+        descriptor.type == IMAGE2D
+        and "cl_khr_image2d_from_buffer" not in host.process.device.profile.extensions
+    ):
+        raise Refused(Status.INVALID_OPERATION, "this device cannot make a 2-D image from a buffer")
+    return parent
+
+
+def _create(
+    host: Host, context: Context, flags: int, format_pointer: int, descriptor: Descriptor, pointer: int
+) -> Image:
+    invalid = Status.INVALID_IMAGE_DESCRIPTOR
+    require(host.process.device.profile.has_images, Status.INVALID_OPERATION, "this device has no images")
+    check_flags(flags, pointer)
+    require(descriptor.type in _KINDS, invalid, f"{descriptor.type:#x} is no type of image")
+    require(
+        not descriptor.mip_levels and not descriptor.samples, invalid, "it cannot have mip levels or samples"
+    )
+    format_ = _read_format(host, format_pointer, flags, descriptor.type)
+    _check_size(host, descriptor)
+    parent, pixel_size = _parent(host, descriptor, format_), _pixel_size(format_)
+    width, rows, slices = descriptor.extents()
+    shape, pitches = (
+        (descriptor.type, width * pixel_size, rows, slices),
+        (descriptor.row_pitch, descriptor.slice_pitch),
+    )
+    require(pointer or parent or not any(pitches), invalid, "pitches need a host pointer or a buffer")
+    given, dense = host_layout(*shape, *pitches), host_layout(*shape, 0, 0)
+    if not given or not dense or given.row_pitch % pixel_size or given.slice_pitch % pixel_size:
+        raise Refused(
+            invalid, f"the pitches {pitches} do not suit rows of {width:,} pixels of {pixel_size} bytes"
+        )
+    layout = (
+        parent.layout if isinstance(parent, Image) else given if parent or flags & MEM_USE_HOST_PTR else dense
+    )
+    room = parent.size if parent else host.process.device.largest_buffer
+    require(
+        layout.end <= room, Status.INVALID_IMAGE_SIZE, f"it needs {layout.end:,} bytes, and can have {room:,}"
+    )
+    flags = inherited_flags(flags, parent) if parent else flags or MEM_READ_WRITE
+    image = Image(host, context, flags, format_, descriptor, layout, pointer, parent)
+    if pointer and not image.is_svm:
+        image.storage.upload(host, image.whole(), given.moved(pointer))
+    return image
+
+
+@creates
+def clCreateImage(
+    host: Host, context: Context, flags: int, format_: int, descriptor: int, pointer: int
+) -> Image:
+    require(descriptor, Status.INVALID_IMAGE_DESCRIPTOR, "the descriptor is null")
+    fields = _DESCRIPTOR.unpack(host.read(descriptor, _DESCRIPTOR.size))
+    return _create(host, context, flags, format_, Descriptor(*fields), pointer)
+
+
+@creates
+def clCreateImageWithProperties(
+    host: Host, context: Context, properties: int, flags: int, format_: int, descriptor: int, pointer: int
+) -> Image:
+    given = no_properties(host, properties)
+    image = clCreateImage(host, context, flags, format_, descriptor, pointer)
+    image.properties = given
+    return image
+
+
+@creates
+def clCreateImage2D(
+    host: Host,
+    context: Context,
+    flags: int,
+    format_: int,
+    width: int,
+    height: int,
+    row_pitch: int,
+    pointer: int,
+) -> Image:
+    return _create(
+        host, context, flags, format_, Descriptor(IMAGE2D, width, height, 0, 0, row_pitch, 0), pointer
+    )
+
+
+@creates
+def clCreateImage3D(
+    host: Host, context: Context, flags: int, format_: int, width: int, height: int, depth: int,
+    row_pitch: int, slice_pitch: int, pointer: int,
+) -> Image:  # fmt: skip
+    descriptor = Descriptor(IMAGE3D, width, height, depth, 0, row_pitch, slice_pitch)
+    return _create(host, context, flags, format_, descriptor, pointer)
+
+
+@call
+def clGetSupportedImageFormats(
+    host: Host, context: Context, flags: int, image_type: Uint, capacity: Uint, destination: int, count: int
+) -> None:
+    require(image_type in _KINDS, Status.INVALID_VALUE, f"{image_type:#x} is no type of image")
+    require(capacity or not destination, Status.INVALID_VALUE, "there is no room for an answer")
+    formats = _supported(host, flags, image_type)
+    host.write(destination, b"".join(_format_bytes(*format_) for format_ in formats[:capacity]))
+    host.write(count, uints(len(formats)))
+
+
+def _format_bytes(order: str, channel_type: str) -> bytes:
+    return uints(ORDERS[order].code, CHANNEL_TYPES[channel_type].code)
+
+
+@query
+def clGetImageInfo(host: Host, image: Image, name: Query) -> bytes | None:
+    extents = image.format.extents(image.view(0))
+    return {
+        "IMAGE_FORMAT": _format_bytes(image.format.order, image.format.channel_type),
+        "IMAGE_ELEMENT_SIZE": words(image.pixel_size),
+        "IMAGE_ROW_PITCH": words(image.layout.row_pitch),
+        "IMAGE_SLICE_PITCH": words(image.slice_pitch),
+        "IMAGE_WIDTH": words(extents["width"]),
+        "IMAGE_HEIGHT": words(extents.get("height", 0)),
+        "IMAGE_DEPTH": words(extents.get("depth", 0)),
+        "IMAGE_ARRAY_SIZE": words(extents.get("layers", 0)),
+        "IMAGE_BUFFER": words(image.parent.handle if isinstance(image.parent, Buffer) else 0),
+        "IMAGE_NUM_MIP_LEVELS": uints(0),
+        "IMAGE_NUM_SAMPLES": uints(0),
+    }.get(name)

@@ -1,0 +1,311 @@
+"""Programs. A binary is the source, headers and options as they were at the build."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from dualimpl import launch
+from dualimpl.driver.api.registry import (
+    Device,
+    Platform,
+    Query,
+    Uint,
+    answer,
+    call,
+    check_callback,
+    check_device,
+    counted,
+    creates,
+    query,
+    text,
+    uints,
+    words,
+)
+from dualimpl.driver.constants import Status
+from dualimpl.driver.host import Host
+from dualimpl.driver.objects import Context, Object, Refused, require
+from dualimpl.driver.simulator import Executable
+from dualimpl.errors import BuildError, OptionError
+from dualimpl.frontend.options import words_of
+from dualimpl.saved.encoding import decode_program, encode_program
+
+_NO_BINARY, _COMPILED_OBJECT, _LIBRARY, _EXECUTABLE = 0, 1, 2, 4
+_BUILD_SUCCESS, _BUILD_NONE, _BUILD_ERROR = 0, -1, -2
+_BINARY_HEADER = b"dualimpl program 1\n"
+_LINKER_OPTIONS = """-create-library -enable-link-options -cl-denorms-are-zero -cl-no-signed-zeros
+    -cl-no-signed-zeroes -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math
+    -cl-no-subgroup-ifp -cl-kernel-arg-info -g""".split()
+
+
+class Program(Object):
+    noun, invalid = "program", Status.INVALID_PROGRAM
+
+    def __init__(self, host: Host, context: Context, source: bytes | None) -> None:
+        super().__init__(host, context)
+        self.context, self.source = context, source
+        self.status, self.options, self.log = _BUILD_NONE, "", ""
+        self.binary_type = _NO_BINARY
+        self.frozen: launch.Program | None = None
+        self.executable: Executable | None = None
+
+    def built(self) -> Executable:
+        if not self.executable:
+            raise Refused(Status.INVALID_PROGRAM_EXECUTABLE, "the program has not been built")
+        return self.executable
+
+    def binary(self) -> bytes:
+        if not self.frozen:
+            return b""
+        record = encode_program(self.frozen, lambda name, content: content.decode("latin-1"))
+        return _BINARY_HEADER + json.dumps([self.binary_type, record]).encode()
+
+    def build(
+        self,
+        host: Host,
+        binary_type: int,
+        freeze: Callable[[], launch.Program],
+        failure: Status,
+        bad_options: Status,
+    ) -> None:
+        simulator = host.process.simulator
+        self.executable, self.status = None, _BUILD_ERROR
+        if self.source is not None:
+            self.frozen, self.binary_type = None, _NO_BINARY
+        try:
+            simulator.enter_folder_of(host.process.id)
+            frozen = freeze()
+            if binary_type == _EXECUTABLE:
+                self.executable = simulator.build(frozen)
+            self.log = self.executable.log if self.executable else simulator.compile(frozen)
+        except BuildError as error:
+            self.log = f"{error}\n"
+            lines = self.log.splitlines()
+            reason = next((line for line in lines if "error: " in line), lines[0])
+            raise Refused(bad_options if isinstance(error, OptionError) else failure, reason) from None
+        self.frozen, self.binary_type, self.status = frozen, binary_type, _BUILD_SUCCESS
+
+
+counted(Program, "Program")
+
+
+def _check_devices(host: Host, count: int, pointer: int) -> None:
+    require(bool(count) == bool(pointer), Status.INVALID_VALUE, "the devices and their count go together")
+    for device in host.read_words(pointer, count):
+        check_device(host, device)
+
+
+def _string(host: Host, pointer: int) -> str:
+    return host.read_string(pointer).decode(errors="surrogateescape")
+
+
+@creates
+def clCreateProgramWithSource(
+    host: Host, context: Context, count: Uint, strings: int, lengths: int
+) -> Program:
+    require(count and strings, Status.INVALID_VALUE, "no source was given")
+    pointers = host.read_words(strings, count)
+    require(all(pointers), Status.INVALID_VALUE, "one of the strings is null")
+    sizes = host.read_words(lengths, count) if lengths else (0,) * count
+    require(sum(sizes) < 1 << 31, Status.INVALID_VALUE, f"a source cannot have {sum(sizes):,} bytes")
+    parts = [
+        host.read(pointer, size) if size else host.read_string(pointer)
+        for pointer, size in zip(pointers, sizes, strict=True)
+    ]
+    # Many programs count the zero that ends a string.
+    return Program(host, context, b"".join(part.rstrip(b"\0") for part in parts))
+
+
+@creates
+def clCreateProgramWithBinary(
+    host: Host, context: Context, count: Uint, devices: int, lengths: int, binaries: int, statuses: int
+) -> Program:
+    require(count and lengths and binaries, Status.INVALID_VALUE, "no binary was given")
+    _check_devices(host, count, devices)
+    (size,), (pointer,) = host.read_words(lengths, 1), host.read_words(binaries, 1)
+    host.write(statuses, uints(Status.INVALID_VALUE) * count)
+    require(0 < size < 1 << 31 and pointer, Status.INVALID_VALUE, "the binary is empty")
+    host.write(statuses, uints(Status.INVALID_BINARY) * count)
+    binary = host.read(pointer, size)
+    require(
+        binary.startswith(_BINARY_HEADER),
+        Status.INVALID_BINARY,
+        "it is another driver's; the simulator needs source",
+    )
+    try:
+        binary_type, record = json.loads(binary.removeprefix(_BINARY_HEADER).rstrip(b"\0"))
+        frozen = decode_program(
+            record, lambda content: content.encode("latin-1"), host.process.device.profile
+        )
+        binary_type = int(binary_type)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise Refused(Status.INVALID_BINARY, "the binary is damaged") from None
+    host.write(statuses, uints(0) * count)
+    program = Program(host, context, None)
+    program.frozen, program.binary_type = frozen, binary_type
+    return program
+
+
+@creates
+def clCreateProgramWithBuiltInKernels(
+    host: Host, context: Context, count: Uint, devices: int, names: int
+) -> Program:
+    _check_devices(host, count, devices)
+    raise Refused(Status.INVALID_VALUE, "this device has no built-in kernels")
+
+
+def _begin_build(host: Host, program: Program, options: int, notify: int, data: int) -> None:
+    check_callback(notify, data)
+    require(not program.holds, Status.INVALID_OPERATION, "kernels were already made from the program")
+    program.options = _string(host, options)
+    if notify:
+        host.callbacks.append((notify, program.handle, data))
+
+
+@call
+def clBuildProgram(
+    host: Host, program: Program, count: Uint, devices: int, options: int, notify: int, data: int
+) -> None:
+    _check_devices(host, count, devices)
+    require(
+        program.source is not None or program.frozen, Status.INVALID_OPERATION, "it has no source or binary"
+    )
+    _begin_build(host, program, options, notify, data)
+
+    def freeze() -> Any:
+        if program.source is None:
+            return program.frozen
+        return host.process.simulator.freeze(program.source, program.options, {})
+
+    program.build(host, _EXECUTABLE, freeze, Status.BUILD_PROGRAM_FAILURE, Status.INVALID_BUILD_OPTIONS)
+
+
+@call
+def clCompileProgram(
+    host: Host, program: Program, count: Uint, devices: int, options: int,
+    header_count: Uint, headers: int, names: int, notify: int, data: int,
+) -> None:  # fmt: skip
+    _check_devices(host, count, devices)
+    is_paired = bool(header_count) == bool(headers) == bool(names)
+    require(is_paired, Status.INVALID_VALUE, "the headers, their names and their count go together")
+    if (source := program.source) is None:
+        raise Refused(Status.INVALID_OPERATION, "the program has no source")
+    embedded: dict[str, bytes] = {}
+    for name, handle in zip(
+        host.read_words(names, header_count), host.read_words(headers, header_count), strict=True
+    ):
+        embedded.setdefault(_string(host, name), host.process.handles.find(handle, Program).source or b"")
+    _begin_build(host, program, options, notify, data)
+    program.build(
+        host,
+        _COMPILED_OBJECT,
+        lambda: host.process.simulator.freeze(source, program.options, embedded),
+        Status.COMPILE_PROGRAM_FAILURE,
+        Status.INVALID_COMPILER_OPTIONS,
+    )
+
+
+@creates
+def clLinkProgram(
+    host: Host, context: Context, count: Uint, devices: int, options: int,
+    input_count: Uint, inputs: int, notify: int, data: int,
+) -> Program:  # fmt: skip
+    _check_devices(host, count, devices)
+    check_callback(notify, data)
+    require(input_count and inputs, Status.INVALID_VALUE, "no program was given")
+    units = []
+    for handle in host.read_words(inputs, input_count):
+        part = host.process.handles.find(handle, Program)
+        if not part.frozen or part.binary_type == _EXECUTABLE:
+            raise Refused(Status.INVALID_OPERATION, "only compiled objects and libraries can be linked")
+        units += [replace(part.frozen, linked=()), *part.frozen.linked]
+    switches = _linker_switches(given := _string(host, options))
+    # Each text needs a name of its own, for findings to show the right line.
+    first, *others = (
+        replace(unit, name=f"<source {n}>") if len(units) > 1 else unit for n, unit in enumerate(units, 1)
+    )
+    program = Program(host, context, None)
+    program.options = given
+    if notify:
+        host.callbacks.append((notify, program.handle, data))
+    binary_type = _LIBRARY if "-create-library" in switches else _EXECUTABLE
+    try:
+        whole = replace(first, linked=tuple(others))
+        program.build(
+            host, binary_type, lambda: whole, Status.LINK_PROGRAM_FAILURE, Status.INVALID_LINKER_OPTIONS
+        )
+    except Refused as refusal:
+        refusal.handle = program.handle  # for its log
+        raise
+    return program
+
+
+def _linker_switches(options: str) -> tuple[str, ...]:
+    """Many programs pass their compiler options again, and drivers let them."""
+    try:
+        switches = words_of(options)
+    except OptionError as error:
+        raise Refused(Status.INVALID_LINKER_OPTIONS, str(error)) from None
+    for word in switches:
+        is_known = word in _LINKER_OPTIONS or word.startswith(("-D", "-I", "-cl-std="))
+        require(is_known, Status.INVALID_LINKER_OPTIONS, f"unknown linker option {word!r}")
+    is_valid = "-create-library" in switches or "-enable-link-options" not in switches
+    require(is_valid, Status.INVALID_LINKER_OPTIONS, "-enable-link-options needs -create-library")
+    return switches
+
+
+@call
+def clUnloadCompiler(host: Host) -> None:
+    """The compiler is a process that ends with each build."""
+
+
+@call
+def clUnloadPlatformCompiler(host: Host, platform: Platform) -> None:
+    require(platform, Status.INVALID_PLATFORM, "the platform is null")
+
+
+@call
+def clGetProgramInfo(
+    host: Host, program: Program, name: Query, capacity: int, destination: int, size: int
+) -> None:
+    if name != "PROGRAM_BINARIES":
+        answer(host, _program_answer(host, program, name), capacity, destination, size)
+        return
+    # The host passes an array of pointers, to be written through.
+    require(not destination or capacity >= 8, Status.INVALID_VALUE, "the answer does not fit")
+    if destination:
+        host.write(host.read_words(destination, 1)[0], program.binary())
+    host.write(size, words(8))
+
+
+def _program_answer(host: Host, program: Program, name: str) -> bytes | None:
+    match name:
+        case "PROGRAM_BINARY_SIZES":
+            return words(len(program.binary()))
+        case "PROGRAM_SOURCE":
+            return (program.source or b"") + b"\0"
+        case "PROGRAM_NUM_KERNELS":
+            return words(len(program.built().kernel_names))
+        case "PROGRAM_KERNEL_NAMES":
+            return text(";".join(program.built().kernel_names))
+    return {
+        "PROGRAM_REFERENCE_COUNT": uints(program.references),
+        "PROGRAM_CONTEXT": words(program.context.handle),
+        "PROGRAM_NUM_DEVICES": uints(1),
+        "PROGRAM_DEVICES": words(program.context.device),
+        "PROGRAM_IL": b"",
+        "PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT": uints(0),
+        "PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT": uints(0),
+    }.get(name)
+
+
+@query
+def clGetProgramBuildInfo(host: Host, program: Program, device: Device, name: Query) -> bytes | None:
+    if name == "PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE":
+        return words(program.executable.variable_bytes() if program.executable else 0)
+    return {
+        "PROGRAM_BUILD_STATUS": uints(program.status),
+        "PROGRAM_BUILD_OPTIONS": text(program.options),
+        "PROGRAM_BUILD_LOG": text(program.log),
+        "PROGRAM_BINARY_TYPE": uints(program.binary_type),
+    }.get(name)

@@ -1,0 +1,90 @@
+"""Which bytes of an allocation hold a value, from one command to the next.
+
+A kernel may copy undefined bytes about. It is a fault when the host reads back what a kernel stored from
+them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualimpl.driver.regions import Region
+from dualimpl.driver.reporter import Observed
+from dualimpl.numba_sim.engine.backup import sparse_zeros
+from dualimpl.tensor import Bytes
+
+NEVER_WRITTEN, DEFINED, FROM_UNDEFINED, PADDING = range(4)
+
+_SCAN_BYTES = 1 << 18
+
+
+@dataclass(eq=False)
+class Definedness:
+    """`stored` is what to report if the host reads bytes that are FROM_UNDEFINED or PADDING."""
+
+    size: int
+    is_complete: bool = False
+    stored: Observed | None = None
+    _states: Bytes | None = None
+    _known_gap: int = 0
+
+    def states(self) -> Bytes | None:
+        """One state for each byte, or None if all are defined."""
+        return None if self.is_complete else self._allocated()
+
+    def adopt(self, states: Bytes) -> None:
+        self.is_complete, self._states = False, states
+        self.settle()
+
+    def define(self, region: Region) -> None:
+        if region.size == self.size:
+            self._complete()
+        elif not self.is_complete:
+            region.of(self._allocated())[...] = DEFINED
+            self.settle()
+
+    def copy(self, region: Region, source: "Definedness", origin: Region) -> None:
+        if source.is_complete:
+            self.define(region)
+            return
+        target = region.of(self._allocated())
+        target[...] = origin.of(source._allocated()).reshape(target.shape)
+        self.is_complete, self.stored = False, source.stored or self.stored
+        self.settle()
+
+    def first(self, region: Region, state: int) -> int | None:
+        """The first byte of a region that is in `state`."""
+        if self.is_complete:
+            return None
+        matches = region.of(self._allocated()) == state
+        if not matches.any():
+            return None
+        slice_, row, column = np.unravel_index(matches.argmax(), matches.shape)
+        return int(region.start + slice_ * region.slice_pitch + row * region.row_pitch + column)
+
+    def settle(self) -> None:
+        """Drop the states once all are DEFINED. The search goes on from the last gap that it found."""
+        states = self._states
+        if states is None or states[self._known_gap] != DEFINED:
+            return
+        for start in (
+            *range(self._known_gap, self.size, _SCAN_BYTES),
+            *range(0, self._known_gap, _SCAN_BYTES),
+        ):
+            gaps = states[start : start + _SCAN_BYTES] != DEFINED
+            if gaps.any():
+                self._known_gap = start + int(gaps.argmax())
+                return
+        self._complete()
+
+    def _allocated(self) -> Bytes:
+        if self._states is None:
+            self._states = (
+                sparse_zeros(self.size) if self.size > _SCAN_BYTES else np.zeros(self.size, np.uint8)
+            )
+            if self.is_complete:
+                self._states.fill(DEFINED)
+        return self._states
+
+    def _complete(self) -> None:
+        self.is_complete, self._states, self.stored = True, None, None

@@ -1,0 +1,163 @@
+"""Turns what a call observed into findings, sends them to the server, and stops the host at an error."""
+
+import threading
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+from dualimpl import saved
+from dualimpl.driver.call_sites import CallSite, locate
+from dualimpl.driver.host import Host
+from dualimpl.driver.settings import Settings
+from dualimpl.driver.summary import Entry
+from dualimpl.driver.suppressions import excuse
+from dualimpl.errors import KernelFault
+from dualimpl.findings import KINDS, Finding, Position
+
+Place = tuple[str, CallSite]
+"""Another call that a finding speaks of, and the words that lead up to its position."""
+
+_STOPPED_STATUS = 1
+
+
+@dataclass(eq=False, slots=True)
+class LaunchRecord:
+    """`before` is kept only if a failure is to be saved."""
+
+    kernel: str
+    global_size: tuple[int, ...]
+    before: saved.SavedLaunch | None = None
+    is_faulty: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """A fault of the call at `site`, or else the simulator's `finding` in the launch that it made."""
+
+    kind: str
+    message: str
+    site: CallSite
+    kernel: str | None = None
+    finding: Finding | None = None
+    launch: LaunchRecord | None = None
+    places: tuple[Place, ...] = ()
+    is_note: bool = False  # whatever its kind's severity
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """A line for one of the summary's counters. The launch's position goes between `subject` and `reason`."""
+
+    counter: str
+    subject: str
+    site: CallSite
+    reason: str
+
+
+class Reporter:
+    """`deliver` may wait for a Python host's interpreter, and so must run outside the worker's lock."""
+
+    def __init__(self, settings: Settings, server: Connection, process_id: int) -> None:
+        self._settings, self._server, self._process_id = settings, server, process_id
+        self._sending = threading.Lock()
+
+    def send(self, *message: Any) -> None:
+        with self._sending:
+            self._server.send(message)
+
+    def is_error(self, observed: Observed) -> bool:
+        """Whether a finding of the simulator is an error that nothing lets pass."""
+        assert observed.finding
+        is_let_pass = self._is_ignored(observed, observed.finding.line) or excuse(observed.finding)
+        return observed.finding.severity == "error" and not is_let_pass
+
+    def deliver(self, host: Host) -> None:
+        faults = [one for one in host.observed if isinstance(one, Observed) and self._counts(one)]
+        remarks = [one for one in host.observed if isinstance(one, Remark)]
+        if not faults and not remarks:
+            return
+        host.site.capture(host)
+        for remark in remarks:
+            site = _named(locate(remark.site, self._process_id))
+            self.send("count", remark.counter, f"{remark.subject}, launched at {site}", remark.reason)
+        entries = [(one, self._entry(one)) for one in faults]
+        entries = [(one, entry) for one, entry in entries if not self._is_ignored(one, entry.finding.line)]
+        errors = [(one, entry) for one, entry in entries if entry.severity == "error"]
+        if errors:
+            _flush_output(host)
+        for _, entry in entries:
+            self._send_entry(entry)
+        for launch in {one.launch for one, _ in errors}:
+            if launch and not launch.is_faulty:
+                launch.is_faulty = True
+                self.send("add", "faulty")
+                if launch.before:
+                    self.send("save", launch.before)
+        if errors:
+            self._fail(host, [entry for _, entry in entries], errors[0][1])
+
+    def deliver_last(self, observed: Observed) -> None:
+        """Report something once the host is gone."""
+        entry = self._entry(observed)
+        if not self._is_ignored(observed, entry.finding.line):
+            self._send_entry(entry)
+
+    def _send_entry(self, entry: Entry) -> None:
+        position = entry.finding.position
+        headline = entry.finding.message.partition(":")[0] if entry.finding.kind == "api_error" else ""
+        key = entry.finding.kind, entry.severity, entry.kernel, str(position), position.text, headline
+        self.send("finding", key, entry)
+
+    def _entry(self, observed: Observed) -> Entry:
+        site = locate(observed.site, self._process_id)
+        severity = "note" if observed.is_note else KINDS[observed.kind].severity
+        remarks = [f"{words} {_named(locate(place, self._process_id))}" for words, place in observed.places]
+        finding = observed.finding or Finding(observed.kind, observed.message, site)
+        finding = replace(finding, message="\n".join([finding.message, *remarks]))
+        if observed.finding:
+            assert observed.launch
+            text = str(finding).replace(f": {finding.severity}: ", f": {severity}: ", 1)
+            launch = f"{observed.launch.kernel}, global size {observed.launch.global_size}"
+            lines = [text, f"  in {launch}, launched at {_named(site)}", *_code(site)]
+        else:
+            headline, *remarks = finding.message.splitlines()
+            lines = [f"{_named(site)}: {severity}: {finding.kind}: {headline}", *_code(site)]
+            lines += [f"  {remark}" for remark in remarks]
+        return Entry(finding, severity, observed.kernel, site, "\n".join(lines))
+
+    def _counts(self, observed: Observed) -> bool:
+        if self._is_ignored(observed, observed.finding.line if observed.finding else None):
+            return False
+        if observed.finding and (reason := excuse(observed.finding)):
+            self.send("count", "suppressed", f"{observed.kind} in {observed.kernel}", reason)
+            return False
+        return True
+
+    def _is_ignored(self, observed: Observed, line: int | None) -> bool:
+        return any(rule.covers(observed.kind, observed.kernel, line) for rule in self._settings.ignore)
+
+    def _fail(self, host: Host, entries: list[Entry], first_error: Entry) -> None:
+        python = host.process.python
+        if python and python.fault_hook:
+            fault = KernelFault([entry.finding for entry in entries])
+            fault.add_note(first_error.text.removeprefix(str(first_error.finding)).lstrip("\n "))
+            python.raise_after_call(host, fault)
+        elif not self._settings.keep_going:
+            self.send("add", "stopped")
+            host.call("_exit", _STOPPED_STATUS)
+
+
+def _flush_output(host: Host) -> None:
+    """What the program has printed so far belongs before the finding."""
+    if host.process.python:
+        host.process.python.flush(host)
+    host.print("")
+
+
+def _named(position: Position) -> str:
+    return f"{position.file}:{position.line}" if position.line else position.file
+
+
+def _code(position: Position) -> list[str]:
+    lines = [f"    {position.code}"] if position.code else []
+    return lines + [f"  called from {_named(call)}: {call.code}" for call in position.stack()[1:]]

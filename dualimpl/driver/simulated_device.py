@@ -1,0 +1,36 @@
+"""The device that a host sees: a profile, with a figure for each limit that the profile leaves open."""
+
+from dataclasses import replace
+
+from dualimpl.launch import Limits
+from dualimpl.profiles import SIMULATOR, DeviceProfile
+
+
+class SimulatedDevice:
+    """The figures are those of a common graphics card, so that what fits here is likely to fit there."""
+
+    def __init__(self, profile: DeviceProfile, limits: Limits) -> None:
+        self.limits, self.version = limits, profile.version or 300
+        # A limit that the user has set is the device's too.
+        group = 1024 if limits.work_group_size == Limits().work_group_size else limits.work_group_size
+        local = 1 << 16 if limits.local_bytes == Limits().local_bytes else limits.local_bytes
+        self.work_group_size = min(profile.work_group_size or group, limits.work_group_size)
+        self.work_item_sizes = profile.work_item_sizes or (self.work_group_size,) * 3
+        self.local_bytes = min(profile.local_bytes or local, limits.local_bytes)
+        self.constant_bytes = profile.constant_bytes or 1 << 20
+        self.largest_buffer = profile.largest_buffer or 1 << 31
+        self.global_bytes = 4 * self.largest_buffer
+        self.image_2d_size = profile.image_2d_size or (16384, 16384)
+        self.image_3d_size = profile.image_3d_size or (2048, 2048, 2048)
+        self.image_array_size = profile.image_array_size or 2048
+        self.image_buffer_pixels = profile.image_buffer_pixels or 1 << 27
+        self.has_sub_groups = not {
+            "cl_khr_subgroups",
+            "cl_intel_subgroups",
+            "__opencl_c_subgroups",
+        }.isdisjoint(profile.extensions + profile.features)
+        name = "dualimpl simulator" if profile.name == SIMULATOR.name else profile.name
+        self.profile = replace(profile, name=name, version=self.version)
+        self.bounded_profile = replace(
+            self.profile, local_bytes=self.local_bytes, constant_bytes=self.constant_bytes
+        )

@@ -1,0 +1,125 @@
+"""All of the platform's dealings with the front end and the simulator."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl import numba_sim
+from dualimpl.driver.settings import Settings
+from dualimpl.driver.simulated_device import SimulatedDevice
+from dualimpl.errors import BuildError, DeviceError
+from dualimpl.frontend import signatures
+from dualimpl.frontend.compilation import compile_program
+from dualimpl.frontend.includes import freeze
+from dualimpl.frontend.options import words_of
+from dualimpl.launch import HostMemory, Launch, Limits, Program, Signature
+from dualimpl.numba_sim.compile.build import build_for
+from dualimpl.numba_sim.execute import UNITS
+from dualimpl.numba_sim.results import Run
+from dualimpl.profiles import profile_for
+
+if TYPE_CHECKING:
+    from dualimpl.driver.real_device import RealDevice
+
+
+class Executable:
+    """A built program. `declared` has the driver's signatures, if only the real device could build it."""
+
+    def __init__(
+        self, program: Program, limits: Limits, declared: Mapping[str, Signature] | None = None
+    ) -> None:
+        self.program, self._limits, self._declared = program, limits, declared
+        self.log = compile_program(program, limits).log if declared is None else ""
+        self.kernel_names = signatures.kernel_names(program, limits) if declared is None else list(declared)
+        self._accesses: dict[str, list[tuple[int, bool]]] = {}
+
+    def signature(self, kernel: str) -> Signature:
+        if self._declared and kernel in self._declared:
+            return self._declared[kernel]
+        return signatures.signature(self.program, kernel, self._limits)
+
+    def accesses(self, launch: Launch) -> list[tuple[int, bool]]:
+        """The places of the parameters that a kernel may access, each with whether that is a write."""
+        if launch.kernel not in self._accesses:
+            self._accesses[launch.kernel] = [
+                (region.parameter, writes)
+                for region in build_for(launch, UNITS, self._limits, None).regions
+                for writes, happens in ((True, region.written), (False, region.read))
+                if happens and region.parameter is not None
+            ]
+        return self._accesses[launch.kernel]
+
+    def variable_bytes(self) -> int:
+        return 0
+
+
+class Simulator:
+    launches: memoryview  # The server reads the count of checked launches from its first item.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.limits = settings, settings.limits or Limits()
+        self.real_device: RealDevice | None = None
+        if settings.device:
+            from dualimpl.driver import real_device
+
+            self.real_device = real_device.RealDevice(self.limits)
+        imitated = self.real_device.profile if self.real_device else settings.imitate
+        self.device = SimulatedDevice(profile_for(imitated, settings.sub_group_size), self.limits)
+        self._busy_thread: int | None = None
+
+    @staticmethod
+    def enter_folder_of(process_id: int) -> None:
+        """Headers are sought from the host's current folder."""
+        with suppress(OSError):
+            os.chdir(f"/proc/{process_id}/cwd")
+
+    def freeze(self, source: bytes, options: str, headers: Mapping[str, bytes]) -> Program:
+        program = Program(source.decode(errors="replace"), words_of(options), self.device.profile)
+        return freeze(program, self.limits, headers)
+
+    def compile(self, program: Program) -> str:
+        """Raise BuildError, or return the compiler's warnings."""
+        return compile_program(program, self.limits).log
+
+    def build(self, program: Program) -> Executable:
+        try:
+            if missing := signatures.undefined_functions(program, self.limits):
+                raise BuildError(f"error: no definition of {', '.join(missing)}")
+            return Executable(program, self.limits)
+        except BuildError:
+            if self.real_device and not program.linked:
+                with suppress(BuildError, DeviceError):
+                    return Executable(program, self.limits, self.real_device.signatures(program))
+            raise
+
+    def simulate(self, launch: Launch, executable: Executable, memory: HostMemory) -> Run:
+        ignored = [rule.kind for rule in self.settings.ignore if rule.covers(rule.kind, launch.kernel, None)]
+        self._busy_thread = threading.get_ident()
+        try:
+            run = numba_sim.simulate(launch, memory, ignore=ignored, limits=self.limits)
+        finally:
+            self._busy_thread = None
+        self.launches[0] += 1
+        return run
+
+    def accesses(
+        self, launch: Launch, memory: HostMemory, place: int, writes: bool
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The offsets and sizes of a launch's reads or writes of an argument, up to a few million."""
+        log = numba_sim.record(
+            launch, memory, arguments=[place], loads=not writes, stores=writes, limits=self.limits
+        )
+        return log.byte_offset, log.nbytes
+
+    def interrupt(self) -> None:
+        """Raise KeyboardInterrupt in the launch that is being simulated, if there is one."""
+        if thread := self._busy_thread:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
+            )

@@ -1,0 +1,102 @@
+"""One allocation of device memory. Every command reaches it through here, so that each is checked alike."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from dualimpl.driver.checks.definedness import FROM_UNDEFINED, PADDING, Definedness
+from dualimpl.driver.checks.ordering import History
+from dualimpl.driver.host import Host
+from dualimpl.driver.regions import Footprint, Region, moves
+
+if TYPE_CHECKING:
+    from dualimpl.driver.commands import Command
+
+
+@dataclass(eq=False, slots=True)
+class Mapping:
+    """A region that the host has mapped at `pointer`: the storage itself, or else a `copy` of its own."""
+
+    pointer: int
+    region: Region
+    writes: bool
+    copy: Region | None
+    command: "Command | None" = None
+
+
+class Storage:
+    """A buffer shares its storage with its sub-buffers and the images made from it."""
+
+    def __init__(self, host: Host, size: int, description: str) -> None:
+        self.block = host.process.arena.allocate(host, size)
+        self.data, self.description = self.block.data, description
+        self.is_freed = False
+        self.definedness = Definedness(size)
+        self.history: History[Command] = History()
+        self.mappings: list[Mapping] = []
+
+    def free(self, host: Host) -> None:
+        self.is_freed = True
+        host.process.arena.free(host, self.block)
+
+    def download(self, host: Host, region: Region, destination: Region) -> None:
+        host.copy(moves(destination, region.moved(self.block.address)))
+
+    def upload(self, host: Host, region: Region, source: Region) -> None:
+        host.copy(moves(region.moved(self.block.address), source))
+        self.definedness.define(region)
+
+    def copy(self, region: Region, source: "Storage", origin: Region) -> None:
+        target = region.of(self.data)
+        target[...] = origin.of(source.data).reshape(target.shape)
+        self.definedness.copy(region, source.definedness, origin)
+
+    def fill(self, region: Region, pattern: bytes) -> None:
+        region.of(self.data).view(f"V{len(pattern)}")[...] = pattern
+        self.definedness.define(region)
+
+    def access(
+        self, host: Host, command: "Command", footprint: Footprint, writes: bool, name: str = ""
+    ) -> None:
+        """Check a command's access, and note it. `name` is the kernel parameter, if it has one."""
+        for mapping in self.mappings:
+            if (writes or mapping.writes) and (
+                byte := footprint.first_shared_byte(Footprint(mapping.region))
+            ) is not None:
+                assert mapping.command
+                purpose = "writing" if mapping.writes else "reading"
+                message = (
+                    f"{self._deed(command, writes, byte, name)}, which the host has mapped for {purpose}"
+                )
+                host.observed.append(
+                    command.fault("mapped_access", message, ("mapped at", mapping.command.site))
+                )
+                break
+        self.check_order(host, command, footprint, writes, name)
+
+    def check_order(
+        self, host: Host, command: "Command", footprint: Footprint, writes: bool, name: str = ""
+    ) -> None:
+        if conflict := self.history.conflict(command.moment, footprint, writes):
+            other, wrote, byte = conflict
+            place = "on another queue" if other.queue is not command.queue else "on this out-of-order queue"
+            message = (
+                f"{self._deed(command, writes, byte, name)}, which {other} {'writes' if wrote else 'reads'} "
+                f"{place}\nno event, barrier or wait by the host puts one before the other"
+            )
+            host.observed.append(
+                command.fault("unordered_commands", message, ("the other is at", other.site))
+            )
+        self.history.record(command.moment, command, footprint, writes)
+
+    def check_read_back(self, host: Host, command: "Command", region: Region) -> None:
+        if not (stored := self.definedness.stored):
+            return
+        for state in (FROM_UNDEFINED, PADDING):
+            if (byte := self.definedness.first(region, state)) is not None:
+                read = f"the host reads it back from byte {byte:,} of {self.description}, at", command.site
+                host.observed.append(replace(stored, places=(*stored.places, read), is_note=state == PADDING))
+                return
+
+    def _deed(self, command: "Command", writes: bool, byte: int, name: str) -> str:
+        subject = f"'{name}', {self.description}" if name else self.description
+        return f"{command} {'writes' if writes else 'reads'} byte {byte:,} of {subject}"

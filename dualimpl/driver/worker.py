@@ -1,0 +1,144 @@
+"""Serves one host process, with a thread for each of the host's threads, and ends when the host does."""
+
+import os
+import signal
+import socket
+import struct
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import NamedTuple, NoReturn
+
+from dualimpl.driver.api import FUNCTIONS
+from dualimpl.driver.api.registry import Function, Words, call, uints
+from dualimpl.driver.call_sites import CallSite, remember_modules
+from dualimpl.driver.checks.leaks import leaks
+from dualimpl.driver.commands import api_error
+from dualimpl.driver.constants import Status
+from dualimpl.driver.host import Host, Thread
+from dualimpl.driver.objects import Refused
+from dualimpl.driver.process import Greeting, Process
+from dualimpl.driver.python_host import PythonHost
+from dualimpl.driver.reporter import Reporter
+from dualimpl.driver.shim.calls import CALLS, Call
+from dualimpl.driver.simulator import Simulator
+
+# A refusal of these is an `api_error`. Programs try queries out, and expect some to fail.
+_REPORTED = ("clCreate", "clBuild", "clCompile", "clLink", "clSetKernelArg", "clEnqueue", "clSVMAlloc")
+_GREETING, _CREDENTIALS = struct.Struct("<6Q"), struct.Struct("3i")
+_STACK_BYTES = 1 << 26  # LLVM recurses deeply
+
+
+class _Route(NamedTuple):
+    name: str
+    function: Function
+    header: struct.Struct  # the call's number, the message's address, the arguments, the count of frames
+
+
+@call
+def dualimplExiting(host: Host) -> None:
+    host.process.is_exiting = True
+    remember_modules(host.process.id)
+
+
+@call
+def dualimplRaiseFaults(host: Host, hook: int) -> None:
+    """A Python host wants an exception at each error, in place of being stopped."""
+    assert host.process.python
+    host.process.python.fault_hook = hook
+
+
+def _route(entry: Call) -> _Route:
+    def unsupported(host: Host, words: Words) -> int:
+        raise Refused(Status.INVALID_OPERATION, "this device does not have that optional feature")
+
+    function = FUNCTIONS.get(
+        entry.name, Function(unsupported, entry.arguments, entry.name.startswith("clCreate"))
+    )
+    assert function.arguments == entry.arguments, entry.name
+    return _Route(entry.name, function, struct.Struct(f"<{entry.arguments + 3}Q"))
+
+
+_ROUTES = {number: _route(entry) for number, entry in enumerate(CALLS) if entry}
+
+
+def work(control: socket.socket, server: Connection, simulator: Simulator) -> NoReturn:
+    """Each host thread sends a socket of its own over `control`."""
+    process_id = _CREDENTIALS.unpack(
+        control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    )[0]
+    reporter, process = Reporter(simulator.settings, server, process_id), None
+    threading.stack_size(_STACK_BYTES)
+    signal.signal(signal.SIGINT, lambda *_: process and process.python and simulator.interrupt())
+    with suppress(ConnectionError):
+        while (received := socket.recv_fds(control, _GREETING.size, 2))[0]:
+            greeting, (channel, shared_file) = Greeting(*_GREETING.unpack(received[0])), received[1]
+            if process:
+                os.close(shared_file)
+            else:
+                process = Process(process_id, greeting, shared_file, simulator, reporter)
+            thread = Thread(process, socket.socket(fileno=channel), _serve)
+            threading.Thread(target=_serve_thread, args=[thread], daemon=True).start()
+    if process and process.is_exiting and (leaked := leaks(process)):
+        reporter.deliver_last(leaked)
+    os._exit(0)
+
+
+def _serve_thread(thread: Thread) -> None:
+    try:
+        while True:
+            _serve(thread, thread.receive())
+    except ConnectionError:
+        thread.channel.close()
+        if thread.scratch:
+            thread.process.spare_scratch.append(thread.scratch)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _serve(thread: Thread, message: bytes) -> None:
+    name, function, header = _ROUTES[message[0]]
+    fields, process = header.unpack_from(message), thread.process
+    frames_end = header.size + 8 * fields[-1]
+    host, words = Host(thread, fields[1], message[frames_end:]), fields[2:-1]
+    host.site = site = CallSite(message[header.size : frames_end])
+    with process.lock:
+        if "Py_IsInitialized" not in process.symbols and PythonHost.is_present(host):
+            process.python = PythonHost()
+        try:
+            result = function.invoke(host, words)
+        except Refused as refusal:
+            result = _refuse(host, name, function, words, refusal)
+        except MemoryError as error:
+            status = Status.MEM_OBJECT_ALLOCATION_FAILURE
+            result = _refuse(host, name, function, words, Refused(status, str(error) or "out of memory"))
+    if site.wanted and process.python:
+        site.capture(host)
+    if host.observed:
+        process.reporter.deliver(host)
+    if host.callbacks:
+        _call_back(host)
+    host.finish(result)
+
+
+def _refuse(host: Host, name: str, function: Function, words: Words, refusal: Refused) -> int:
+    if name.startswith(_REPORTED) and refusal.reason:
+        host.observed.append(api_error(name, refusal, host.site))
+    if function.returns_pointer:
+        host.write(words[-1], uints(refusal.status))
+    return refusal.handle if function.returns_pointer or name == "clSVMAlloc" else refusal.status
+
+
+def _call_back(host: Host) -> None:
+    """Callbacks run outside the lock, since they may call OpenCL or wait for a thread that does."""
+    while host.callbacks:
+        callbacks, held = host.callbacks, host.after_callbacks
+        host.callbacks, host.after_callbacks = [], []
+        for function, *arguments in callbacks:
+            assert isinstance(function, int)
+            host.call(function, *arguments)
+        with host.process.lock:
+            for one in held:
+                one.drop_hold(host)
