@@ -105,6 +105,12 @@ class View:
         index = self.coordinate(byte_offset)
         return self.contains(index) and 0 <= byte_offset - self.offset_of(index) < self.dtype.itemsize
 
+    def holds_each(self, byte_offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
+        index = self.coordinate(byte_offsets)
+        within = byte_offsets - self.offset_of(index)
+        inside = [(i >= 0) & (i < extent) for i, extent in zip(index, self.shape, strict=True)]
+        return np.asarray(np.logical_and.reduce([within >= 0, within < self.dtype.itemsize, *inside]))
+
     def offset_of(self, index: Sequence[Any]) -> Any:
         """The byte offset of a coordinate, whose entries may be arrays."""
         return self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=True))

@@ -35,7 +35,8 @@ EVER_WRITTEN = (STORE | ATOMIC) << EVER_SHIFT
 WRITTEN_ONCE = STORE << EVER_SHIFT
 
 # An entry in a map of defined bytes.
-NEVER_WRITTEN, DEFINED = 0, 1
+# The last two are for bytes that a launch stored from undefined ones: as a value, or as a part of a struct.
+NEVER_WRITTEN, DEFINED, STORED_UNDEFINED, COPIED_UNDEFINED = range(4)
 
 # The other events in a log.
 BARRIER, PRINT, WRAP = 8, 16, 32
@@ -49,11 +50,9 @@ RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
 FENCE_SHIFT, KEY_SHIFT = 32, 34
 
-# In place of a byte: a different one at each address, and the same in the opposite order.
-VARIED_POISON, MIRRORED_POISON = -1, -2
-
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
+PAGE_SAVED = 1 << 62  # in the state of a page, above a count of the accesses that have asked for that
 
 
 def words(names: str) -> list[tuple[str, type[ctypes.c_int64]]]:
@@ -101,8 +100,8 @@ class Region(ctypes.Structure):
 
     _fields_ = words(
         "origin base size load_limit store_limit profile space writable item_stride "
-        "cells cell_size granule_shift defined defined_shift poison "
-        "elements allowed backup saved_pages logged watched "
+        "cells cell_size granule_shift defined defined_shift clears_undefined shadow "
+        "elements allowed pages backup defined_backup logged watched "
         "extent0 extent1 extent2 pitch1 pitch2"  # of an image, x first
     )
 

@@ -10,7 +10,9 @@ from dataclasses import replace
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim.checks import CHECKS
-from dualimpl.numba_sim.engine.replay import Outcome, Replay
+from dualimpl.numba_sim.engine.outcome import Outcome
+from dualimpl.numba_sim.engine.replay import Replay
+from dualimpl.numba_sim.results import Run
 from dualimpl.numba_sim.unit import Fault, Inquiry
 
 _IGNORE_COMMENT = re.compile(r"(?://|/\*).*dualimpl:\s*ignore\s+([\w\s,]+)")
@@ -18,10 +20,8 @@ _ORDER = {"error": 0, "warning": 1, "note": 2}
 _INVESTIGATIONS = [check.investigate for check in CHECKS if check.investigate]
 
 
-def diagnose(
-    replay: Replay, outcome: Outcome, ignore: Collection[str]
-) -> tuple[list[Finding], frozenset[str]]:
-    """The findings, errors first and then as they happened; and the kinds met, switched off or not."""
+def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> Run:
+    """The findings come errors first, and then as they happened."""
 
     def wanted(finding: Finding) -> bool:
         return finding.kind not in ignore and not _is_switched_off(finding)
@@ -33,7 +33,7 @@ def diagnose(
     findings = _merged({fault: one for fault, one in inquiry.findings.items() if wanted(one)})
     findings += filter(wanted, inquiry.more_findings)
     findings.sort(key=lambda finding: _ORDER[finding.severity])
-    return findings, frozenset(fault.kind for fault in met)
+    return Run(findings, "", frozenset(fault.kind for fault in met), inquiry.deferred)
 
 
 def _is_switched_off(finding: Finding) -> bool:

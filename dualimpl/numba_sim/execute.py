@@ -1,6 +1,7 @@
 """The three things that the simulator does with a launch: check it, record it, or trace one work-item."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, MutableMapping, MutableSequence, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ from dualimpl.numba_sim.checks import CHECKS
 from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.diagnosis import diagnose
 from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe import tracing
 from dualimpl.numba_sim.observe.log import Log
 from dualimpl.numba_sim.observe.printing import PRINTING, Print, print_log, printed
-from dualimpl.numba_sim.results import AccessLog, Run, Trace
+from dualimpl.numba_sim.results import AccessLog, Run, Touched, Trace
+from dualimpl.tensor import Bytes
 
 UNITS = (*CHECKS, PRINTING)
 
@@ -28,18 +31,42 @@ def simulate(
     ignore: Collection[str] = (),
     limits: Limits = Limits(),
     extensions: frozenset[str] | None = None,
+    defined: MutableSequence[Bytes | None] | None = None,
+    variables: MutableMapping[str, Bytes] | None = None,
+    accesses: bool = False,
 ) -> Run:
-    """Run a launch with every check, writing `memory` in place. `extensions` are those of a device."""
+    """Run a launch with every check, writing `memory` in place.
+
+    For a launch that is one of many in a program, `defined` and `variables` are as in Surroundings, and are
+    brought up to date. With `accesses`, the result says which bytes were touched.
+    """
     if groups not in ("all", "corners"):
         raise ValueError(f"groups must be 'all' or 'corners', not {groups!r}")
     build = build_for(launch, UNITS, limits, extensions)
     grid = Grid(launch, build.declared.signature, limits)
-    replay = Replay(build, launch, grid, memory, limits, grid.corners() if groups == "corners" else None)
+    replay = Replay(
+        build,
+        launch,
+        grid,
+        memory,
+        limits,
+        grid.corners() if groups == "corners" else None,
+        Surroundings(defined, variables, accesses),
+    )
     log = print_log() if Print in build.site_kinds else None
     outcome = replay.run(log)
     output = printed(replay, outcome, log) if log else ""
-    findings, kinds_met = diagnose(replay, outcome, ignore)
-    return Run(findings, output, kinds_met)
+    run = diagnose(replay, outcome, ignore)
+    if not run.ok:
+        run = replace(run, first_contents=replay.memory.first_contents)
+    touched = {
+        buffer.number: Touched(
+            outcome.ranges(buffer, abi.LOAD), outcome.ranges(buffer, abi.STORE | abi.ATOMIC)
+        )
+        for buffer in (replay.memory.distinct if accesses else ())
+        if buffer.number is not None
+    }
+    return replace(run, output=output, touched=touched) if output or touched else run
 
 
 def record(
@@ -107,7 +134,7 @@ def trace(
 
 def _observe(replay: Replay, log: Log) -> bool:
     """Run for the log's sake alone. Return whether the run came to its end."""
-    replay.memory.back_up(replay.memory.tracked)
+    replay.memory.back_up(everything=True)
     try:
         return replay.run(log).stop == abi.RUNNING
     finally:

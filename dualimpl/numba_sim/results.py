@@ -1,9 +1,9 @@
 """What the simulator hands back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ from dualimpl.findings import Finding, Position, element_name, work_item_name
 _MOST_SHOWN = 32
 
 
+class Touched(NamedTuple):
+    """The bytes of a buffer that a launch touched, as a first byte and an end in each row."""
+
+    read: NDArray[np.int64]
+    written: NDArray[np.int64]
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """A finished simulation. `output` is what the kernel printed."""
@@ -20,6 +27,11 @@ class Run:
     findings: list[Finding]
     output: str = ""
     kinds_met: frozenset[str] = field(default=frozenset(), repr=False)  # whether switched off or not
+    deferred: Mapping[int, Finding] = field(default_factory=dict, repr=False)
+    """For a buffer in which the launch stored undefined values, the finding if the host reads them back."""
+    touched: Mapping[int, Touched] = field(default_factory=dict, repr=False)
+    first_contents: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+    """If there is an error: copies the memory and the maps that the launch began with, until they change."""
 
     @property
     def ok(self) -> bool:

@@ -9,7 +9,8 @@ from dualimpl.images import pixel_name
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.hooks import Instrumentation
 from dualimpl.numba_sim.engine.access import AccessRule
-from dualimpl.numba_sim.engine.replay import Outcome, Replay
+from dualimpl.numba_sim.engine.outcome import Outcome
+from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scheduler import BarrierRule
 
 _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
@@ -89,6 +90,7 @@ class Inquiry:
     wanted: Callable[[Finding], bool]  # False if the user has switched it off
     findings: dict[Fault, Finding] = field(default_factory=dict)
     more_findings: list[Finding] = field(default_factory=list)  # those that no fault stands for
+    deferred: dict[int, Finding] = field(default_factory=dict)  # as in Run
 
     def faults(self, *codes: int) -> list[Fault]:
         return [fault for fault in self.findings if fault.record.code in codes]

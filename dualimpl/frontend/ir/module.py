@@ -48,6 +48,7 @@ class Function:
 class Variable:
     """A variable that lives outside any function's frame: `__constant`, `__local` or `__global`."""
 
+    name: str
     space: int
     type: str
     initializer: str  # empty if it is only declared
@@ -71,7 +72,9 @@ class Module:
             type_, initializer = split_type(definition)
             entry = next((part[5:] for part in attachments if part.startswith("!dbg ")), "")
             initializer = "" if "external" in linkage else initializer
-            self.variables[self.names[name]] = Variable(int(space or 0), type_, initializer, entry)
+            self.variables[self.names[name]] = Variable(
+                unescape(name[1:]), int(space or 0), type_, initializer, entry
+            )
 
     def defines(self, name: str) -> bool:
         return name in self._sources

@@ -27,6 +27,8 @@ def inline(access: InlineAccess) -> None:
     compute = out.invariant if site.slot >= 0 else out.let
     room = compute(f"call i64 @llvm.usub.sat.i64(i64 {limit}, i64 {site.nbytes - 1})")
     access.require(out.let(f"icmp ult i64 {access.offset}, {room}"))
+    if access.tracking.paged:
+        access.require_saved_pages()
 
 
 def wording(fault: Fault) -> Finding:

@@ -9,23 +9,26 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import Check, Inquiry
 
 
-def padding_bytes(replay: Replay, slot: int) -> NDArray[np.bool_] | np.bool_:
-    """Which bytes of a buffer are padding in the struct or 3-vector that its parameter points to."""
-    type_, size = replay.build.regions[slot].type, replay.memory.sizes[slot]
-    if type_.meaningful == (1 << type_.size) - 1:
-        return np.False_
-    pattern = np.array([not type_.meaningful >> place & 1 for place in range(type_.size)])
-    return np.resize(np.roll(pattern, replay.memory.pointers[slot].start), size)
+def padding_bytes(replay: Replay, slot: int, offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which of a buffer's bytes are padding in the struct or 3-vector that its parameter points to."""
+    type_ = replay.build.regions[slot].type
+    pattern = np.array([not type_.meaningful >> place & 1 for place in range(type_.size)] or [False])
+    return pattern[(offsets - replay.memory.pointers[slot].start) % pattern.size]
+
+
+def _padding(replay: Replay, slot: int) -> NDArray[np.bool_]:
+    element = np.arange(replay.build.regions[slot].type.size or 1)
+    return np.resize(padding_bytes(replay, slot, element), replay.memory.sizes[slot])
 
 
 def investigate(inquiry: Inquiry) -> None:
     replay, outcome = inquiry.replay, inquiry.outcome
-    if outcome.stop != abi.RUNNING or replay.memory.sparse:
+    if outcome.stop != abi.RUNNING or replay.memory.partial:
         return
     for slot, pointer in replay.memory.pointers.items():
         buffer = replay.memory.buffers[slot]
         if pointer.role == "output" and buffer.written and not outcome.wrote_all(buffer):
-            written = (outcome.written_bytes(buffer) | padding_bytes(replay, slot)).view(np.uint8)
+            written = (outcome.written_bytes(buffer) | _padding(replay, slot)).view(np.uint8)
             missing = np.asarray(~pointer.view.bytes_over(written).all(axis=-1))
             if missing.any() and inquiry.wanted(finding := _finding(replay, slot, missing)):
                 inquiry.more_findings.append(finding)

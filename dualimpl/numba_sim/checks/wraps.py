@@ -44,7 +44,7 @@ class WrapLogger(Probe):
 def investigate(inquiry: Inquiry) -> None:
     replay, memory = inquiry.replay, inquiry.replay.memory
     if inquiry.outcome.stop != abi.RUNNING or not (
-        inquiry.findings or inquiry.more_findings or memory.sparse
+        inquiry.findings or inquiry.more_findings or memory.partial
     ):
         return
     faults = [fault for fault in inquiry.findings if KINDS[fault.kind].about_an_address]
@@ -57,7 +57,7 @@ def investigate(inquiry: Inquiry) -> None:
     outputs = {slot for slot in memory.pointers if replay.build.regions[slot].name in unwritten}
     sites = [one for one in replay.build.accesses if one.kind > abi.LOAD and outputs.intersection(one.slots)]
     # A run of a few groups cannot show that a 32-bit index fell short of a huge buffer in any other way.
-    huge = {slot for slot, size in enumerate(memory.sizes) if size > 1 << 32 and memory.sparse}
+    huge = {slot for slot, size in enumerate(memory.sizes) if size > 1 << 32 and memory.partial}
     sites += [one for one in replay.build.accesses if huge.intersection(one.slots)]
     known = {finding.position for finding in findings}
     products = [one for one in _behind(replay, sites) if one.operator == "mul" and one.type == "i32"]

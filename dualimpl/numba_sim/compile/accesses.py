@@ -13,7 +13,7 @@ from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.compile.tracking import Tracking
 from dualimpl.numba_sim.compile.writer import Writer
 
-_MOST_GRANULES = 32
+_MOST_CELLS = 32
 
 
 class InlineAccess:
@@ -46,6 +46,15 @@ class InlineAccess:
 
     def region(self, field: str, type_: str = "i64") -> str:
         return self.out.region(self.slot, field, type_)
+
+    def require_saved_pages(self) -> None:
+        """The runtime backs up a page before the first access to it."""
+        out, site = self.out, self.site
+        for end in (0,) if site.nbytes <= site.align else (0, site.nbytes - 1):
+            page = out.let(f"lshr i64 {out.let(f'add i64 {self.offset}, {end}')}, {abi.PAGE_SHIFT}")
+            state = out.let(f"getelementptr i64, ptr {self.region('pages', 'ptr')}, i64 {page}")
+            saved = out.let(f"load atomic i64, ptr {state} acquire, align 8")
+            self.require(out.let(f"icmp sge i64 {saved}, {abi.PAGE_SAVED}"))
 
     def entries(self, table: str, granule: int, entry: str) -> tuple[str, str]:
         """The address and type of the entries for the accessed bytes in one of a region's tables."""
@@ -81,10 +90,8 @@ def translate(
 
 
 def _fits_inline(site: Translate, tracking: Tracking) -> bool:
-    granules = filter(None, (tracking.granule, tracking.defined_granule))
-    return isinstance(site.access, ir.Access) and all(
-        site.nbytes <= size * _MOST_GRANULES for size in granules
-    )
+    few_cells = not tracking.granule or site.nbytes <= tracking.granule * _MOST_CELLS
+    return isinstance(site.access, ir.Access) and few_cells
 
 
 def _ask_runtime(out: Writer, site: Translate, pointer: str) -> str:

@@ -42,6 +42,7 @@ class Region:
     maybe_undefined: bool = False
     read: bool = False
     written: bool = False
+    link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
 
 
@@ -83,8 +84,8 @@ def analyse(
     if has_barriers:
         kernel.body = without_long_lived_values(kernel.body)
     analysis = Analysis(kernel, Variables(kernel, debug))
-    _add_parameters(analysis, parameters)
     _add_module_variables(analysis, debug)
+    _add_parameters(analysis, parameters)
     constant_bytes = sum(region.size for region in analysis.regions if region.space != abi.LOCAL)
     _check_size(constant_bytes, "constant", limits.constant_bytes)
     _add_private_variables(analysis, every_variable)
@@ -127,6 +128,12 @@ def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
         if "@" in value
         for symbol in symbols_in(value)
     ]
+    # A global variable may keep a pointer to another, which must then have the same slot in every kernel.
+    lasting = [
+        symbol for symbol, one in kernel.variables.items() if one.space == abi.GLOBAL and one.initializer
+    ]
+    if not {symbol for symbol, _ in pending}.isdisjoint(lasting):
+        pending += [(symbol, None) for symbol in lasting]
     while pending:
         symbol, where = pending.pop()
         if symbol in analysis.slots:
@@ -138,7 +145,9 @@ def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
             debug.refuse("this uses an extern variable that is never defined", where)
         declared = debug.declaration(variable.debug_entry) if variable.debug_entry else _NAMELESS
         size = kernel.types[variable.type].size
-        analysis.add_region(Region(declared.name, variable.space, declared.type, size, None, symbol))
+        analysis.add_region(
+            Region(declared.name, variable.space, declared.type, size, None, symbol, link_name=variable.name)
+        )
         pending += [(symbol, where) for symbol in symbols_in(variable.initializer)]
 
 
@@ -166,7 +175,7 @@ class _Translator:
             else:
                 self._analysis.body.append(one)
 
-    def _add_access(self, one: Instruction) -> None:
+    def _add_access(self, one: Instruction, is_part_of_copy: bool = False) -> None:
         body, plain = self._analysis.body, self._analysis.plain
         checked = [
             operand
@@ -184,6 +193,7 @@ class _Translator:
         access.types = list(one.types)
         for operand in checked:
             body.append(translate := self._translate(access, operand))
+            translate.is_part_of_copy = is_part_of_copy
             access.types[operand.place], access.operands[operand.place] = "ptr", translate.result
         body.append(access)
 
@@ -191,9 +201,9 @@ class _Translator:
         """As a load and a store, it gets the inline checks."""
         type_, value, where = f"<{nbytes} x i8>", f"%copied{len(self._analysis.body)}", copy.where
         (target, source, _), (target_type, source_type, _) = copy.operands, copy.types
-        self._add_access(ir.Load(value, type_, [source_type], [source], copy.aligns[1], where=where))
+        self._add_access(ir.Load(value, type_, [source_type], [source], copy.aligns[1], where=where), True)
         self._add_access(
-            ir.Store("", ir.VOID, [target_type, type_], [target, value], copy.aligns[0], where=where)
+            ir.Store("", ir.VOID, [target_type, type_], [target, value], copy.aligns[0], where=where), True
         )
 
     def _translate(self, access: Instruction, operand: MemoryOperand) -> Translate:

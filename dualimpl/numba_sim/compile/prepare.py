@@ -14,6 +14,7 @@ from dualimpl.frontend.ir.instruction import VOID, Instruction
 from dualimpl.frontend.ir.module import Function, Module
 from dualimpl.frontend.ir.syntax import Types
 from dualimpl.numba_sim.compile.lanes import narrow_lane_accesses
+from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Emitted
 
 _HINTS = ("@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.", "@llvm.prefetch", "@llvm.dbg.")
 
@@ -39,7 +40,24 @@ def prepare_builtin(module: Module, name: str, types: Types, primitives: Mapping
         primitives[one.callee](one) if isinstance(one, ir.Call) and one.callee in primitives else one
         for one in function.body
     ]
+    takes_numbers = not any("ptr" in parameter.type for parameter in function.parameters)
+    if takes_numbers and not any(isinstance(one, Emitted) for one in function.body):
+        _mark_builtin_branches(function)
     return function
+
+
+def _mark_builtin_branches(function: Function) -> None:
+    body, end = function.body, function.body[-1]
+    branches = [
+        place for place, one in enumerate(body) if isinstance(one, ir.Branch) and len(one.operands) > 1
+    ]
+    if branches and end.operands:
+        for place in branches:
+            body[place] = body[place].as_a(BuiltinBranch)
+        types = [*end.types, *(parameter.type for parameter in function.parameters)]
+        operands = [*end.operands, *(parameter.name for parameter in function.parameters)]
+        body.insert(-1, BuiltinResult("%result", end.types[0], types, operands))
+        end.operands = ["%result"]
 
 
 def prepare_source(

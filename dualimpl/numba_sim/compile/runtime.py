@@ -69,7 +69,7 @@ def _call(_: Any, function: Any, arguments: Any) -> Any:
 
 def _fetch_add(_: Any, address: Any, amount: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", builder.inttoptr(args[0], _WORD.as_pointer()), args[1], "monotonic")
+        return builder.atomic_rmw("add", builder.inttoptr(args[0], _WORD.as_pointer()), args[1], "acq_rel")
 
     return numba.int64(numba.int64, numba.int64), generate
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from dualimpl.frontend.ir.instruction import Instruction
+from dualimpl.frontend.ir.instruction import Branch, Instruction
 from dualimpl.numba_sim.compile.writer import Writer
 
 
@@ -17,6 +17,17 @@ class Checked(Emitted):
 
     needs_one_thread: ClassVar[bool] = False  # the order of work-groups shows in what it does
     site: int
+
+
+class BuiltinBranch(Branch):
+    """A branch in a builtin that only computes. Which way it goes is no business of the kernel's."""
+
+
+class BuiltinResult(Emitted):
+    """What such a builtin returns. That is its first operand, and the builtin's arguments follow."""
+
+    def emit(self, out: Writer) -> None:
+        out.do(f"{self.result} = freeze {self.typed(0)}")
 
 
 @dataclass(eq=False)
@@ -33,3 +44,4 @@ class Translate(Checked):
     slots: tuple[int, ...] = field(default=())  # the regions that it may reach
     slot: int = -1  # the region, if the source alone tells
     may_peek: bool = False  # an atomic that need not write
+    is_part_of_copy: bool = False  # a small struct is copied by a load and a store

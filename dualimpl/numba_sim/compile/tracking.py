@@ -14,8 +14,15 @@ class Tracking(NamedTuple):
     granule: int = 0  # the bytes that a race cell stands for; 0 if it has none, since nothing can race there
     cell_size: int = 0
     defined_granule: int = 0  # the bytes that an entry of its map of defined bytes stands for; 0 for no map
+    paged: bool = False  # each page is backed up when it is first reached
 
     @property
     def profile(self) -> int:
         """The same number for all regions that the same inline code can serve."""
-        return self.space | self.granule << 8 | self.cell_size << 16 | self.defined_granule << 24
+        return (
+            self.space
+            | self.granule << 8
+            | self.cell_size << 16
+            | self.defined_granule << 24
+            | self.paged << 32
+        )

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.backup import save_pages
 from dualimpl.numba_sim.engine.events import log, report
 from dualimpl.numba_sim.native import (
     Record,
     all_of,
-    bytes_at,
     call,
-    copy_bytes,
     exported,
     fill_bytes,
     native,
@@ -49,18 +48,6 @@ def report_access(state: Record, access: Access, code: int, detail: int) -> None
     report(state, code, access.site, access.slot, access.offset, access.nbytes, detail)
 
 
-@native
-def save_pages(region: Record, offset: int, nbytes: int) -> None:
-    """Back up the pages that an access is the first to reach."""
-    for page in range(offset >> abi.PAGE_SHIFT, ((offset + nbytes - 1) >> abi.PAGE_SHIFT) + 1):
-        if not bytes_at(region.saved_pages)[page]:
-            bytes_at(region.saved_pages)[page] = 1
-            start = page << abi.PAGE_SHIFT
-            copy_bytes(
-                region.backup + start, region.base + start, min(1 << abi.PAGE_SHIFT, region.size - start)
-            )
-
-
 def export_access_check(rules: Sequence[AccessRule]) -> None:
     """Define `check_access`, which kernels call."""
     allows = all_of(rules)
@@ -78,7 +65,7 @@ def export_access_check(rules: Sequence[AccessRule]) -> None:
         region = region_in(state, slot)
         offset = pointer - region.origin
         start = offset + state.item * region.item_stride
-        if region.saved_pages and nbytes > 0 and 0 <= offset <= region.size - nbytes:
+        if region.pages and nbytes > 0 and 0 <= offset <= region.size - nbytes:
             save_pages(region, offset, nbytes)
 
         access = Access(

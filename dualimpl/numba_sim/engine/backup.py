@@ -1,81 +1,54 @@
-"""The simulator's own memory, and copies of buffers so that a launch can be run again."""
-
-import mmap
-import sys
-import weakref
-from collections import defaultdict
-from threading import Lock
+"""Copies of buffers, so that a launch can be run again."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.scratch import scratch, sparse_zeros
+from dualimpl.numba_sim.native import Record, copy_bytes, fetch_add, native, words_at
 from dualimpl.tensor import Bytes
 
-_LINUX_MAP_NORESERVE = 0x4000
-_SMALLEST_REUSED, _LARGEST_REUSED = 1 << 17, 1 << 24
 
-_KEPT_BLOCKS = 2  # of each size, which makes 64 MiB at most
+class Pages:
+    """Which pages of a buffer have been reached, for a launch that is likely to leave most of them alone."""
 
-# Each block, with the array that was last lent from it. A finalizer could swallow a Ctrl-C, so none is used.
-_blocks: dict[int, list[tuple[Bytes, "weakref.ref[Bytes]"]]] = defaultdict(list)
-_lock = Lock()
+    def __init__(self, nbytes: int) -> None:
+        self.states = sparse_zeros(8 * ((nbytes >> abi.PAGE_SHIFT) + 1))
 
-
-def address_of(array: NDArray[np.generic]) -> int:
-    return array.__array_interface__["data"][0]  # type: ignore[no-any-return]
-
-
-def sparse_zeros(nbytes: int) -> Bytes:
-    """Zeros that may be far larger than the machine's memory, as long as few are touched."""
-    if sys.platform != "linux":
-        return np.zeros(nbytes, np.uint8)
-    pages = mmap.mmap(-1, nbytes or 1, mmap.MAP_PRIVATE | _LINUX_MAP_NORESERVE)
-    return np.frombuffer(pages, np.uint8, nbytes)
-
-
-def scratch(nbytes: int) -> Bytes:
-    """Bytes of any value. Blocks of middling size are reused: fresh pages cost more than most checks do.
-
-    The block is free again once the array is gone, so no view of it may outlive it.
-    """
-    if not _SMALLEST_REUSED <= nbytes <= _LARGEST_REUSED:
-        return np.empty(nbytes, np.uint8)
-    size = 1 << (nbytes - 1).bit_length()
-    with _lock:
-        blocks = _blocks[size]
-        free = next((place for place, (_, lent) in enumerate(blocks) if lent() is None), None)
-        block = np.empty(size, np.uint8) if free is None else blocks.pop(free)[0]
-        part = block[:nbytes]
-        if len(blocks) < _KEPT_BLOCKS:
-            blocks.append((block, weakref.ref(part)))
-    return part
-
-
-def zeros(nbytes: int) -> Bytes:
-    if nbytes > _LARGEST_REUSED:
-        return np.zeros(nbytes, np.uint8)
-    block = scratch(nbytes)
-    block.fill(0)
-    return block
+    def reached(self) -> list[slice]:
+        """As ranges of bytes."""
+        pages = np.flatnonzero(self.states.view(np.int64))
+        runs = np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1) if pages.size else []
+        return [slice(int(run[0]) << abi.PAGE_SHIFT, int(run[-1]) + 1 << abi.PAGE_SHIFT) for run in runs]
 
 
 class Backup:
-    """A buffer's first contents. A sparse one is filled by the runtime, page by page, as they are reached."""
+    """An array's first contents. With `pages`, the runtime copies each page when it is first reached."""
 
-    def __init__(self, data: Bytes, sparse: bool) -> None:
-        self.data = data
-        self.contents = sparse_zeros(data.size) if sparse else scratch(data.size)
-        if not sparse:
+    def __init__(self, data: Bytes, pages: Pages | None) -> None:
+        self.data, self._pages = data, pages
+        self.contents = sparse_zeros(data.size) if pages else scratch(data.size)
+        if not pages:
             self.contents[:] = data
-        self.saved_pages = sparse_zeros((data.size >> abi.PAGE_SHIFT) + 1) if sparse else None
-
-    def reached(self) -> list[slice]:
-        if self.saved_pages is None:
-            return [slice(0, self.data.size)]
-        pages = np.flatnonzero(self.saved_pages).tolist()
-        return [slice(page << abi.PAGE_SHIFT, page + 1 << abi.PAGE_SHIFT) for page in pages]
 
     def restore(self) -> None:
-        for part in self.reached():
+        for part in self._pages.reached() if self._pages else [slice(None)]:
             self.data[part] = self.contents[part]
+
+
+@native
+def save_pages(region: Record, offset: int, nbytes: int) -> None:
+    """Back up the pages that an access is the first to reach. If another thread was first, wait for it."""
+    for page in range(offset >> abi.PAGE_SHIFT, ((offset + nbytes - 1) >> abi.PAGE_SHIFT) + 1):
+        state = region.pages + 8 * page
+        if words_at(state)[0] >= abi.PAGE_SAVED:
+            continue
+        if fetch_add(state, 1) == 0:
+            start = page << abi.PAGE_SHIFT
+            size = min(1 << abi.PAGE_SHIFT, region.size - start)
+            if region.backup:
+                copy_bytes(region.backup + start, region.base + start, size)
+            if region.defined_backup:
+                copy_bytes(region.defined_backup + start, region.defined + start, size)
+            fetch_add(state, abi.PAGE_SAVED)
+        while fetch_add(state, 0) < abi.PAGE_SAVED:
+            pass

@@ -3,21 +3,19 @@
 import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.build import Build, Code
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
-from dualimpl.numba_sim.engine.backup import address_of
-from dualimpl.numba_sim.engine.cells import sum_cells
 from dualimpl.numba_sim.engine.grid import Grid
-from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
+from dualimpl.numba_sim.engine.memory import Buffer, Memory, Surroundings, Tables
+from dualimpl.numba_sim.engine.outcome import Outcome
+from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.strategy import NARROW_CELLS, WIDE_CELLS, Ending, Strategy, next_strategy
 from dualimpl.numba_sim.engine.supervisor import THREADS, Supervisor
 from dualimpl.numba_sim.engine.workspace import Workspace
@@ -26,39 +24,10 @@ _CHUNKS_PER_THREAD = 64
 _FEWEST_SECONDS_UNOPTIMISED = 0.001
 _FEWEST_SECONDS_PER_SITE = 2e-9  # without optimisation
 
+_ALONE = Surroundings()
+
 Observer = Callable[[Workspace], None]
 """Asks a run for more than faults, by filling in its workspace. It is called each time the run starts."""
-
-
-@dataclass
-class Outcome:
-    stop: int
-    faults: list[Any]  # of abi.Fault, in the order they first happened
-    code: Code
-    tables: Mapping[Buffer, Tables]
-    _sums: dict[Buffer, int] = field(default_factory=dict)
-
-    def sum_of_cells(self, buffer: Buffer) -> int:
-        if buffer not in self._sums:
-            cells, cell_size, _ = self.tables[buffer]
-            self._sums[buffer] = jit.callable_from_python(sum_cells)(
-                address_of(cells), buffer.cells, cell_size
-            )
-        return self._sums[buffer]
-
-    def wrote_all(self, buffer: Buffer) -> bool:
-        """Whether every byte of an output was written."""
-        if self.tables[buffer].cell_size == 1:
-            return self.sum_of_cells(buffer) == buffer.cells * abi.WRITTEN_ONCE
-        return bool(self._written_granules(buffer).all())
-
-    def written_bytes(self, buffer: Buffer) -> NDArray[np.bool_]:
-        return np.repeat(self._written_granules(buffer), buffer.granule)[: buffer.data.size]
-
-    def _written_granules(self, buffer: Buffer) -> NDArray[np.bool_]:
-        cells, cell_size, _ = self.tables[buffer]
-        flags = cells[::cell_size] & abi.EVER_WRITTEN  # a cell's flags are in its first byte
-        return flags.astype(np.bool_)
 
 
 class Replay:
@@ -72,9 +41,11 @@ class Replay:
         host: HostMemory,
         limits: Limits,
         groups: list[int] | None,
+        surroundings: Surroundings = _ALONE,
     ) -> None:
         self.build, self.launch, self.grid, self.limits = build, launch, grid, limits
-        self.memory = Memory(build, launch, host, limits, sparse=groups is not None)
+        self.memory = Memory(build, launch, host, limits, surroundings, partial=groups is not None)
+        self.memory.back_up()
         self._groups = None if groups is None else np.array(groups, np.int64)
         self._group_count = grid.group_count if groups is None else len(groups)
         fewest_stamps = (grid.group_size + 1) * (1 + build.has_barriers)
@@ -87,11 +58,32 @@ class Replay:
         self._has_run = False
         self.step_limit = min(limits.steps, 1 << 62)
 
+    def of_groups(self, groups: list[int]) -> "Replay":
+        """The same launch with only some of its groups, from the memory as it is now."""
+        memory = self.memory
+        other = Replay(
+            self.build, self.launch, self.grid, memory.host, self.limits, groups, memory.surroundings
+        )
+        other.step_limit = self.step_limit
+        for slot, buffer in other.memory.buffers.items():
+            buffer.needs_initial_value = memory.buffers[slot].needs_initial_value
+        return other
+
     def run(
-        self, observer: Observer | None = None, probe: type[Probe] | None = None, settings: Hashable = None
+        self,
+        observer: Observer | None = None,
+        probe: type[Probe] | None = None,
+        settings: Hashable = None,
+        *,
+        threaded: bool = False,
     ) -> Outcome:
-        """Run from the memory that the launch began with. A run with an observer stays on one thread."""
-        strategy = replace(self._strategy, optimised=False)
+        """Run from the memory that the launch began with.
+
+        With an observer, it stays on one thread unless `threaded`.
+        """
+        strategy = replace(
+            self._strategy, optimised=False, threaded=self._strategy.threaded and (threaded or not observer)
+        )
         while True:
             tracking = self.memory.track(strategy)
             optimised = Variant(tracking, probe, settings)
@@ -100,15 +92,14 @@ class Replay:
             outcome, ending = self._attempt(strategy, variant, observer, seconds or math.inf)
             following = next_strategy(strategy, ending)
             if not following:
-                self._strategy, self.build.rewrites_outputs = strategy, strategy.stamps_outputs
+                self._strategy = replace(strategy, threaded=self._strategy.threaded) if observer else strategy
+                self.build.rewrites_outputs = strategy.stamps_outputs
                 return outcome
             strategy = following
 
     def _seconds_without_optimising(self, optimised: Variant) -> float:
         """How long to try unoptimised code first. 0 means not at all."""
         build = self.build
-        if self.memory.sparse:  # inline checks do not save pages
-            return math.inf
         if optimised in build.variants:
             return 0
         # All launches together may run unoptimised for as long as the build would take. If that is under a
@@ -134,7 +125,7 @@ class Replay:
         if observer:
             observer(main)
 
-        threaded = strategy.threaded and variant.tracking is not None and not observer
+        threaded = strategy.threaded and variant.tracking is not None
         supervisor = Supervisor(self.launch.kernel, main, shared, threaded, deadline)
         seconds = supervisor.run()
         if variant.tracking is None:

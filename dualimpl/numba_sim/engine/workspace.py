@@ -2,7 +2,7 @@
 
 import copy
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE
 from dualimpl.numba_sim.compile.build import Build, Code
-from dualimpl.numba_sim.engine.backup import address_of
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
+from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.views import geometry
 from dualimpl.tensor import round_up
 
@@ -30,6 +30,7 @@ class Workspace:
 
     def __init__(self, build: Build, memory: Memory, code: Code) -> None:
         self.build, self.memory, self.code = build, memory, code
+        self.shadowed: Collection[int] = ()  # the slots for which a probe needs as much memory again
         self._geometries: list[Any] = []
         self._map(bytearray(build.argument_offsets[-1]))
 
@@ -93,27 +94,31 @@ class Workspace:
             row.space, row.profile, row.cell_size = tracking.space, tracking.profile, tracking.cell_size
             row.granule_shift = tracking.granule.bit_length() - 1
             row.defined_shift = tracking.defined_granule.bit_length() - 1
-            row.writable, row.poison = memory.may_write(slot), abi.VARIED_POISON
+            row.writable, row.clears_undefined = memory.may_write(slot), not buffer or buffer.defined is None
             if buffer:
-                self._describe_buffer(row, slot, buffer, tables.get(buffer))
-                if slot in initial:
+                self._describe_buffer(row, slot, buffer, tables[buffer])
+                if buffer.needs_initial_value:
                     ctypes.memmove(buffer.address, initial[slot], size)
             else:
                 row.base = initial.get(slot, 0)
             row.store_limit = size if row.writable and not row.allowed else 0
 
-    def _describe_buffer(self, row: Any, slot: int, buffer: Buffer, tables: Tables | None) -> None:
+    def _describe_buffer(self, row: Any, slot: int, buffer: Buffer, tables: Tables) -> None:
         row.base = buffer.address
         if (pointer := self.memory.pointers.get(slot)) and pointer.image:
             row.extent0, row.extent1, row.extent2, row.pitch1, row.pitch2 = pointer.image.geometry(
                 pointer.view
             )
-        if tables:
+        if tables.cells is not None:
             row.cells = address_of(tables.cells)
-            row.defined = 0 if tables.defined is None else address_of(tables.defined)
-        if buffer.backup and buffer.backup.saved_pages is not None:
-            row.backup = address_of(buffer.backup.contents)
-            row.saved_pages = address_of(buffer.backup.saved_pages)
+        if tables.defined is not None:
+            row.defined = address_of(tables.defined)
+        if buffer.pages:
+            row.pages = address_of(buffer.pages.states)
+            row.backup, row.defined_backup = (
+                address_of(backup.contents) if backup else 0
+                for backup in (buffer.backup, buffer.defined_backup)
+            )
         # A pointer of unknown descent into a shared buffer could be any of its parameters'.
         ambiguous = self.build.has_unknown_pointers and len(buffer.slots) > 1
         row.writable = buffer.written and (row.writable or ambiguous)
@@ -148,6 +153,12 @@ class Workspace:
         parts: list[_Part] = []
         local_tables: list[_Part] = []
         for slot, tracking in enumerate(self.memory.tracking):
+            if slot in self.shadowed and slot not in self.memory.buffers:
+                shadow_size = round_up(self.memory.sizes[slot], LARGEST_GRANULE)
+                copies = (
+                    self.state.group_size if tracking.space == abi.PRIVATE and self.build.has_barriers else 1
+                )
+                parts.append((self.regions[slot], "shadow", shadow_size * copies))
             if tracking.space not in (abi.LOCAL, abi.PRIVATE):
                 continue
             row, size = self.regions[slot], round_up(self.memory.sizes[slot], LARGEST_GRANULE)

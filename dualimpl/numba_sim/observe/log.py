@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.backup import address_of, sparse_zeros
+from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
 
 _EVENT = np.dtype(abi.Event)

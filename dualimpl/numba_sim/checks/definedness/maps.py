@@ -1,0 +1,154 @@
+"""Which bytes are defined. A region that starts undefined has a map, with an entry for each granule."""
+
+import ctypes
+from dataclasses import dataclass
+
+from dualimpl.findings import Finding
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import with_lanes
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, Analysis
+from dualimpl.numba_sim.compile.simulated import Emitted
+from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.engine.access import Access
+from dualimpl.numba_sim.engine.events import report
+from dualimpl.numba_sim.engine.views import within
+from dualimpl.numba_sim.native import (
+    Record,
+    bytes_at,
+    exported,
+    fault_at,
+    fill_bytes,
+    native,
+    region_in,
+    state_at,
+    view,
+)
+from dualimpl.numba_sim.unit import Fault, fault_code
+from dualimpl.tensor import round_up
+
+EVERY_READ = (1 << 63) - 1
+
+
+class Following(ctypes.Structure):
+    """What a replay with shadows is to follow, and what it finds."""
+
+    _fields_ = (
+        *abi.words("last_read reads"),  # the number of the last read to follow, and how many there have been
+        *abi.words("followed_sites stores"),  # the addresses of two tables with a byte for each site
+        *abi.words(
+            "use user"
+        ),  # the place of the first instruction that needs undefined bits, and who ran it
+        ("read", abi.Fault),  # the last read to follow
+    )
+
+
+following_at = view(Following)
+_READ_OFFSET = Following.read.offset
+
+
+@dataclass(eq=False)
+class Forget(Emitted):
+    """A private variable becomes undefined, as it does each time that its declaration is reached."""
+
+    slot: int
+    entries: int
+    one_for_each_item: bool
+
+    def emit(self, out: Writer) -> None:
+        entries = out.region(self.slot, "defined", "ptr")
+        if self.one_for_each_item:
+            entries = out.at(entries, out.let(f"mul i64 %item, {self.entries}"))
+        out.fill(entries, 0, self.entries)
+
+
+def mark_declarations(analysis: Analysis) -> None:
+    for place, one in enumerate(analysis.body):
+        if isinstance(one, ir.Declare):
+            slot = analysis.slots.get(analysis.variables.forgets(one) or "", 0)
+            if (region := analysis.regions[slot]).maybe_undefined:
+                entries = round_up(region.size, LARGEST_GRANULE) // region.granule
+                analysis.body[place] = Forget(
+                    "", ir.VOID, [], [], slot, entries, analysis.frame_size is not None
+                )
+
+
+@native
+def is_followed(state: Record, site: int, slot: int, offset: int) -> bool:
+    """Whether a replay takes this undefined read as undefined, or as a plain zero."""
+    following = following_at(state.watcher_data)
+    if not bytes_at(following.followed_sites)[site]:
+        return False
+    if following.last_read == EVERY_READ:
+        return True
+    following.reads += 1
+    if following.reads - 1 == following.last_read:
+        read = fault_at(state.watcher_data + _READ_OFFSET)
+        read.site, read.slot, read.offset, read.group, read.item = site, slot, offset, state.group, state.item
+    return bool(following.reads - 1 <= following.last_read)
+
+
+@native
+def check_read(state: Record, site: int, slot: int, offset: int, nbytes: int) -> None:
+    region = region_in(state, slot)
+    start, first, shift = offset + state.item * region.item_stride, -1, region.defined_shift
+    for entry in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
+        begin, end = max(entry << shift, start), min((entry + 1) << shift, start + nbytes)
+        if bytes_at(region.defined)[entry] == abi.DEFINED or not within(region.elements, begin, end - begin):
+            continue
+        first = offset + begin - start if first < 0 else first
+        if region.clears_undefined:
+            fill_bytes(region.base + begin, 0, end - begin)
+        if region.shadow:
+            followed = is_followed(state, site, slot, offset + begin - start)
+            fill_bytes(region.shadow + begin, 0xFF if followed else 0, end - begin)
+    if first >= 0:
+        report(state, UNDEFINED_READ, site, slot, first, nbytes, 0)
+
+
+@exported
+def check_undefined_read(state_address: int, site: int, slot: int, offset: int, nbytes: int) -> int:
+    check_read(state_at(state_address), site, slot, offset, nbytes)
+    return 0
+
+
+@native
+def rule(state: Record, access: Access) -> bool:
+    region = region_in(state, access.slot)
+    if region.defined and access.nbytes:
+        if access.kind != abi.STORE:
+            check_read(state, access.site, access.slot, access.offset, access.nbytes)
+        if access.kind != abi.LOAD:
+            first, last = (
+                access.start >> region.defined_shift,
+                (access.start + access.nbytes - 1) >> region.defined_shift,
+            )
+            fill_bytes(region.defined + first, abi.DEFINED, last + 1 - first)
+    return True
+
+
+def inline(access: InlineAccess) -> None:
+    out, site = access.out, access.site
+    if not access.tracking.defined_granule:
+        return
+    entries, type_ = access.entries("defined", access.tracking.defined_granule, "i8")
+    defined = out.splat(type_, abi.DEFINED)
+    if site.kind != abi.STORE:
+        unset = out.let(f"icmp ne {type_} {out.let(f'load {type_}, ptr {entries}, align 1')}, {defined}")
+        with out.rarely(out.reduce("or", with_lanes(type_, "i1"), unset)):
+            out.runtime(check_undefined_read, site.site, access.slot, access.offset, site.nbytes)
+    if site.kind != abi.LOAD:
+        out.do(f"store {type_} {defined}, ptr {entries}, align 1")
+
+
+def wording(fault: Fault) -> Finding:
+    buffer = fault.replay.memory.buffers.get(fault.record.slot)
+    if buffer and buffer.defined is not None and buffer.defined[fault.record.offset] > abi.DEFINED:
+        return fault.finding(
+            f"{fault.who} reads {fault.element}, where an earlier launch stored an undefined value"
+        )
+    return fault.finding(f"{fault.who} reads {fault.element} before anything wrote it")
+
+
+UNDEFINED_READ = fault_code("uninitialized_read", wording)
