@@ -67,6 +67,7 @@ class Pointer:
     role: Literal["input", "inout", "output"] = "inout"
     start: int = 0
     image: ImageFormat | None = None
+    write_only: bool = False  # kernels must not read it
 
 
 Argument = Pointer | Local | Sampler | np.generic | None

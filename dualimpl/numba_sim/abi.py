@@ -88,6 +88,9 @@ class State(ctypes.Structure):
         # For a replay: exported functions that see each access to a watched region, and each time that a
         # group stops at a barrier or ends; and memory of their own, or of a probe's.
         *words("access_watcher stop_watcher watcher_data"),
+        *words("barrier_watcher"),  # sees work-items pass a barrier: the first, their number, the fence flags
+        *words("suspects"),  # if not 0, for each slot a map on which the race rule marks what may race
+        *words("altered_conversions"),  # if not 0, a byte for each site: whether to alter an invalid result
         *words("log log_size log_capacity payload payload_size payload_capacity focus focus_count"),
         *words("log_barriers log_from log_until"),
         ("value", ctypes.c_uint8 * LARGEST_VALUE),  # what a store is about to write
@@ -99,7 +102,7 @@ class Region(ctypes.Structure):
     """A buffer or a variable. Inline checks pass offsets below a limit, and leave the rest to the runtime."""
 
     _fields_ = words(
-        "origin base size load_limit store_limit profile space writable item_stride "
+        "origin base size load_limit store_limit profile space writable write_only item_stride "
         "cells cell_size granule_shift defined defined_shift clears_undefined shadow "
         "elements allowed pages backup defined_backup logged watched "
         "extent0 extent1 extent2 pitch1 pitch2"  # of an image, x first

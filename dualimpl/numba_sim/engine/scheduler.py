@@ -101,6 +101,8 @@ def run_group(state: Record) -> None:
                 log(state, abi.BARRIER, barrier_site(stops[item]), 0, fence, 0, 0)
         state.item = waiter
         call(state.check_barrier, (address_of(state), waiter))
+        if state.barrier_watcher:
+            call(state.barrier_watcher, (address_of(state), 0, state.group_size, fence))
         pass_barrier(state, fence)
 
 

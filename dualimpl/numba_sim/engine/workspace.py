@@ -102,6 +102,8 @@ class Workspace:
             else:
                 row.base = initial.get(slot, 0)
             row.store_limit = size if row.writable and not row.allowed else 0
+            if slot in memory.pointers and memory.pointers[slot].write_only and self.build.regions[slot].read:
+                self.watch(slot).write_only = True
 
     def _describe_buffer(self, row: Any, slot: int, buffer: Buffer, tables: Tables) -> None:
         row.base = buffer.address

@@ -16,6 +16,7 @@ uint __sim_work_dim(void);
 ulong __sim_global_id(uint), __sim_global_size(uint), __sim_global_offset(uint);
 ulong __sim_local_id(uint), __sim_local_size(uint), __sim_group_id(uint), __sim_num_groups(uint);
 void __sim_barrier(uint fence_flags, ulong key);
+void __sim_fence(uint fence_flags, int order, int scope);
 
 #define HELPER static inline __attribute__((always_inline))
 

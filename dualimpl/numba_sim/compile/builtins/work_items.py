@@ -1,4 +1,4 @@
-"""The builtins that concern a work-item's place and its group: ids, barriers, fences and async copies."""
+"""The builtins that concern a work-item's place and its group: ids, barriers and async copies."""
 
 from dualimpl.numba_sim.compile.builtins.overloads import Overload
 
@@ -37,9 +37,7 @@ _BODIES = {
             events = mixed(events, EVENT_BITS(b[i]));
         __sim_barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE, events);""",
     "async_work_group_copy": _COPY.format(stride=1, write_stride=1, read_stride=1, event="d"),
-    # The simulator never reorders a work-item's accesses, and has no cache to warm.
-    **dict.fromkeys(("mem_fence", "read_mem_fence", "write_mem_fence", "atomic_work_item_fence"), ";"),
-    "prefetch": ";",
+    "prefetch": ";",  # the simulator has no cache to warm
 }
 _GLOBAL = 1
 
