@@ -58,7 +58,7 @@ class DeviceImage:
         description.array_size = extents.get("layers", 0)
         description.pitches = (0, 0)
         description.num_mip_levels = description.num_samples = 0
-        flags: int = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
+        flags: Any = cl.mem_flags.READ_WRITE if self._is_written else cl.mem_flags.READ_ONLY
         flags |= cl.mem_flags.COPY_HOST_PTR
         codes: Any = ORDERS[image.order].code, CHANNEL_TYPES[image.channel_type].code
         contents: Any = self._before
