@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.operators import peers, workloads
+from benchmarks.operators import movement, peers, workloads
 from benchmarks.operators.timing import Contender, random_period, seconds_per_call
 from dualimpl import cl
 
@@ -57,7 +57,7 @@ def main() -> None:
         parser.error(f"{device.name} is not a CPU; choose one with PYOPENCL_CTX")
     print(f"{device.name}, {device.compute_units} cores, seed {options.seed}")
     for title, peer, works in (
-        ("data movement", "NumPy", workloads.movement(options.seed, 3e7, 2e8)),
+        ("data movement", "NumPy", movement.movement(options.seed, 3e7, 2e8)),
         ("convolution", "PyTorch", workloads.convolution(options.seed, ("float32",))),
     ):
         compare(title, peer, (work for work in works if options.only in str(work)), rng)

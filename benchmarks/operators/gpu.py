@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.operators import host_path, report, workloads
+from benchmarks.operators import host_path, movement, report, workloads
 from benchmarks.operators.timing import copy_bandwidth
 from dualimpl import cl
 
@@ -98,13 +98,14 @@ def main() -> int:
     parser.add_argument(
         "--out", type=Path, default=Path("results"), help="folder for the figures and the chart"
     )
-    parser.add_argument("--only", default="", help="time the workloads whose names hold this text")
+    parser.add_argument("--only", default="", help="time the workloads whose names or groups hold this text")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="time every Nth workload")
     parser.add_argument("--workers", type=int, default=max(1, (os.cpu_count() or 1) - 1))
     options = parser.parse_args()
     seed = options.seed
-    everything = [*workloads.movement(seed), *workloads.convolution(seed), *workloads.fixed_point()]
-    chosen = [work for work in everything if options.only in str(work)][:: options.every]
+    everything = [*movement.movement(seed), *movement.awkward_movement(seed)]
+    everything += [*workloads.convolution(seed), *workloads.fixed_point()]
+    chosen = [work for work in everything if options.only in f"{work} {work.group}"][:: options.every]
 
     import torch
 

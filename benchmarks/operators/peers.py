@@ -41,9 +41,10 @@ def in_torch(work: Workload) -> Function:
     if work.operator == "batch_to_space":
         return lambda x: _batch_to_space(work, x, torch.permute).contiguous()
     if work.operator == "strided_slice":
-        *outer, last = subscript = work.subscript()
-        if isinstance(last, slice) and last.step == -1:
-            return lambda x: x[tuple(outer)].flip(-1)
+        subscript = work.subscript()
+        if flipped := [axis for axis, cut in enumerate(subscript) if getattr(cut, "step", 1) == -1]:
+            forwards = tuple(slice(None) if axis in flipped else cut for axis, cut in enumerate(subscript))
+            return lambda x: x[forwards].flip(flipped)
         return lambda x: x[subscript].contiguous()
     return lambda x: x.permute(0, 3, 1, 2).flatten(1)
 
