@@ -16,6 +16,10 @@ import pyopencl.array
 
 from dualimpl.cl.transfer.pool import Pool
 from dualimpl.launch import Launch
+from dualimpl.tensor import View
+
+Template = dict[str, Any]
+"""The attributes of a pyopencl array, but for its buffer and events."""
 
 
 def suits(queue: cl.CommandQueue) -> bool:
@@ -49,3 +53,19 @@ class Array(pyopencl.array.Array):
     @cached_property
     def events(self) -> list[cl.Event]:  # type: ignore[override]
         return [cl.enqueue_marker(self.allocator.queue)]
+
+
+def template(view: View, pool: Pool) -> Template:
+    no_buffer: Any = object()
+    model = pyopencl.array.Array(
+        pool.queue, view.shape, view.dtype, allocator=pool, data=no_buffer, strides=view.strides
+    )
+    return {name: value for name, value in vars(model).items() if name not in ("base_data", "events")}
+
+
+def from_template(attributes: Template, data: Any, gets_event: bool) -> pyopencl.array.Array:
+    """An array without pyopencl's constructor, which takes as long as a launch."""
+    array = object.__new__(pyopencl.array.Array if gets_event else Array)
+    array.__dict__ = attributes.copy()
+    array.base_data = data
+    return array

@@ -11,7 +11,7 @@ import numpy as np
 
 from dualimpl import ops
 from dualimpl.conformance.compare import Tolerance
-from dualimpl.conformance.job import Job, Operand
+from dualimpl.conformance.job import Job, Operand, Reference
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import Bench, check_job
 from dualimpl.launch import Pointer
@@ -42,7 +42,7 @@ def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Har
     hardware = replace(Hardware(target or "gpu"), **overrides)
     if bench.device is None:
         return hardware
-    own = ops.hardware_of(bench.device)
+    own = bench.ask(ops.hardware_of)
     if target in (None, own.target):
         hardware = replace(own, **overrides)
     return replace(
@@ -79,7 +79,8 @@ def job_of(call: ops.Call, plan: Plan) -> Job:
     terms = call.tolerance()
     expected = np.asarray(terms["expect"]) if "expect" in terms else call.reference()
     tolerance = Tolerance(terms.get("rtol", 0.0), terms.get("atol", 0.0)) if terms else None
-    operands.append(Operand("output", plan.output, None, expected, tolerance))
+    reference = Reference(tuple(call.inputs), call.operation.reference)
+    operands.append(Operand("output", plan.output, None, expected, tolerance, reference=reference))
     scratch: dict[int, Pointer] = {}
     for launch in plan.launches:
         for arg in launch.args:

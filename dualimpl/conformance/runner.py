@@ -87,6 +87,7 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
         return _broken(case, bench, traceback.format_exc(), "sim")
     failed = {backend for difference in report.differences for backend in difference.backends}
     failed |= {"sim" for finding in report.findings if finding.severity != "note"}
+    failed |= {"sim"} if report.type_errors else set()
     failed |= {"cl"} if report.device_error else set()
     verdicts = {
         backend: "failed" if backend in failed else "passed" if backend in report.backends else "skipped"
@@ -109,5 +110,5 @@ def _run_batch(batch: list[Case], on_device: bool) -> list[Outcome]:
 
 def _default_jobs(bench: Bench, batch_count: int) -> int:
     cores = usable_cores()
-    room = bench.device.handle.global_mem_size // _DEVICE_BYTES_PER_WORKER if bench.device else cores
+    room = bench.memory_bytes // _DEVICE_BYTES_PER_WORKER if bench.device else cores
     return max(1, min(cores, room, _MOST_WORKERS, batch_count // _BATCHES_PER_WORKER))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl import ops
 
 VARIANTS = pytest.mark.parametrize("variant", ["tuned", "classic"])
 
@@ -164,3 +165,30 @@ def test_empty_results(each_backend):
         3,
         0,
     )
+
+
+class Foreign:
+    """An array of some other library, which speaks DLPack alone."""
+
+    def __init__(self, array, device=(1, 0)):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: device
+
+
+def test_another_library_s_arrays_are_read_and_written_in_place(each_backend):
+    x, weights, out = counting(1, 2, 1, 3, dtype="f4"), np.float32([[1, 10]]), np.zeros((1, 1, 1, 3), "f4")
+    given = Foreign(out)
+    assert di.conv1x1(Foreign(x[..., ::-1]), Foreign(weights), backend=each_backend, out=given) is given
+    assert out.ravel().tolist() == [52, 41, 30]
+    assert np.shares_memory(ops.prepare(di.flatten, Foreign(x)).arrays[0], x)
+
+
+def test_pytorch_tensors(each_backend):
+    torch = pytest.importorskip("torch")
+    x, out = torch.arange(6.0, requires_grad=True).reshape(2, 3), torch.zeros(1, 6)
+    assert di.flatten(x.T, 0, backend=each_backend, out=out) is out
+    assert out.tolist() == [[0, 3, 1, 4, 2, 5]]
+
+
+def test_a_cuda_array_is_refused():
+    with pytest.raises(TypeError, match="x is in the memory of a CUDA device"):
+        di.flatten(Foreign(counting(2, 2), device=(2, 0)))

@@ -11,14 +11,14 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array, to_device
 
-from dualimpl.cl import device_of, eventless
+from dualimpl.cl import device_of, download, eventless
 from dualimpl.cl.bound import Bound
 from dualimpl.cl.transfer.pool import Pool, pool_of
 from dualimpl.launch import Pointer
 from dualimpl.ops.copy import copy
 from dualimpl.ops.copy.mapping import Mapping
 from dualimpl.ops.core.call import hardware_of, make_plan, validate
-from dualimpl.ops.core.fallback import REFUSALS, bind, fall_back
+from dualimpl.ops.core.fallback import REFUSALS, fall_back
 from dualimpl.ops.core.operation import Operation, Result, input_names
 from dualimpl.ops.plan import Plan, Planner
 from dualimpl.tensor import View
@@ -38,8 +38,7 @@ class _Ready:
     pool: Pool
     nbytes: int
     scratch: tuple[int, ...]
-    # Those of any result, but for its buffer and events. pyopencl's constructor takes as long as a launch.
-    attributes: dict[str, Any]
+    template: eventless.Template  # of a result
 
 
 def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, target: str | None) -> Array:
@@ -65,9 +64,8 @@ def run(operation: Operation, inputs: Sequence[Array], out: Any, variant: str, t
     enqueue_without_event = None if wait_for or borrowed else ready.enqueue_without_event
     result: Array = out
     if out is None:
-        result = object.__new__(eventless.Array if enqueue_without_event else Array)
-        result.__dict__ = ready.attributes.copy()
-        result.base_data = data = pool.take(ready.nbytes)
+        data = pool.take(ready.nbytes)
+        result = eventless.from_template(ready.template, data, enqueue_without_event is None)
         buffers.append(data)
     if ready.scratch:
         buffers += map(pool.take, ready.scratch)
@@ -119,8 +117,6 @@ def _pending(events: list[cl.Event], in_order: cl.CommandQueue | None) -> list[c
                 events.remove(event)
         elif status < 0 or in_order is None or event.command_queue != in_order:
             pending.append(event)
-            if status == cl.command_execution_status.QUEUED and event.command_queue is not None:
-                event.command_queue.flush()  # Another queue need not start its command until asked.
     return pending
 
 
@@ -198,7 +194,7 @@ def _ready(
     device = device_of(queue)
     plan = make_plan(operation, inputs, out or dense, overlaps, variant, hardware_of(device, target))
     try:
-        bound = bind(device, plan)
+        bound = device.bind(plan.launches)
     except REFUSALS as error:
         retry = partial(
             _ready.__wrapped__, kind, operation, count, overlaps, variant, target, queue, description
@@ -206,11 +202,8 @@ def _ready(
         return fall_back(device, [plan], error, retry)
     saves_event = out is None and device.has_slow_events and eventless.suits(queue)
     pool = pool_of(queue)
-    no_buffer: Any = object()
-    model = Array(queue, dense.shape, dense.dtype, allocator=pool, data=no_buffer, strides=dense.strides)
-    attributes = {name: value for name, value in vars(model).items() if name not in ("base_data", "events")}
     enqueue = bound.without_events(queue) if saves_event else None
-    return _Ready(plan, bound, enqueue, pool, dense.span()[1], plan.scratch, attributes)
+    return _Ready(plan, bound, enqueue, pool, dense.span()[1], plan.scratch, eventless.template(dense, pool))
 
 
 def _overlaps(buffers: Sequence[Any]) -> bool:
@@ -229,21 +222,15 @@ def _allocation(data: Any) -> int | None:
     return int((data if parent is None else parent).int_ptr)
 
 
-def download(inputs: Sequence[Array], names: Sequence[str], out: Array | None) -> list[NDArray[Any] | None]:
-    """Host copies of the inputs with the same strides, and then one of `out`, or None."""
+def host_copies(
+    inputs: Sequence[Array], names: Sequence[str], out: Array | None
+) -> list[NDArray[Any] | None]:
+    """Copies of the inputs with the same strides, and then one of `out`, or None."""
     operands = inputs if out is None else (*inputs, out)
     queue = _queue_of(operands)
-    copies: list[NDArray[Any] | None] = []
-    for array, view in zip(operands, _views(_describe(operands)[1], names, queue.context), strict=True):
-        first, end = view.span() if view.size else (0, 0)
-        buffer = np.empty(end, np.uint8)
-        if view.size:
-            data: Any = array.base_data
-            is_svm = isinstance(data, cl.SVMPointer)  # pyopencl copies those from their start only.
-            part: Any = {"byte_count": end} if is_svm else {"src_offset": first}
-            cl.enqueue_copy(queue, buffer[0 if is_svm else first :], data, wait_for=array.events, **part)
-        copies.append(view.over(buffer))
-    return copies if out is not None else [*copies, None]
+    _views(_describe(operands)[1], names, queue.context)  # raises what a call on the device would
+    copies = download(operands, queue)
+    return [*copies] if out is not None else [*copies, None]
 
 
 class _Identity(NamedTuple):

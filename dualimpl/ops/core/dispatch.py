@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.arrays import as_numpy
 from dualimpl.ops.core import host_arrays
 from dualimpl.ops.core.call import Call, compacted, validate, view_of
 from dualimpl.ops.core.operation import Operation, input_names, one_of, takes_views
@@ -76,7 +77,7 @@ def dispatch(
     if hasattr(inputs[0], "base_data"):  # A pyopencl array. To name its class would be to load it.
         if backend == "cl":
             return _device_arrays().run(operation, inputs, out, variant, target)
-        operands = _device_arrays().download(inputs, input_names(type(operation), len(inputs)), out)
+        operands = _device_arrays().host_copies(inputs, input_names(type(operation), len(inputs)), out)
         result = dispatch(operation, operands[: len(inputs)], operands[-1], backend, variant, target)
         return result if backend is _PREPARE else _device_arrays().upload(result, inputs, out)
 
@@ -86,7 +87,9 @@ def dispatch(
     if not takes_views(operation):
         arrays = tuple(array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays)
     views = [View(array.dtype, array.shape, array.strides) for array in arrays]
-    output = validate(operation, views, None if out is None else _writable_view(out), variant, target)
+    given, out = out, None if out is None else _host_out(out)
+    out_view = None if out is None else View(out.dtype, out.shape, out.strides)
+    output = validate(operation, views, out_view, variant, target)
     if backend is _PREPARE:
         return Call(operation, arrays, output if out is None else view_of(out), variant, target)
     call = Call(operation, arrays, output, variant, target)
@@ -96,11 +99,12 @@ def dispatch(
         result = call.reference()
     else:
         result = host_arrays.simulate(call) if backend == "sim" else host_arrays.run(call, out)
-    if out is None or result is out:
+    if out is None:
         return result
-    bits = f"u{out.itemsize}" if out.itemsize in (1, 2, 4, 8) else out.dtype
-    np.copyto(out.view(bits), result.view(bits))
-    return out
+    if result is not out:
+        bits = f"u{out.itemsize}" if out.itemsize in (1, 2, 4, 8) else out.dtype
+        np.copyto(out.view(bits), result.view(bits))
+    return given
 
 
 @cache
@@ -111,18 +115,19 @@ def _device_arrays() -> "ModuleType":
 
 
 def _host_array(name: str, value: Any) -> NDArray[Any]:
-    if isinstance(value, np.ndarray | np.generic) and not hasattr(value, "mask"):
-        return compacted(np.asarray(value))
+    array = as_numpy(value, name)
+    if isinstance(array, np.ndarray | np.generic) and not hasattr(array, "mask"):
+        return compacted(np.asarray(array))
     if hasattr(value, "base_data"):
-        raise TypeError(f"{name} is on a device, but x is on the host")
-    raise TypeError(f"{name} must be a NumPy array or a pyopencl array, not {type(value).__name__}")
+        raise TypeError(f"{name} is on a device, but the first array is on the host")
+    raise TypeError(f"{name} must be an array on the host or a pyopencl array, not {type(value).__name__}")
 
 
-def _writable_view(out: Any) -> View:
+def _host_out(value: Any) -> NDArray[Any]:
+    out = as_numpy(value, "out")
     if not isinstance(out, np.ndarray):
-        raise TypeError(
-            f"out must be a NumPy array, as x is, not {type(out).__module__}.{type(out).__name__}"
-        )
+        kind = f"{type(value).__module__}.{type(value).__name__}"
+        raise TypeError(f"out must be an array on the host, as the inputs are, not {kind}")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
-    return View(out.dtype, out.shape, out.strides)
+    return out

@@ -5,30 +5,21 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
-from dualimpl.errors import BuildError, DeviceError
+from dualimpl.errors import BuildError, DeviceError, LaunchRefused
 from dualimpl.ops.plan import Plan
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
-    from dualimpl.cl.bound import Bound
 
 T = TypeVar("T")
 Builds = frozenset[tuple[str, tuple[str, ...]]]
 
-REFUSALS = (BuildError, DeviceError)
+REFUSALS = (BuildError, LaunchRefused)
 _REFUSED: "WeakKeyDictionary[Device, Builds]" = WeakKeyDictionary()
 
 
 def refused_by(device: "Device") -> Builds:
     return _REFUSED.get(device, frozenset())
-
-
-def bind(device: "Device", plan: Plan) -> "Bound":
-    """Binding allocates nothing, so whatever the device objects to lies in the launches."""
-    try:
-        return device.bind(plan.launches)
-    except DeviceError as error:
-        raise DeviceError(*error.args) from None
 
 
 def fall_back(device: "Device", plans: Sequence[Plan], error: Exception, retry: Callable[[], T]) -> T:

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from dualimpl.errors import KernelFault
 from dualimpl.ops.core.call import Call, hardware_of, make_plan, view_of
-from dualimpl.ops.core.fallback import REFUSALS, bind, fall_back
+from dualimpl.ops.core.fallback import REFUSALS, fall_back
 from dualimpl.ops.plan import Hardware, Plan, is_dense, transposed
 from dualimpl.tensor import Bytes
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
-
-_bind = lru_cache(maxsize=1024)(bind)
+    from dualimpl.cl.bound import Bound
 
 
 class _Batches(NamedTuple):
@@ -96,3 +95,8 @@ def _parts(call: Call, device: "Device", plan: Plan, source: Bytes, output: Byte
         pieces = [source[x.offset + (start + first) * taken :][: count * taken] for start in starts]
         parts.append(_Batches(own, pieces, output[first * given :][: count * given]))
     return parts
+
+
+@lru_cache(maxsize=1024)
+def _bind(device: "Device", plan: Plan) -> "Bound":
+    return device.bind(plan.launches)

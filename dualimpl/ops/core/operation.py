@@ -15,7 +15,7 @@ from dualimpl.tensor import View
 if TYPE_CHECKING:
     from pyopencl.array import Array as DeviceArray
 
-Array = TypeVar("Array", NDArray[Any], "DeviceArray")
+Array = TypeVar("Array", NDArray[Any], "DeviceArray", object)  # The last is any other library's array.
 Backend = Literal["cl", "sim", "reference"]
 Variant = Literal["tuned", "classic"]
 Layout = Literal["NCHW", "NHWC"]

@@ -71,7 +71,7 @@ def test_arrays_must_be_together(x, queue, device):
         di.flatten(x, out=cl_array.empty(elsewhere, X.shape, X.dtype))
     with pytest.raises(TypeError, match="must be pyopencl arrays"):
         di.flatten(x, out=X.copy())
-    with pytest.raises(TypeError, match="out must be a NumPy array"):
+    with pytest.raises(TypeError, match="out must be an array on the host"):
         di.flatten(X, out=x)
     with pytest.raises(TypeError, match="weights is on a device"):
         di.conv1x1(np.ones((1, 40, 1, 1), np.float32), x)
