@@ -34,8 +34,8 @@ class Dice:
             return self.between(1, 5)
         return 8 * self.between(1, longest // 8) if self.rarely(2) else self.between(1, longest)
 
-    def shape(self, rank: int) -> tuple[int, ...]:
-        extents, room = [], _MOST_ELEMENTS
+    def shape(self, rank: int, room: int = _MOST_ELEMENTS) -> tuple[int, ...]:
+        extents = []
         for axis in range(rank):  # innermost first, leaving room for two along each of the others
             extents.append(min(self.extent(), max(room >> rank - 1 - axis, 1)))
             room //= extents[-1]
@@ -76,7 +76,7 @@ def _moving(dice: Dice, operator: str, shape: tuple[int, ...], **options: Any) -
 
 
 def _upsample(dice: Dice, classic: bool) -> Case:
-    scale = 2 if classic else (dice.between(1, 3), dice.pick((1, 2, 3, 4, 5, 9)))
+    scale = 2 if classic else (dice.between(1, 3), dice.pick((1, 2, 3, 4, 5, 6, 9, 12)))
     return _moving(dice, "upsample", dice.shape(4), scale=scale, layout=dice.pick(LAYOUTS))
 
 
@@ -88,7 +88,9 @@ def _flatten(dice: Dice, classic: bool) -> Case:
 def _batch_to_space(dice: Dice, classic: bool) -> Case:
     layout = "NCHW" if classic else dice.pick(LAYOUTS)
     block = dice.between(1, 3), dice.between(1, 4)
-    shape = (dice.between(1, 2) * block[0] * block[1], *dice.shape(3))
+    if not classic and dice.rarely(3):
+        block = dice.between(1, 6), dice.between(5, 12)
+    shape = (dice.between(1, 2) * block[0] * block[1], *dice.shape(3, _MOST_ELEMENTS // block[1]))
     options: dict[str, Any] = {"block": block, "layout": layout}
     if not classic and dice.rarely(2):
         wholes = [shape[layout.index(letter)] * side for letter, side in zip("HW", block, strict=True)]

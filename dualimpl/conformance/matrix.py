@@ -53,6 +53,7 @@ def quick() -> list[Case]:
         *(replace(case, variant="classic") for case in classic),
         *(replace(case, target=target) for case in movement + convolutions for target in ("gpu", "cpu")),
         replace(convolutions[1], target="nvidia"),
+        replace(_transposed((2, 3, 45, 37), "uint8"), target="gpu"),
         *(
             convolution((2, 21, 5, 7), 19, dtype, layout=layout, stride=stride, saturating=stride > 1)
             for dtype, layout, stride in product(CONVOLVED_TYPES, LAYOUTS, (1, 2))
@@ -77,7 +78,7 @@ def full(bench: Bench) -> list[Case]:
 def covering(bench: Bench) -> list[Case]:
     """Cases that between them reach every family of kernels that the planners declare."""
     unreached, seen, cases = list(ops.families()), set(), []
-    for attempt, case in enumerate(chain(_convolution_builds(), _seeded_cases())):
+    for attempt, case in enumerate(chain(_convolution_builds(), seeded())):
         if not unreached or attempt == _MOST_ATTEMPTS:
             break
         plan = case.plan(bench)
@@ -106,7 +107,8 @@ def _convolution_builds() -> Iterator[Case]:
         yield convolution(one.shape, one.filters, one.dtype, **options)
 
 
-def _seeded_cases() -> Iterator[Case]:
+def seeded() -> Iterator[Case]:
+    """Random cases without end, the same on every run."""
     dice = Dice(Random(0).randint)
     while True:
         yield draw(dice, list(RECIPES), VARIANTS, ops.TARGETS)
@@ -153,6 +155,15 @@ def _tuned_movement() -> Iterator[Case]:
             ]
         cases += [
             _transposed((2, channels, 9, side), dtype) for channels, side in ((3, 9), (67, 15), (64, 16))
+        ]
+        cases += [  # large scales and blocks, and images of few channels
+            _moving("upsample", (2, 5, 19, 3), dtype, scale=(2, 11), layout="NHWC"),
+            _moving("upsample", (2, 41, 7, 7), dtype, scale=2),
+            _moving("batch_to_space", (36, 9, 7, 7), dtype, block=6),
+            _moving("batch_to_space", (60, 3, 5, 31), dtype, block=(5, 12), crops=((1, 2), (13, 3))),
+            _moving("strided_slice", (2, 19, 23, 4), dtype, **slicing(*_[:, :, ::-1, 2::-1])),
+            _transposed((2, 4, 67, 71), dtype),
+            _transposed((75, 3, 7, 7), dtype),
         ]
         cases += [_moving("flatten", shape, dtype, axis=0) for shape in ((), (0, 3), (1,), (3, 4099))]
         for index in (

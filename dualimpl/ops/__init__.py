@@ -6,11 +6,12 @@ Importing this package loads neither pyopencl nor numba.
 from collections.abc import Callable
 from typing import Any
 
-from dualimpl.ops import batch_to_space, conv1x1, copy, flatten, strided_slice, upsample
+from dualimpl.ops import batch_to_space, conv1x1, flatten, strided_slice, upsample
 from dualimpl.ops.classic import batch_to_space as classic_batch_to_space
 from dualimpl.ops.classic import flatten as classic_flatten
 from dualimpl.ops.classic import strided_slice as classic_strided_slice
 from dualimpl.ops.classic import upsample as classic_upsample
+from dualimpl.ops.copy import variants
 from dualimpl.ops.core.call import Call, hardware_of
 from dualimpl.ops.core.dispatch import prepare
 from dualimpl.ops.plan import TARGETS, Family, Hardware, Plan
@@ -38,5 +39,5 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 def families() -> tuple[Family, ...]:
     """Every code path that a planner can choose, for any target."""
-    modules = (copy, classic_upsample, classic_flatten, classic_strided_slice, classic_batch_to_space)
+    modules = (variants, classic_upsample, classic_flatten, classic_strided_slice, classic_batch_to_space)
     return (*(family for module in modules for family in module.FAMILIES), *conv1x1.Conv1x1.families())

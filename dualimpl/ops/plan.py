@@ -133,9 +133,13 @@ class Planner:
             f"scalar of the parameter's type such as np.int32(7), not {type(arg).__name__}"
         )
 
+    def group_size(self, most: int) -> int:
+        """The largest power of two, up to `most`, that the device allows as a local size."""
+        return 1 << min(most, self.hardware.work_group_size).bit_length() - 1
+
     def range_of(self, items: int, group: int) -> tuple[tuple[int], tuple[int]]:
-        """The global and local size, for groups of a power of two that the device allows."""
-        group = min(group, 1 << self.hardware.work_group_size.bit_length() - 1)
+        """The global and local size for this many work-items, in groups of at most `group`."""
+        group = self.group_size(group)
         return (round_up(items, group),), (group,)
 
     def is_wide(self, *pointers: Pointer) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ from dualimpl.conformance import matrix, runner, telltale
 from dualimpl.conformance.case import Case, Sample
 from dualimpl.conformance.data import digits
 from dualimpl.conformance.threeway import Bench
+from dualimpl.ops.copy import variants
 from dualimpl.ops.plan import KERNELS
 
 NO_DEVICE = Bench.find(False)
 COVERING = matrix.covering(NO_DEVICE)
+# Shared headers ask about these. They pick inline PTX, which only NVIDIA's driver compiles.
+ALWAYS_ASKED = ("DUALIMPL_PTX", "DUALIMPL_WGMMA", "STREAMING")
 
 
 def launches(cases):
@@ -36,7 +40,7 @@ def test_quick_case(case):
 
 def test_the_quick_cases_run_on_a_device(device):
     """They do without one where there is none; this is the test that then says so."""
-    assert Bench.find().device is device
+    assert Bench.find().device.name == device.name
 
 
 @pytest.mark.parametrize("case", COVERING, ids=str)
@@ -64,10 +68,42 @@ def test_every_family_of_kernels_is_reached():
     assert [str(family) for family in ops.families() if not any(map(family.matches, reached))] == []
 
 
-def test_every_planned_launch_belongs_to_a_family():
+def test_every_planned_launch_is_a_declared_variant():
     families = ops.families()
-    planned = launches(matrix.full(NO_DEVICE))
+    planned = launches([*matrix.full(NO_DEVICE), *islice(matrix.seeded(), 1000)])
     assert [launch for launch in planned if not any(family.matches(launch) for family in families)] == []
+    copies = [launch for launch in planned if launch.kernel.startswith("copy_")]
+    assert {(launch.kernel, macro) for launch in copies for macro in variants.undeclared(launch)} == set()
+
+
+def unknown_switches(path, choices):
+    """The macros that a kernel's `#if` lines ask about, but that neither it nor `choices` accounts for."""
+
+    def with_headers(path):
+        text = path.read_text()
+        return text + "".join(
+            with_headers(path.parent / name) for name in re.findall(r'#include "(?!helpers)(.+)"', text)
+        )
+
+    text = re.sub(r"//.*", "", with_headers(path))
+    asked = {
+        name for line in re.findall(r"#\s*(?:el)?if.*", text) for name in re.findall(r"[A-Z][A-Z_]+", line)
+    }
+    return asked - {*re.findall(r"#define (\w+)", text), *choices, *variants.SIZES, *ALWAYS_ASKED}
+
+
+@pytest.mark.parametrize("kernel", variants.CHOICES)
+def test_a_copy_kernel_has_no_switch_that_is_not_declared(kernel):
+    assert unknown_switches(KERNELS / "copy" / f"{kernel}.cl", variants.CHOICES[kernel]) == set()
+
+
+def test_a_new_variant_of_a_copy_kernel_would_be_noticed(tmp_path):
+    launch = next(launch for launch in launches(COVERING) if launch.kernel == "copy_rows")
+    for option in ("-DPATTERN=SPIRAL", "-DLOAD=16", "-DFASTER"):
+        program = replace(launch.program, options=(*launch.program.options, option))
+        assert variants.undeclared(replace(launch, program=program)) == [option]
+    (tmp_path / "new.cl").write_text("#ifdef FASTER\n#elif LOAD == 4\n#endif\n")
+    assert unknown_switches(tmp_path / "new.cl", variants.CHOICES["copy_rows"]) == {"FASTER"}
 
 
 def test_every_shipped_kernel_is_reached():

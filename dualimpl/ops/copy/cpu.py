@@ -5,23 +5,13 @@ import math
 import numpy as np
 
 from dualimpl.launch import Argument, Pointer
-from dualimpl.ops.copy.mapping import PATTERNS, TYPES, Axis, Encoder, Mapping
-from dualimpl.ops.plan import Family, Planner, even_share
+from dualimpl.ops.copy.mapping import TYPES, Axis, Encoder, Mapping
+from dualimpl.ops.plan import Planner, even_share
 from dualimpl.tensor import ceil_div, round_up
 
 TASK_BYTES = 1 << 16
 LONG_UNIT = 32  # bytes from which a unit is copied as a row of its own
 TILE_ROWS = 256
-
-FAMILIES = (
-    *(
-        Family(kernel, (f"INDEX_BITS={bits}",))
-        for kernel in ("copy_cpu", "copy_cpu_transpose")
-        for bits in (32, 64)
-    ),
-    *(Family("copy_cpu", (f"PATTERN={pattern}",)) for pattern in (*PATTERNS, "ANY")),
-    *(Family("copy_cpu_transpose", (f"LANES={lanes}",)) for lanes in (4, 8, 16)),
-)
 
 
 def plan(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Pointer) -> None:
@@ -63,7 +53,7 @@ def _loops(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: 
     height = max(TASK_BYTES // (width * unit), 1)
     encode = Encoder(planner.is_wide(source, out), rows)
     macros = encode.macros | {"PATTERN": row.pattern(unit) if regular else "ANY", "UNIT": unit}
-    macros |= {"TYPE": TYPES[unit] if unit == grain else None}
+    macros |= {"WHOLE_UNITS": True, "TYPE": TYPES[unit]} if unit == grain else {}
     if regular:
         macros |= {"STEP": row.stride, "BLOCK": row.block}
     args: list[Argument] = [

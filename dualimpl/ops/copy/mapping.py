@@ -8,6 +8,8 @@ import numpy as np
 from dualimpl.ops.copy.divisor import reciprocal
 from dualimpl.tensor import View
 
+CHUNK = 16  # bytes in the widest load or store
+LINE = 128  # bytes in a cache line of a GPU
 TYPES = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 PATTERNS = ("STRAIGHT", "STEPPED", "REVERSED", "REPEATED", "INTERLEAVED")
 
@@ -25,9 +27,18 @@ class Axis(NamedTuple):
     within: int = 0
     skip: int = 0
 
+    @property
+    def interleaves(self) -> bool:
+        """Whether a block's places lie far apart, rather than within one pixel."""
+        return abs(self.within) * self.block > CHUNK
+
     def is_compact(self, unit: int) -> bool:
         """Whether neighbours come from so near one another that wide loads serve several."""
         return abs(self.stride) <= 4 * unit and self.block <= 8
+
+    def is_sparse(self, unit: int) -> bool:
+        """Whether units lie so far apart that reads outweigh writes."""
+        return unit < CHUNK and self.extent >= CHUNK and self.block == 1 and abs(self.stride) >= 4 * unit
 
     def pattern(self, unit: int) -> str:
         if self.block > 1:
@@ -76,7 +87,9 @@ class Mapping(NamedTuple):
 
     def grain(self, unit: int) -> int:
         """The largest power of two, up to 16, that every unit's size and address is a multiple of."""
-        return math.gcd(16, unit, self.offset, *(n for axis in self.axes for n in (axis.stride, axis.within)))
+        return math.gcd(
+            CHUNK, unit, self.offset, *(n for axis in self.axes for n in (axis.stride, axis.within))
+        )
 
     def split_last(self) -> tuple["Mapping", Axis]:
         """The mapping of the rows' starts, and the axis along a row."""
@@ -104,6 +117,7 @@ class Encoder:
         blocked = {k for mapping in mappings for k, axis in enumerate(mapping.axes[::-1]) if axis.block > 1}
         self.macros: dict[str, object] = {
             "INDEX_BITS": self.bits,
+            "CHUNK": CHUNK,
             "AXES": self.axes,
             "BLOCKED": sum(1 << k for k in blocked),
         }

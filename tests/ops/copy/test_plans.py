@@ -1,6 +1,7 @@
 """The planner of data movement, and its kernels on shapes larger than one work-group."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ import dualimpl as di
 from dualimpl import ops
 from dualimpl.launch import Local
 from dualimpl.numba_sim import simulate
-from dualimpl.ops.copy.bursts import Bursts
-from dualimpl.ops.copy.laps import Laps
 from dualimpl.ops.copy.mapping import Axis, Encoder, Mapping
+from dualimpl.ops.copy.prefetch import Prefetch
+from dualimpl.ops.copy.sections import Sections
 
 SMALL = ops.Hardware(work_group_size=256, local_bytes=16 << 10)
 
@@ -28,6 +29,12 @@ CALLS = {
     "repeated": (di.upsample, (2, 3, 9, 113), {"scale": 3}),
     "repeated pixels": (di.upsample, (2, 9, 37, 3), {"layout": "NHWC"}),
     "interleaved": (di.batch_to_space, (6, 5, 9, 41), {"block": (2, 3), "crops": ((1, 0), (2, 1))}),
+    "large scale": (di.upsample, (2, 9, 37, 3), {"scale": 11, "layout": "NHWC"}),
+    "small planes": (di.upsample, (2, 99, 7, 7), {}),
+    "large block": (di.batch_to_space, (108, 2, 5, 31), {"block": (9, 12), "crops": ((1, 0), (13, 2))}),
+    "batch by batch": (di.batch_to_space, (36, 19, 7, 7), {"block": 6}),
+    "few channels": (nhwc_as_nchw, (2, 67, 71, 3), {}),
+    "small images": (nhwc_as_nchw, (90, 7, 7, 5), {}),
     "short rows": (di.strided_slice, (40, 50, 9), {"begin": [0, 1, 1], "end": [40, 49, 8]}),
     "long rows": (di.strided_slice, (3, 9001), {"begin": [0, -1], "end": [3, 0], "strides": [1, -1]}),
     "wide steps": (di.strided_slice, (3, 9001), {"begin": [0, 1], "end": [3, -1], "strides": [1, 7]}),
@@ -94,26 +101,26 @@ def source_of(mapping, n):
 
 @pytest.mark.parametrize("outermost", [(3000, 37, 3), (1001, -75), (700, 74, 2, 10**6, 1), (5, 37)])
 @pytest.mark.parametrize("count", [2, 3, 4])
-def test_laps_are_aligned_and_alike(outermost, count):
+def test_sections_are_aligned_and_alike(outermost, count):
     mapping = mapping_of(outermost, (111, 1, 3))
-    laps = Laps.of(mapping, 1, count, 8)
-    assert sum(laps.lengths) == mapping.size
-    assert laps.are_even == (outermost[0] > 5)
-    if laps.are_even:
-        step = laps.lengths[0]
-        assert step % 16 == laps.source_step % 8 == 0
+    sections = Sections.of(mapping, 1, count, 8)
+    assert sum(sections.lengths) == mapping.size
+    assert sections.are_even == (outermost[0] > 5)
+    if sections.are_even:
+        step = sections.lengths[0]
+        assert step % 16 == sections.source_step % 8 == 0
         assert {source_of(mapping, n + step) - source_of(mapping, n) for n in range(999)} == {
-            laps.source_step
+            sections.source_step
         }
 
 
-def test_a_large_copy_that_has_no_even_laps_takes_one():
-    def laps(batch):
-        x = np.empty((4 * batch, 3, 301, 301), np.uint16)
-        (launch,) = ops.prepare(di.batch_to_space, x[:, :1], (1, 4), ((0, 0), (0, 1))).plan(SMALL).launches
-        return next(option for option in launch.program.options if "LAPS" in option)
+def test_a_large_copy_that_has_no_even_sections_takes_one():
+    def sections(batch):
+        x = np.empty((3 * batch, 3, 3001, 41), np.uint8)
+        (launch,) = ops.prepare(di.batch_to_space, x[:, :1], (1, 3), ((0, 0), (0, 1))).plan(SMALL).launches
+        return next(option for option in launch.program.options if "SECTIONS" in option)
 
-    assert (laps(3), laps(16)) == ("-DLAPS=1", "-DLAPS=2")
+    assert (sections(3), sections(16)) == ("-DSECTIONS=1", "-DSECTIONS=2")
 
 
 @pytest.mark.parametrize(
@@ -122,18 +129,20 @@ def test_a_large_copy_that_has_no_even_laps_takes_one():
         [(90_000, 113, 3), (339, 1, 3)],
         [(60_000, 41, 2, 3_690_000), (123, 1, 3, 1_230_000)],
         [(50_000, 301), (299, 1)],
+        [(60_000, 41, 12, 2_460_000), (492, 1, 12, 205_000)],
     ],
-    ids=["repeated", "interleaved", "cropped"],
+    ids=["repeated", "interleaved", "cropped", "large block"],
 )
-def test_bursts_prefetch_what_a_group_reads_before_it_starts(axes):
+def test_what_a_group_reads_is_prefetched_before_it_starts(axes):
     mapping, group_bytes = mapping_of(*axes), 4096
-    bursts = Bursts.of(mapping, 1, 1 << 30, 1, group_bytes)
-    assert bursts.groups * bursts.share >= bursts.advance
-    for group in range(bursts.period + 600, mapping.size // group_bytes, 97):
-        reached = bursts.lead + (group // bursts.period + 1) * bursts.advance
-        stream, along = divmod(source_of(mapping, group * group_bytes), bursts.stream_step or 1 << 30)
-        assert stream < bursts.streams
-        assert bursts.lead / 2 < reached - along < 2 * bursts.lead + bursts.advance
+    prefetch = Prefetch.of(mapping, 1, 1 << 30, 1, group_bytes)
+    assert prefetch.requests // prefetch.streams * prefetch.share >= prefetch.advance
+    assert prefetch.items * prefetch.period >= prefetch.requests
+    for group in range(prefetch.period + 600, mapping.size // group_bytes, 97):
+        reached = prefetch.lead + (group // prefetch.period + 1) * prefetch.advance
+        stream, along = divmod(source_of(mapping, group * group_bytes), prefetch.stream_step or 1 << 30)
+        assert stream < prefetch.streams
+        assert prefetch.lead / 2 < reached - along < 2 * prefetch.lead + prefetch.advance
 
 
 @pytest.mark.parametrize(
@@ -146,5 +155,17 @@ def test_bursts_prefetch_what_a_group_reads_before_it_starts(axes):
     ],
     ids=["mostly unused", "backwards", "transposed", "small"],
 )
-def test_no_bursts_where_they_would_not_pay(axes):
-    assert not Bursts.of(mapping_of(*axes), 1, 1 << 30, 1, 4096).groups
+def test_no_prefetch_where_it_would_not_pay(axes):
+    assert not Prefetch.of(mapping_of(*axes), 1, 1 << 30, 1, 4096).requests
+
+
+@pytest.mark.parametrize("name", ["large scale", "few channels"])
+def test_a_refused_tile_kernel_gives_way_to_another(name):
+    operator, shape, parameters = CALLS[name]
+    call = ops.prepare(operator, noise(shape, np.uint8), **parameters)
+    (first,) = call.plan(SMALL).launches
+    plan = call.plan(replace(SMALL, refused=frozenset({(first.kernel, first.program.options)})))
+    (second,), memory = plan.launches, call.memory(plan)
+    assert second.kernel != first.kernel
+    assert simulate(second, memory).ok
+    assert np.array_equal(plan.output.view.over(memory[plan.output.buffer]), call.reference())

@@ -1,11 +1,12 @@
 // Data movement for a CPU: a work-item copies `width` columns of `height` rows, in plain loops.
 //
-// UNIT         bytes that move together. TYPE, if given, is an integer of that size and they are aligned.
+// UNIT         bytes that move together.
+// WHOLE_UNITS  they are aligned, and TYPE is an integer of that size.
 // STEP, BLOCK  the row's stride and block as constants, which lets the loops vectorise. Not with ANY.
 
 #include "mapping.h"
 
-#ifdef TYPE
+#ifdef WHOLE_UNITS
 typedef TYPE Unit;
 #else
 typedef struct {

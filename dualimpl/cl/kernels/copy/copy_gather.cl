@@ -2,11 +2,11 @@
 //
 // UNIT, TYPE     the bytes in one load, and a type of that size.
 // LANES          a chunk's worth of units, or else a word's, or 1.
-// GROUP, STORES  the local size, and each work-item's stores in a lap.
+// GROUP, STORES  the local size, and each work-item's stores in a section.
 
 #include "mapping.h"
-#include "bursts.h"
-#include "laps.h"
+#include "prefetch.h"
+#include "sections.h"
 
 #define STORE_BYTES (LANES * UNIT)
 
@@ -45,34 +45,35 @@ static inline Stored gather(__global const uchar *src, const index_t *at, index_
 #endif
 }
 
-__kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, Laps laps, Bursts bursts,
-                          __global uchar *restrict dst, index_t dst_offset)
+__kernel void copy_gather(__global const uchar *restrict src, Mapping mapping, Sections sections,
+                          Prefetch prefetch, __global uchar *restrict dst, index_t dst_offset)
 {
-    const index_t first = (own_share(&laps) * STORES * GROUP + (index_t)get_local_id(0)) * STORE_BYTES;
+    const index_t first = (own_share(&sections) * STORES * GROUP + (index_t)get_local_id(0)) * STORE_BYTES;
     dst += dst_offset;
-    prefetch_burst(src, bursts, own_share(&laps), LAPS, laps.source_step);
+    prefetch_ahead(src, prefetch, own_share(&sections), SECTIONS, sections.source_step);
 
     // All loads start before any is waited for.
-    Stored gathered[STORES][LAPS];
+    Stored gathered[STORES][SECTIONS];
     UNROLLED for (uint n = 0; n < STORES; ++n) {
         const index_t start = first + n * GROUP * STORE_BYTES;
         index_t at[LANES];
         UNROLLED for (uint lane = 0; lane < LANES; ++lane)
             at[lane] = locate(&mapping, start / UNIT + lane);
-        EACH_LAP(lap) if (start + STORE_BYTES <= laps.lengths[lap])
-            gathered[n][lap] = gather(src, at, lap * laps.source_step);
+        EACH_SECTION(section) if (start + STORE_BYTES <= sections.lengths[section])
+            gathered[n][section] = gather(src, at, section * sections.source_step);
     }
     UNROLLED for (uint n = 0; n < STORES; ++n)
-        EACH_LAP(lap) if (first + (n * GROUP + 1) * STORE_BYTES <= laps.lengths[lap])
-            STORE((__global Stored *)(dst + (first + lap * laps.step)) + n * GROUP, gathered[n][lap]);
+        EACH_SECTION(section) if (first + (n * GROUP + 1) * STORE_BYTES <= sections.lengths[section])
+            STORE((__global Stored *)(dst + (first + section * sections.step)) + n * GROUP,
+                  gathered[n][section]);
 
     // The end of the result.
-    const index_t cut = laps.total % STORE_BYTES;
+    const index_t cut = sections.total % STORE_BYTES;
     if (get_group_id(0) != 0)
         return;
 #pragma unroll 1
     for (index_t n = get_local_id(0); n < cut / UNIT; n += GROUP) {
-        const index_t unit = (laps.total - cut) / UNIT + n;
+        const index_t unit = (sections.total - cut) / UNIT + n;
         ((__global TYPE *)dst)[unit] = unit_at(src, locate(&mapping, unit));
     }
 }

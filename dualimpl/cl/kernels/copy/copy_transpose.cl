@@ -1,7 +1,7 @@
 // Transposes matrices through local memory, with whole aligned chunks in the result for any shape.
 //
 // The source is contiguous along its columns, and the result along its rows. A group loads a tile a
-// vector at a time, and deals the elements into local memory in the result's order and alignment. It
+// vector at a time, and puts the elements into local memory in the result's order and alignment. It
 // then stores each chunk that starts in the tile. Such a chunk may end in the next tile, or at the top of
 // the next column, so the tile takes in a few rows more: the overhang.
 //
@@ -10,7 +10,7 @@
 // LOADS       the most vectors that a work-item loads.
 
 #include "mapping.h"
-#include "bursts.h"
+#include "prefetch.h"
 #include "window.h"
 
 #define LANES (CHUNK / UNIT)
@@ -28,8 +28,8 @@ static inline uint column_place(Shape shape, uint column)
     return column / LANES * shape.vector_pitch + column % LANES * shape.pitch;
 }
 
-// What load_window gives, with zeros for the bytes outside the span.
-static inline void load_edge(uint *window, __global const uchar *src, Span span, index_t at)
+// What load_window gives, with zeros for the bytes outside the bounds.
+static inline void load_edge(uint *window, __global const uchar *src, Bounds bounds, index_t at)
 {
 #pragma unroll
     for (uint w = 0; w < WORDS; ++w) {
@@ -37,26 +37,17 @@ static inline void load_edge(uint *window, __global const uchar *src, Span span,
 #pragma unroll 1
         for (uint b = 0; b < 4; ++b) {
             const index_t byte = (at & -(index_t)LOAD) + 4 * w + b;
-            if (byte >= span.first && byte < span.end)
+            if (byte >= bounds.first && byte < bounds.end)
                 word |= (uint)src[byte] << 8 * b;
         }
         window[w] = word;
     }
 }
 
-static inline TYPE lane_of(const uint *window, uint lane)
-{
-#if UNIT == 8
-    return as_ulong((uint2)(window[2 * lane], window[2 * lane + 1]));
-#else
-    return (TYPE)(window[lane * UNIT / 4] >> lane * UNIT % 4 * 8);
-#endif
-}
-
-__kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapping matrices, Mapping rows,
-                             Shape shape, Divisor tiles_down, Divisor tiles_across, Divisor vectors,
-                             Divisor chunks, Bursts bursts, __local uint4 *tile_chunks, __global uchar *restrict dst,
-                             index_t dst_offset)
+__kernel void copy_transpose(__global const uchar *restrict src, Bounds bounds, Mapping matrices,
+                             Mapping rows, Shape shape, Divisor tiles_down, Divisor tiles_across,
+                             Divisor vectors, Divisor chunks, Prefetch prefetch, __local uint4 *tile_chunks,
+                             __global uchar *restrict dst, index_t dst_offset)
 {
     // The last group goes first: its slow path would otherwise hold up the end of the launch.
     const index_t group = (get_group_id(0) ? get_group_id(0) : get_num_groups(0)) - 1;
@@ -70,7 +61,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
     const index_t corner_at = locate(&matrices, matrix) + left * UNIT;
     __local TYPE *tile = (__local TYPE *)tile_chunks;
 
-    prefetch_burst(src, bursts, group, 1, 0);
+    prefetch_ahead(src, prefetch, group, 1, 0);
     uint windows[LOADS][WORDS], misalignment[LOADS], place[LOADS];
 #pragma unroll
     for (uint n = 0; n < LOADS; ++n) {
@@ -80,10 +71,10 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
             const bool wraps = top + row >= shape.rows;
             const index_t row_at = locate(&rows, wraps ? top + row - shape.rows : top + row);
             const index_t at = corner_at + row_at + vector * CHUNK + (wraps ? UNIT : 0);
-            if (can_load(span, at, WORDS))
+            if (can_load(bounds, at, WORDS))
                 load_window(windows[n], WORDS, src + (at & -(index_t)LOAD));
             else
-                load_edge(windows[n], src, span, at);
+                load_edge(windows[n], src, bounds, at);
             misalignment[n] = at % LOAD;
             place[n] = corner % LANES + vector * shape.vector_pitch + row;
         }
@@ -94,7 +85,7 @@ __kernel void copy_transpose(__global const uchar *restrict src, Span span, Mapp
             drop_bytes(windows[n], WORDS, misalignment[n], GRAIN, LOAD);
 #pragma unroll
             for (uint lane = 0; lane < LANES; ++lane)
-                tile[place[n] + lane * (uint)shape.pitch] = lane_of(windows[n], lane);
+                tile[place[n] + lane * (uint)shape.pitch] = ELEMENT_OF(windows[n], lane);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

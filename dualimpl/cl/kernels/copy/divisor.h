@@ -1,4 +1,5 @@
-// Division by a number that the host knows, as a multiplication and a shift. ops/divisor.py works out the constants.
+// Division by a number that the host knows, as a multiplication and a shift.
+// ops/copy/divisor.py works out the constants.
 //
 // INDEX_BITS  32 (the default) or 64. Dividends stay below half the range.
 

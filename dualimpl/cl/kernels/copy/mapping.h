@@ -1,13 +1,14 @@
-// Where each element of a dense result lies in a strided source. ops/mapping.py fills these structs.
+// Where each element of a dense result lies in a strided source. ops/copy/mapping.py fills these structs.
 // Byte offsets are unsigned and wrap around, so a negative stride is just a large one.
 //
 // INDEX_BITS  32 or 64. Every count and offset stays below half the range.
+// CHUNK       the bytes in the widest store.
 // AXES        how many axes a Mapping has.
 // BLOCKED     bit k is set if axis k may be cut into blocks.
 
 #include "divisor.h"
 
-#define CHUNK 16
+#define UNROLLED _Pragma("unroll")
 
 // How a row of the result draws on the source.
 #define STRAIGHT 1
@@ -15,7 +16,8 @@
 #define REVERSED 3
 #define REPEATED 4
 #define INTERLEAVED 5
-#define ANY 6
+#define SHUFFLED 6
+#define ANY 7
 
 // Index i lies at i * step + (i + skip) / block * jump.
 typedef struct {

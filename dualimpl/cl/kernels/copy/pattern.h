@@ -1,8 +1,9 @@
-// Deals the bytes of a row out in registers, by a short pattern: straight, stepped, reversed, repeated or
-// interleaved.
+// Rearranges the bytes of a row in registers, by a short pattern: straight, stepped, reversed, repeated,
+// interleaved from several places, or shuffled within each pixel.
 //
 // PATTERN            names the pattern that the next three give.
 // UNIT, STEP, BLOCK  unit u of a row has UNIT bytes, and is at u / BLOCK * STEP + u % BLOCK * within.
+// WITHIN             with SHUFFLED: `within`, which is so small that one window holds a whole block.
 // GRAIN              1 or 2: divides UNIT and every address.
 
 #include "window.h"
@@ -11,23 +12,31 @@
 #define PERIOD (UNIT * BLOCK)
 #define SOURCES (PATTERN == INTERLEAVED ? BLOCK : 1)
 #define DISTANCE (STEP < 0 ? -(STEP) : STEP)
+#if PATTERN != SHUFFLED
+#define WITHIN 0
+#endif
+
+// Where a block starts in the source, counted from its first unit, and the bytes that it spans there.
+#define LOWEST MIN((BLOCK - 1) * (WITHIN), 0)
+#define BLOCK_BYTES ((BLOCK - 1) * (WITHIN) - 2 * LOWEST + UNIT)
 
 // A chunk starts a multiple of PHASE_GRAIN bytes into a period. The run is it and those bytes.
 #define PHASE_GRAIN (UNIT & -UNIT)
 #define RUN_BYTES (CHUNK + PERIOD - PHASE_GRAIN)
 #define RUN_WORDS CEIL_DIV(RUN_BYTES, 4)
 #define PERIODS CEIL_DIV(RUN_BYTES, PERIOD)
-#define WORDS WINDOW_WORDS((PERIODS - 1) * DISTANCE + UNIT, GRAIN)
+#define WORDS WINDOW_WORDS((PERIODS - 1) * DISTANCE + BLOCK_BYTES, GRAIN)
 
 // Where byte j of the run lies in the windows.
 INLINE uint origin(uint j)
 {
-    j = min_int(j, RUN_BYTES - 1);
+    j = MIN(j, RUN_BYTES - 1);
     const uint period = STEP < 0 ? PERIODS - 1 - j / PERIOD : j / PERIOD;
-    return j % PERIOD / UNIT % SOURCES * (4 * WORDS) + period * DISTANCE + j % UNIT;
+    const int place = j % PERIOD / UNIT;
+    return place % SOURCES * (4 * WORDS) + period * DISTANCE + (place * (WITHIN) - LOWEST) + j % UNIT;
 }
 
-INLINE uint deal_word(const uint *windows, uint w)
+INLINE uint permuted_word(const uint *windows, uint w)
 {
     const uint a = origin(4 * w), b = origin(4 * w + 1), c = origin(4 * w + 2), d = origin(4 * w + 3);
     if (a % 4 == 0 && b == a + 1 && c == a + 2 && d == a + 3)
@@ -56,7 +65,7 @@ INLINE uint4 assemble(uint *windows, Piece piece, index_t within)
     uint run[RUN_WORDS];
 #pragma unroll
     for (uint w = 0; w < RUN_WORDS; ++w)
-        run[w] = deal_word(windows, w);
+        run[w] = permuted_word(windows, w);
     drop_bytes(run, RUN_WORDS, piece.phase, PHASE_GRAIN, PERIOD);
     return (uint4)(run[0], run[1], run[2], run[3]);
 }

@@ -7,18 +7,18 @@
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 // The words to load for `bytes` bytes at a multiple of `grain`, wherever that falls within a load.
-#define WINDOW_WORDS(bytes, grain) (CEIL_DIV((bytes) + LOAD - min_int(grain, LOAD), LOAD) * LOAD_WORDS)
-#define min_int(a, b) ((a) < (b) ? (a) : (b))
+#define WINDOW_WORDS(bytes, grain) (CEIL_DIV((bytes) + LOAD - MIN(grain, LOAD), LOAD) * LOAD_WORDS)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 // The bytes that the source's elements lie among. No load may leave them.
 typedef struct {
     index_t first, end;
-} Span;
+} Bounds;
 
-static inline bool can_load(Span span, index_t at, uint words)
+static inline bool can_load(Bounds bounds, index_t at, uint words)
 {
-    const index_t starts = sub_sat(span.end - span.first + 1, (index_t)(4 * words));
-    return (at & -(index_t)LOAD) - span.first < starts;
+    const index_t starts = sub_sat(bounds.end - bounds.first + 1, (index_t)(4 * words));
+    return (at & -(index_t)LOAD) - bounds.first < starts;
 }
 
 static inline void load_window(uint *window, uint words, __global const uchar *src)
@@ -36,6 +36,13 @@ static inline void load_window(uint *window, uint words, __global const uchar *s
 #endif
     }
 }
+
+// The element with this number, of UNIT bytes, in a window that starts with element 0.
+#if UNIT == 8
+#define ELEMENT_OF(window, n) as_ulong((uint2)((window)[2 * (n)], (window)[2 * (n) + 1]))
+#else
+#define ELEMENT_OF(window, n) (TYPE)((window)[(n) * UNIT / 4] >> (n) * UNIT % 4 * 8)
+#endif
 
 // Four of the eight bytes of `low` and `high`, each chosen by one hexadecimal digit of `selector`.
 static inline uint pick_bytes(uint low, uint high, uint selector)
@@ -78,7 +85,7 @@ static inline void drop_bytes(uint *window, uint words, uint count, uint grain, 
                     window[w] = count & 4 * by ? window[w + by] : window[w];
         }
     }
-    if (grain < min_int(limit, 4)) {
+    if (grain < MIN(limit, 4)) {
 #pragma unroll
         for (uint w = 0; w < words; ++w)
             window[w] = funnel(window[w], w + 1 < words ? window[w + 1] : 0, 8 * (count & 3));
