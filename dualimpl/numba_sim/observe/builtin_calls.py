@@ -1,0 +1,75 @@
+"""Marks where each call of a builtin begins and ends. Once inlined, its code would pass for the user's."""
+
+from dataclasses import dataclass
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.module import unescape
+from dualimpl.numba_sim.compile.builtins.overloads import source_name
+from dualimpl.numba_sim.compile.hooks import Instrumentation
+from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.simulated import Emitted, Translate
+from dualimpl.numba_sim.compile.writer import Writer
+
+
+class BuiltinStart(Emitted):
+    def emit(self, out: Writer) -> None:
+        pass
+
+
+@dataclass(eq=False)
+class BuiltinEnd(Emitted):
+    """If the builtin returns a number, this passes it on. Then its operands are that and the arguments."""
+
+    symbol: str
+
+    @property
+    def name(self) -> str:
+        return source_name(self.symbol)
+
+    def emit(self, out: Writer) -> None:
+        if self.result:
+            out.do(f"{self.result} = bitcast {self.typed(0)} to {self.type}")
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltinCall:
+    """A pure one computes its result from its arguments alone."""
+
+    end: BuiltinEnd
+    is_pure: bool
+
+
+def builtin_calls(body: list[ir.Instruction]) -> dict[ir.Instruction, BuiltinCall]:
+    """The call that each instruction of a builtin belongs to, its two marks included."""
+    calls: dict[ir.Instruction, BuiltinCall] = {}
+    start = 0
+    for place, one in enumerate(body):
+        if isinstance(one, BuiltinStart):
+            start = place
+        elif isinstance(one, BuiltinEnd):
+            inside = body[start : place + 1]
+            is_pure = bool(one.result) and not any(isinstance(part, Translate) for part in inside)
+            calls |= dict.fromkeys(inside, BuiltinCall(one, is_pure))
+    return calls
+
+
+def _is_number(type_: str) -> bool:
+    return type_.startswith(("i", "<", "half", "float", "double")) and not type_.startswith("<{")
+
+
+def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
+    if call.callee.startswith("@llvm.") or scope.module.defines(call.callee):
+        return [call]
+    start = BuiltinStart("", ir.VOID, [], [], where=call.where)
+    end = BuiltinEnd("", ir.VOID, [], [], unescape(call.callee[1:]), where=call.where)
+    # A pointer to a variable that were an operand here would make the variable escape.
+    if call.result and _is_number(call.type) and not any(type_.startswith("ptr") for type_ in call.types):
+        end.result, end.type = call.result, call.type
+        call = call.renamed(f"{call.result}.returned", call.operands, call.where)
+        numbers = [place for place, type_ in enumerate(call.types) if _is_number(type_)]
+        end.types = [call.type, *(call.types[place] for place in numbers)]
+        end.operands = [call.result, *(call.operands[place] for place in numbers)]
+    return [start, call, end]
+
+
+BUILTIN_CALLS = Instrumentation(marks={ir.Call: _mark})

@@ -1,0 +1,214 @@
+"""The tape, on which a replay records its operations, and the sweep that reads it backwards.
+
+Each byte of memory and of a frame has a cell, whose flags say what the byte's present value goes on to do.
+The sweep undoes one operation after another: it takes the flags off the result, and hands them to the bytes
+that the result came from. When it reaches the tape's start, the flags are on the launch's inputs.
+"""
+
+import ctypes
+
+import numpy as np
+
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.events import in_focus, stop
+from dualimpl.numba_sim.native import Record, exported, ints_at, native, state_at, view, word
+
+# A cell's flags. The value...
+DATA = 1  # flows into the element that is explained
+STEERS = 2  # goes into an address on the way there, or into a condition
+USED = 4  # flows into any store to global memory, or steers anything that does
+NON_FINITE = 8  # flows into the element by way of NaNs and infinities alone
+LOADED = 16  # is read from global memory
+LAST_STORE_SHIFT = 8  # above the flags is 1 more than the number of the last named store that it reaches
+
+CELL_SIZE = 4
+MOST_LANES = 32
+IN_MEMORY, NOWHERE = -1, -2  # in place of an offset in the frame
+
+_PASSED_ON = DATA | STEERS | USED | NON_FINITE
+_LAST_STORE = 0xFFFFFFFF >> LAST_STORE_SHIFT << LAST_STORE_SHIFT
+
+
+class Entry(ctypes.Structure):
+    """One run of an operation. Its recorded values come before it, since the tape is read backwards.
+
+    `word` is an access's pointer, or 0 if it was refused, or else the choice that the links' guards test.
+    """
+
+    _fields_ = abi.words("operation item word")
+
+
+class OperationRow(ctypes.Structure):
+    _fields_ = abi.words(
+        "target size lane_size first_link last_link recorded_bytes "
+        "has_floats has_pointer is_shown is_named_store"
+    )
+
+
+class LinkRow(ctypes.Structure):
+    _fields_ = abi.words("start size source source_size guard steers")
+
+
+class RegionRow(ctypes.Structure):
+    """The cells of a region. Like all offsets here, `item_stride` counts cells."""
+
+    _fields_ = abi.words("cells size item_stride is_buffer")
+
+
+class Hit(ctypes.Structure):
+    """An entry that is in the slice, or that first loads some byte of a buffer. A mask has a bit a lane."""
+
+    _fields_ = (
+        *abi.words("position"),
+        *((name, ctypes.c_uint32) for name in ("operation", "data", "non_finite", "first_load")),
+    )
+
+
+class Sweep(ctypes.Structure):
+    """`taken` is room for the cells of one result, and `nowhere` for those that a refused access reaches."""
+
+    _fields_ = abi.words(
+        "tape tape_size operations links regions region_count frames frame_stride group_size "
+        "taken nowhere hits hit_count"
+    )
+
+
+ENTRY_SIZE, _OPERATION_SIZE, _LINK_SIZE, _REGION_SIZE, _HIT_SIZE = map(
+    ctypes.sizeof, (Entry, OperationRow, LinkRow, RegionRow, Hit)
+)
+entry_at, operation_at, link_at, cells_of_region_at, hit_at, sweep_at = map(
+    view, (Entry, OperationRow, LinkRow, RegionRow, Hit, Sweep)
+)
+shorts_at = view(np.uint16)
+
+
+@exported
+def add_tape_entry(address: int, operation: int, recorded_bytes: int, value: int, is_exchanged: int) -> int:
+    """Return where the operation's values go. Work-items out of focus record only what they exchange."""
+    state = state_at(address)
+    item = state.group * state.group_size + state.item
+    start: int = state.payload + state.payload_size
+    if not (is_exchanged or in_focus(state, item)):
+        return start
+    if state.payload_size + recorded_bytes + ENTRY_SIZE > state.payload_capacity:
+        stop(state, abi.LOG_FULL)
+        return start
+    entry = entry_at(start + recorded_bytes)
+    entry.operation, entry.item, entry.word = operation, item, value
+    state.payload_size += recorded_bytes + ENTRY_SIZE
+    return start
+
+
+@native
+def is_finite(address: int, size: int) -> bool:
+    """For a half, float or double, whose exponent lies in its last 16 bits."""
+    exponent = 0x7C00 if size == 2 else 0x7F80 if size == 4 else 0x7FF0
+    return word(shorts_at(address + size - 2)[0]) & exponent != exponent
+
+
+@native
+def cells_behind(sweep: Record, entry: Record, size: int) -> tuple[int, bool]:
+    """The cells that an access reaches, and whether they are a buffer's."""
+    slot = entry.word >> abi.SLOT_SHIFT
+    if 0 < slot < sweep.region_count:
+        region = cells_of_region_at(sweep.regions + slot * _REGION_SIZE)
+        offset = entry.word - (slot << abi.SLOT_SHIFT) - abi.OFFSET_ZERO
+        if 0 <= offset <= region.size - size:
+            offset += entry.item % sweep.group_size * region.item_stride if region.item_stride else 0
+            return region.cells + offset * CELL_SIZE, region.is_buffer != 0
+    for place in range(size):
+        ints_at(sweep.nowhere)[place] = 0
+    return sweep.nowhere, False
+
+
+@native
+def combined(cell: int, other: int) -> int:
+    """The sweep meets a value's last use first, so a cell keeps the store that it has."""
+    return cell | other & (_PASSED_ON if cell & _LAST_STORE else _PASSED_ON | _LAST_STORE)
+
+
+@native
+def hand_on(link: Record, taken: int, source: int) -> None:
+    results, sources = ints_at(taken + link.start * CELL_SIZE), ints_at(source)
+    if not link.source_size:
+        for place in range(link.size):
+            sources[place] = combined(word(sources[place]), word(results[place]))
+        return
+    cell = 0
+    for place in range(link.size):
+        cell = combined(cell, word(results[place]))
+    if link.steers:
+        cell = cell & ~(DATA | NON_FINITE) | (STEERS if cell & DATA else 0)
+    for place in range(link.source_size):
+        sources[place] = combined(word(sources[place]), cell)
+
+
+@native
+def take_cells(sweep: Record, operation: Record, target: int, added: int) -> int:
+    """Move the cells of a result to `taken`. Return all of their flags."""
+    cells, taken, everything = ints_at(target), ints_at(sweep.taken), 0
+    for place in range(operation.size):
+        cell = combined(word(cells[place]) & ~LOADED, added)
+        taken[place], cells[place] = cell, 0
+        everything |= cell
+    return everything
+
+
+@native
+def note_lanes(sweep: Record, operation: Record, values: int, hit: Record) -> None:
+    """Fill in a hit's masks. A finite number ends a run of NaNs and infinities."""
+    taken, size = ints_at(sweep.taken), operation.lane_size
+    start, bit = 0, 1
+    while start < operation.size:
+        ends_run = operation.has_floats and is_finite(values + start, size)
+        for place in range(start, min(start + size, operation.size)):
+            if ends_run:
+                taken[place] = word(taken[place]) & ~NON_FINITE
+            hit.data |= bit if taken[place] & DATA else 0
+            hit.non_finite |= bit if taken[place] & NON_FINITE else 0
+        start, bit = start + size, bit << 1
+
+
+@native
+def undo(sweep: Record, entry: Record, operation: Record, position: int) -> None:
+    frame = sweep.frames
+    if sweep.frame_stride:
+        frame += entry.item % sweep.group_size * sweep.frame_stride * CELL_SIZE
+    memory, is_buffer = cells_behind(sweep, entry, operation.size) if operation.has_pointer else (0, False)
+    added = entry.operation + 1 << LAST_STORE_SHIFT if operation.is_named_store else 0
+    if operation.target == NOWHERE:
+        flags = ints_at(sweep.taken)[0] = STEERS | USED
+    elif operation.target == IN_MEMORY:
+        flags = take_cells(sweep, operation, memory, added | (USED if is_buffer else 0))
+    else:
+        flags = take_cells(sweep, operation, frame + operation.target * CELL_SIZE, added)
+
+    hit = hit_at(sweep.hits + sweep.hit_count * _HIT_SIZE)
+    hit.data = hit.non_finite = hit.first_load = 0
+    if flags & DATA:
+        note_lanes(sweep, operation, sweep.tape + position, hit)
+    if is_buffer and operation.target != IN_MEMORY:
+        for place in range(operation.size):
+            hit.first_load |= 0 if ints_at(memory)[place] & LOADED else 1
+            ints_at(memory)[place] |= LOADED
+    if hit.first_load or (hit.data and operation.is_shown):
+        hit.position, hit.operation = position, entry.operation
+        sweep.hit_count += 1
+
+    for number in range(operation.first_link, operation.last_link if flags else 0):
+        link = link_at(sweep.links + number * _LINK_SIZE)
+        if not link.guard or link.guard & entry.word:
+            source = memory if link.source == IN_MEMORY else frame + link.source * CELL_SIZE
+            hand_on(link, sweep.taken, source)
+
+
+@exported
+def sweep_tape(address: int) -> int:
+    sweep = sweep_at(address)
+    position = sweep.tape_size
+    while position:
+        entry = entry_at(sweep.tape + position - ENTRY_SIZE)
+        operation = operation_at(sweep.operations + entry.operation * _OPERATION_SIZE)
+        position -= ENTRY_SIZE + operation.recorded_bytes
+        undo(sweep, entry, operation, position)
+    return 0

@@ -1,0 +1,179 @@
+"""Records a replay's operations on a tape, sweeps it, and hands back the entries that the sweep found."""
+
+import ctypes
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import vector
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile import jit
+from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.hooks import Probe, Variant
+from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.engine.backup import address_of, sparse_zeros
+from dualimpl.numba_sim.engine.replay import Replay
+from dualimpl.numba_sim.engine.workspace import Workspace
+from dualimpl.numba_sim.observe.replays import watch
+from dualimpl.numba_sim.observe.slices import sweep
+from dualimpl.numba_sim.observe.slices.operations import NOT_CHOSEN_SHIFT, Operation
+from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.values import dtype_of
+
+Cells = NDArray[np.uint32]
+
+_HIT = np.dtype(sweep.Hit)
+_SPARE_BYTES = 1 << 12  # past the tape's end, for the values of an entry that is not kept
+
+
+def new_cells(count: int) -> Cells:
+    return sparse_zeros(max(count, 1) * sweep.CELL_SIZE).view(np.uint32)
+
+
+class Recorder(Probe):
+    """Its settings are the Plan."""
+
+    def __init__(self, out: Writer, analysis: Analysis, variant: Variant) -> None:
+        super().__init__(out, analysis, variant)
+        assert isinstance(variant.settings, Plan)
+        self._plan = variant.settings
+        self._numbers = defaultdict(list)
+        for number, operation in enumerate(self._plan.operations):
+            self._numbers[operation.instruction].append(number)
+
+    def before(self, one: ir.Instruction) -> None:
+        if isinstance(one, ir.Terminator):
+            self.after(one)
+
+    def after(self, one: ir.Instruction) -> None:
+        out, plan = self.out, self._plan
+        for number in self._numbers.get(one, ()):
+            operation = plan.operations[number]
+            *offsets, nbytes = plan.field_offsets(operation)
+            is_exchanged = int(operation in plan.exchanged)
+            start = out.runtime(sweep.add_tape_entry, number, nbytes, self._word(operation), is_exchanged)
+            values = out.let(f"inttoptr i64 {start} to ptr") if offsets else ""
+            for (type_, value), offset in zip(operation.recorded, offsets, strict=True):
+                value = value or out.let(f"load {type_}, {one.typed(0)}, align 1")
+                out.do(f"store {type_} {value}, ptr {out.at(values, offset) if offset else values}, align 1")
+
+    def _word(self, operation: Operation) -> str:
+        out, one = self.out, operation.instruction
+        if site := operation.site:
+            refused = out.is_sink(out.word("ptr", site.result))
+            return out.let(f"select i1 {refused}, i64 0, i64 {out.word(site.types[0], site.operands[0])}")
+        if not any(link.guard for link in operation.links):
+            return "0"
+        lanes = vector(one.types[0])[0] or 1
+        if isinstance(one, ir.Select):
+            chosen = out.let(f"zext i{lanes} {out.let(f'bitcast {one.typed(0)} to i{lanes}')} to i64")
+        else:
+            index = out.word(one.types[-1], one.operands[-1], signed=False)
+            chosen = out.let(f"shl i64 1, {out.let(f'urem i64 {index}, {lanes}')}")
+        others = out.let(f"shl i64 {out.let(f'xor i64 {chosen}, -1')}, {NOT_CHOSEN_SHIFT}")
+        return out.let(f"or i64 {chosen}, {others}")
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Some runs of one operation, earliest first."""
+
+    plan: Plan
+    operation: Operation
+    hits: NDArray[Any]  # of sweep.Hit
+    tape: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.hits)
+
+    def only(self, chosen: Any) -> "Runs":
+        return Runs(self.plan, self.operation, self.hits[chosen], self.tape)
+
+    @property
+    def times(self) -> NDArray[np.int64]:
+        return self.hits["position"]
+
+    @cached_property
+    def items(self) -> NDArray[np.int64]:
+        return self._entry_field(sweep.Entry.item.offset)
+
+    @cached_property
+    def pointers(self) -> NDArray[np.int64]:
+        return self._entry_field(sweep.Entry.word.offset)
+
+    def _entry_field(self, offset: int) -> NDArray[np.int64]:
+        return self.tape.take((self.times + self.plan.field_offsets(self.operation)[-1] + offset) >> 3)
+
+    def lanes(self, mask: str = "data") -> NDArray[np.bool_]:
+        """One of the hits' masks, with a row for each run and a column for each lane."""
+        size = self.plan.types[self.operation.type].accessed
+        bits = np.arange(-(-size // self.plan.lane_size(self.operation)), dtype=np.uint32)
+        lanes: NDArray[np.bool_] = (self.hits[mask][:, None] >> bits & 1).astype(bool)
+        return lanes
+
+    def values(self, field: int = 0) -> NDArray[Any]:
+        """One of the recorded values, in rows and columns likewise."""
+        type_, offsets = self.operation.recorded[field][0], self.plan.field_offsets(self.operation)
+        words = self.tape[
+            (self.times[:, None] >> 3) + np.arange(offsets[field] // 8, offsets[field + 1] // 8)
+        ]
+        return words.view(dtype_of(type_))[:, : vector(type_)[0] or 1]
+
+
+class Tape:
+    """An observer. With `focus`, other work-items record only what they exchange."""
+
+    def __init__(self, plan: Plan, replay: Replay, capacity: int, focus: Sequence[int] = ()) -> None:
+        self.plan, self.replay, self._capacity = plan, replay, capacity
+        self._focus, self.has_focus = np.array(sorted(focus), np.int64), bool(focus)
+        self._words = sparse_zeros(capacity + _SPARE_BYTES).view(np.int64)
+        self.is_complete = watch(replay, self._attach, Recorder, plan)
+
+    def _attach(self, workspace: Workspace) -> None:
+        self._state = state = workspace.state
+        state.payload, state.payload_capacity = address_of(self._words), self._capacity
+        state.focus, state.focus_count = address_of(self._focus), self._focus.size
+
+    def sweep(self, buffers: Mapping[int, Cells]) -> Iterator[Runs]:
+        """Move the flags in each buffer's cells from the launch's end to its start."""
+        plan, memory, group_size = self.plan, self.replay.memory, self.replay.grid.group_size
+        # Without barriers, each work-item is over before the next begins.
+        items = group_size if self.replay.build.has_barriers else 1
+        rows, kept = (sweep.RegionRow * len(memory.sizes))(), []
+        for slot, (region, size) in enumerate(zip(plan.analysis.regions, memory.sizes, strict=True)):
+            stride = size if region.space == abi.PRIVATE and items > 1 else 0
+            pointer = memory.pointers.get(slot)
+            kept.append(buffers[pointer.buffer] if pointer else new_cells(stride * items or size))
+            rows[slot] = sweep.RegionRow(address_of(kept[-1]), size, stride, pointer is not None)
+        frames, taken, nowhere = map(new_cells, (plan.frame_size * items, *[plan.largest_size] * 2))
+        hits = sparse_zeros((self._state.payload_size // sweep.ENTRY_SIZE + 1) * _HIT.itemsize).view(_HIT)
+        arguments = sweep.Sweep(
+            tape=address_of(self._words),
+            tape_size=self._state.payload_size,
+            operations=ctypes.addressof(plan.operation_rows),
+            links=ctypes.addressof(plan.link_rows),
+            regions=ctypes.addressof(rows),
+            region_count=len(rows),
+            frames=address_of(frames),
+            frame_stride=plan.frame_size if items > 1 else 0,
+            group_size=group_size,
+            taken=address_of(taken),
+            nowhere=address_of(nowhere),
+            hits=address_of(hits),
+        )
+        jit.callable_from_python(sweep.sweep_tape)(ctypes.addressof(arguments))
+        return self._by_operation(hits[: arguments.hit_count][::-1])
+
+    def _by_operation(self, hits: NDArray[Any]) -> Iterator[Runs]:
+        numbers = hits["operation"].astype(np.min_scalar_type(len(self.plan.operations)))
+        order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+        ends = np.cumsum(counts)
+        for number in np.flatnonzero(counts):
+            chosen = order[ends[number] - counts[number] : ends[number]]
+            yield Runs(self.plan, self.plan.operations[number], hits.take(chosen), self._words)
