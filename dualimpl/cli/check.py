@@ -13,8 +13,9 @@ from dualimpl import ops
 from dualimpl.cli import check_table
 from dualimpl.cli.status import CLEAN, FAULTS
 from dualimpl.cli.values import literal, load
-from dualimpl.conformance import check, matrix, runner
-from dualimpl.conformance.fuzzing import fuzz_operators
+from dualimpl.conformance import check
+from dualimpl.conformance.cases import matrix, runner
+from dualimpl.conformance.cases.fuzzing import fuzz_operators
 from dualimpl.conformance.threeway import Bench
 
 

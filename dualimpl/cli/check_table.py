@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dualimpl.conformance.runner import Outcome
+from dualimpl.conformance.cases.runner import Outcome
 from dualimpl.conformance.threeway import Bench
 
 _MOST_EXPLAINED = 5

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dualimpl.binding import InOut
 from dualimpl.cli.values import literal, load
-from dualimpl.conformance.data import noise
+from dualimpl.conformance.cases.data import noise
 from dualimpl.conformance.job import argument_names
 from dualimpl.images import ADDRESSING, FILTERS, Image, Sampler
 from dualimpl.launch import Local, Parameter, Signature

@@ -5,12 +5,12 @@ job, bench, threeway                running a Job on each back end
 compare, comparison, verdict        what counts as a difference, how large it is, and what follows from it
 explain/                            why each wrong element is wrong, from replays with logging on
 report/                             the result as text, as data and as a page
-case, data, draws, matrix, runner   the cases of `dualimpl check`, and running them in workers
-shrink, fuzzing                     random cases, reduced to the smallest that fails
+cases/                              the cases of `dualimpl check`, and running them in workers
+shrink                              random cases, reduced to the smallest that fails
 """
 
 from dualimpl.conformance.bench import Bench
-from dualimpl.conformance.data import noise, telltale
+from dualimpl.conformance.cases.data import noise, telltale
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.kernels import check_launch
 from dualimpl.conformance.operators import check

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from dualimpl.conformance.case import Case
-from dualimpl.conformance.draws import Dice, draw
+from dualimpl.conformance.cases.case import Case
+from dualimpl.conformance.cases.draws import Dice, draw
 from dualimpl.conformance.shrink import Search, load_hypothesis, smallest
 from dualimpl.conformance.threeway import Bench
 

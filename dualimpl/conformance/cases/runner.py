@@ -10,7 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any
 
-from dualimpl.conformance.case import Case
+from dualimpl.conformance.cases.case import Case
 from dualimpl.conformance.threeway import Bench
 from dualimpl.cores import usable_cores
 from dualimpl.errors import BuildError

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl import ops
-from dualimpl.conformance.data import digits, noise, telltale
+from dualimpl.conformance.cases.data import digits, noise, telltale
 from dualimpl.conformance.operators import check_call, hardware_for
 from dualimpl.conformance.report import Report
 from dualimpl.conformance.threeway import Bench

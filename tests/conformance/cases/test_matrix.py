@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from dualimpl import ops
-from dualimpl.conformance import matrix, runner, telltale
-from dualimpl.conformance.case import Case, Sample
-from dualimpl.conformance.data import digits
+from dualimpl.conformance import telltale
+from dualimpl.conformance.cases import matrix, runner
+from dualimpl.conformance.cases.case import Case, Sample
+from dualimpl.conformance.cases.data import digits
 from dualimpl.conformance.threeway import Bench
 from dualimpl.ops.copy import variants
 from dualimpl.ops.plan import KERNELS

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dualimpl import ops
-from dualimpl.conformance.case import Case, Sample, convolution
-from dualimpl.conformance.draws import CONVOLVED_TYPES, LAYOUTS, RECIPES, Dice, draw, slicing
+from dualimpl.conformance.cases.case import Case, Sample, convolution
+from dualimpl.conformance.cases.draws import CONVOLVED_TYPES, LAYOUTS, RECIPES, Dice, draw, slicing
 from dualimpl.conformance.threeway import Bench
 from dualimpl.ops.conv1x1 import examples as conv1x1_examples
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from dualimpl.cli import main
-from dualimpl.conformance import matrix, runner
+from dualimpl.conformance.cases import matrix, runner
 from dualimpl.conformance.threeway import Bench
 from dualimpl.ops import plan
 from dualimpl.ops.core import call

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from dualimpl.conformance.case import Case, Sample, convolution
+from dualimpl.conformance.cases.case import Case, Sample, convolution
 
 T = TypeVar("T")
 
