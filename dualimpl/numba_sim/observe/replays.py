@@ -1,52 +1,46 @@
 """Runs a launch only to watch it."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build, build_for
 from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Observer, Replay
 from dualimpl.numba_sim.execute import UNITS
 from dualimpl.numba_sim.observe.builtin_calls import BUILTIN_CALLS
+from dualimpl.tensor import Bytes
+
+Variables = Mapping[str, Bytes]
+"""A program's global variables, as earlier launches left them."""
 
 
-@dataclass(frozen=True, eq=False)
 class Observed:
     """A launch, the memory that it starts from, and a build in which the builtins can be told apart."""
 
-    launch: Launch
-    memory: HostMemory
-    limits: Limits
-    extensions: frozenset[str] | None
-    build: Build
-    grid: Grid
+    def __init__(
+        self, launch: Launch, memory: HostMemory, limits: Limits, variables: Variables | None = None
+    ) -> None:
+        self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
+        self.build = build_for(launch, (*UNITS, BUILTIN_CALLS), limits, None)
+        self.grid = Grid(launch, self.build.declared.signature, limits)
 
-    @staticmethod
-    def of(
-        launch: Launch, memory: HostMemory, limits: Limits, extensions: frozenset[str] | None
-    ) -> "Observed":
-        build = build_for(launch, (*UNITS, BUILTIN_CALLS), limits, extensions)
-        return Observed(
-            launch, memory, limits, extensions, build, Grid(launch, build.declared.signature, limits)
-        )
-
-    def replay(self, groups: list[int] | None) -> Replay:
-        return Replay(self.build, self.launch, self.grid, self.memory, self.limits, groups)
+    def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:
+        around = Surroundings(variables={name: data.copy() for name, data in self._variables.items()})
+        return Replay(build or self.build, self.launch, self.grid, self.memory, self.limits, groups, around)
 
     def ordinary_replay(self) -> Replay:
         """Of all groups, on the build that has checked the launch, and so is likely to be optimised."""
-        build = build_for(self.launch, UNITS, self.limits, self.extensions)
-        return Replay(build, self.launch, self.grid, self.memory, self.limits, None)
+        return self.replay(None, build_for(self.launch, UNITS, self.limits, None))
 
 
 def watch(
     replay: Replay, observer: Observer, probe: type[Probe] | None = None, settings: Hashable = None
 ) -> bool:
     """Run, and leave memory as it was. Return whether the run came to its end."""
-    replay.memory.back_up(replay.memory.tracked)
+    replay.memory.back_up(everything=True)
     try:
         return replay.run(observer, probe, settings).stop == abi.RUNNING
     finally:

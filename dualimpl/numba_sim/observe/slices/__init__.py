@@ -42,14 +42,13 @@ def slice_of(
     global_id: Sequence[int] | None = None,
     names: Mapping[int, str] | None = None,
     limits: Limits = Limits(),
-    extensions: frozenset[str] | None = None,
 ) -> Slice:
     """The slice behind an element of `pointer`, or behind several, once the launches have run in order.
 
     `memory` is what the first launch starts from, and is left as it was. `global_id` is the last launch's
     last writer of the element, and saves a search. `names` replace the parameters' names for some buffers.
     """
-    stages = _stages(launches, memory, limits, extensions)
+    stages = _stages(launches, memory, limits)
     offsets = distinct(np.array(byte_offsets, np.int64).ravel())
     cells = np.full(
         len(offsets), sweep.DATA | sweep.NON_FINITE * (pointer.view.dtype.kind in "fc"), np.uint32
@@ -73,16 +72,14 @@ def slice_of(
     return Slice(steps, sources, steering, inputs.dropped, complete)
 
 
-def _stages(
-    launches: Sequence[Launch], memory: HostMemory, limits: Limits, extensions: frozenset[str] | None
-) -> list[Observed]:
-    stages = [Observed.of(launches[0], memory, limits, extensions)]
+def _stages(launches: Sequence[Launch], memory: HostMemory, limits: Limits) -> list[Observed]:
+    stages = [Observed(launches[0], memory, limits)]
     for launch in launches[1:]:
         before = stages[-1].launch
         written = {one.buffer for one in before.args if isinstance(one, Pointer) and one.role != "input"}
         memory = [data.copy() if number in written else data for number, data in enumerate(memory)]
-        simulate(before, memory, ignore=KINDS, limits=limits, extensions=extensions)
-        stages.append(Observed.of(launch, memory, limits, extensions))
+        simulate(before, memory, ignore=KINDS, limits=limits)
+        stages.append(Observed(launch, memory, limits))
     return stages
 
 

@@ -18,7 +18,6 @@ def non_finite_findings(
     outputs: Mapping[str, Pointer],
     *,
     limits: Limits = Limits(),
-    extensions: frozenset[str] | None = None,
 ) -> list[Finding]:
     """One finding for each place where such a value arose, judging by a sample of each output's."""
     findings: dict[Position, Finding] = {}
@@ -29,7 +28,7 @@ def non_finite_findings(
         nans, infinities = (np.argwhere(test(values)) for test in (np.isnan, np.isinf))
         samples = np.concatenate([some[:: len(some) // _SAMPLES + 1] for some in (nans, infinities)])
         offsets = view.offset_of(list(samples.T))
-        found = slice_of(launches, before, pointer, offsets, limits=limits, extensions=extensions)
+        found = slice_of(launches, before, pointer, offsets, limits=limits)
         count, first = len(nans) + len(infinities), tuple(samples[0].tolist())
         others = f", and {count - 1:,} more of its elements are not finite" if count > 1 else ""
         reached = f"{element_name(name, first)} ends as {values[first]!s}{others}"

@@ -17,8 +17,8 @@ from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
 from dualimpl.numba_sim.compile.writer import Writer
-from dualimpl.numba_sim.engine.backup import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.replay import Replay
+from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
 from dualimpl.numba_sim.observe.replays import watch
 from dualimpl.numba_sim.observe.slices import sweep
