@@ -23,6 +23,7 @@ void __sim_invalid_image_access(global uchar *image, int is_write, int reason);
 #define RINT __builtin_elementwise_rint
 #define CLAMP(x, least, most) MIN(MAX(x, least), most)
 #define TO(To, x) __builtin_convertvector(x, To)
+#define FAR 0x1p30f  // a coordinate that is outside any image, and still fits an int
 #define ADDRESSING(sampler) ((sampler) & 0xE)
 #define WRAPS(sampler) (ADDRESSING(sampler) >= CLK_ADDRESS_REPEAT)
 
@@ -142,11 +143,13 @@ HELPER global uchar *address_of(Image image, int4 at) {
     return image.data + offset;
 }
 
+HELPER float4 color_at(Image image, int4 at) { return color_of(image, load_channels(image, address_of(image, at))); }
+
 // The other addressing modes have already moved `at` inside.
 HELPER float4 pixel_at(Image image, int sampler, int4 at) {
     bool may_be_outside = ADDRESSING(sampler) == CLK_ADDRESS_NONE || ADDRESSING(sampler) == CLK_ADDRESS_CLAMP;
     if (!may_be_outside || is_inside(image, at))
-        return color_of(image, load_channels(image, address_of(image, at)));
+        return color_at(image, at);
     if (ADDRESSING(sampler) == CLK_ADDRESS_NONE)
         __sim_outside_image(image.data, false, at.x, at.y, at.z);
     return color_of(image, 0);
@@ -186,6 +189,14 @@ HELPER float unnormalized(Image image, int sampler, int axis, float s) {
         s *= extent(image, axis);
     return sampler & CLK_FILTER_LINEAR ? s - 0.5f : s;
 }
+
+// A cast would cost more, since the simulator makes every cast saturate.
+HELPER int4 indices_below(float u, float v, float w) {
+    return (int4)(__builtin_lrintf(FLOOR(u)), __builtin_lrintf(FLOOR(v)), __builtin_lrintf(FLOOR(w)), 0);
+}
+
+// Floats that are not negative sort as their bits do, and the bits of all others are larger.
+HELPER bool lies_inside(Image image, int axis, float u) { return as_uint(u) < as_uint((float)extent(image, axis)); }
 
 // A pixel whose weight is 0 is not read, so the center of an image's last pixel is still inside it.
 HELPER float4 interpolated(Image image, int sampler, int4 first, float4 fraction) {
@@ -231,16 +242,19 @@ HELPER float4 read_at_floats(Image image, char lane, int sampler, float4 at) {
         __sim_invalid_image_access(image.data, false, FILTERED_INTEGERS);
         sampler &= ~CLK_FILTER_LINEAR;
     }
+    float u = unnormalized(image, sampler, 0, at.x), v = unnormalized(image, sampler, 1, at.y);
+    float w = unnormalized(image, sampler, 2, at.z);
+    bool needs_no_addressing = lies_inside(image, 0, u) & lies_inside(image, 1, v) & lies_inside(image, 2, w);
+    if (!(sampler & CLK_FILTER_LINEAR) && needs_no_addressing)
+        return color_at(image, indices_below(u, v, w));
     if (!(__builtin_isfinite(at.x) & __builtin_isfinite(at.y) & __builtin_isfinite(at.z))) {
         __sim_invalid_image_access(image.data, false, NOT_FINITE);
         return 0;
     }
-    float4 place = (float4)(unnormalized(image, sampler, 0, at.x), unnormalized(image, sampler, 1, at.y),
-                            unnormalized(image, sampler, 2, at.z), 0);
-    place = CLAMP(place, (float4)-0x1p30f, (float4)0x1p30f);  // far outside any image, and still an int
-    int4 first = TO(int4, FLOOR(place));
+    u = CLAMP(u, -FAR, FAR), v = CLAMP(v, -FAR, FAR), w = CLAMP(w, -FAR, FAR);
+    int4 first = indices_below(u, v, w);
     if (sampler & CLK_FILTER_LINEAR)
-        return interpolated(image, sampler, first, place - FLOOR(place));
+        return interpolated(image, sampler, first, (float4)(u - FLOOR(u), v - FLOOR(v), w - FLOOR(w), 0));
     return pixel_at(image, sampler, all_addressed(image, sampler, first));
 }
 
