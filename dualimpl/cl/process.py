@@ -73,11 +73,6 @@ class DeviceProcess:
             # An earlier kernel may have damaged that child, so only a crash of a new one counts.
             return self._run(launches, memory, seconds)
 
-    def start(self) -> None:
-        """Let the child get ready while the caller does something else."""
-        with self._lock:
-            self._started()
-
     def close(self) -> None:
         """End the child. A later request starts another."""
         child, self._child = self._child, None

@@ -1,6 +1,7 @@
 """The device that checks run on, or why there is none."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from dualimpl.launch import HostMemory, Launch
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
+    from dualimpl.cl.facts import DeviceFacts
     from dualimpl.cl.process import DeviceProcess
 
 Answer = TypeVar("Answer")
@@ -18,45 +20,59 @@ Answer = TypeVar("Answer")
 
 @dataclass(frozen=True, slots=True)
 class Bench:
-    """Launches run in `process`, where a crash or a hang can do the caller no harm."""
+    """Only `process` opens the device, so a crash or a hang cannot harm the caller, and the caller may fork.
 
-    device: "Device | None"
+    Windows cannot hand files to a child as that process needs, so there the device runs in the caller.
+    """
+
+    device: "DeviceFacts | None"
     absence: str = ""
     process: "DeviceProcess | None" = None
 
     @property
     def memory_bytes(self) -> int:
-        return self.device.handle.global_mem_size if self.device else 0
+        return self.device.memory_bytes if self.device else 0
 
     @staticmethod
     def find(wanted: bool | None = None) -> "Bench":
         """True requires a device, False does without, and None takes one if there is one."""
         if wanted is False:
             return Bench(None, "not asked for")
-        from dualimpl import cl
-
-        try:
-            return Bench(cl.default_device(), process=_process(os.environ.get("PYOPENCL_CTX")))
-        except DeviceError as error:
-            if wanted:
-                raise
-            return Bench(None, str(error))
+        bench = _open(os.environ.get("PYOPENCL_CTX"))
+        if wanted and not bench.device:
+            raise DeviceError(bench.absence)
+        return bench
 
     def ask(self, question: "Callable[[Device], Answer]") -> Answer:
         """What a module-level function returns for the device."""
-        assert self.process
-        return self.process.ask(question)
+        return self.process.ask(question) if self.process else question(_device_here())
 
     def run(self, launches: Sequence[Launch], memory: HostMemory, seconds: float) -> str:
         """Run the launches in place, and return what they printed."""
-        assert self.process
-        return self.process.run(launches, memory, seconds)
+        if self.process:
+            return self.process.run(launches, memory, seconds)
+        _device_here().run(launches, memory)
+        return ""
 
 
 @cache
-def _process(selector: str | None) -> "DeviceProcess":
-    from dualimpl.cl.process import DeviceProcess
+def _open(selector: str | None) -> Bench:
+    from dualimpl.cl.facts import facts_of  # loads pyopencl, which a check without a device does not need
 
-    process = DeviceProcess(dict(os.environ))
-    process.start()
-    return process
+    process = None
+    if sys.platform != "win32":
+        from dualimpl.cl.process import DeviceProcess
+
+        process = DeviceProcess(dict(os.environ))
+    try:
+        return Bench(Bench(None, process=process).ask(facts_of), process=process)
+    except DeviceError as error:
+        if process:
+            process.close()
+        return Bench(None, str(error))
+
+
+def _device_here() -> "Device":
+    from dualimpl import cl
+
+    return cl.default_device()

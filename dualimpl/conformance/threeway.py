@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.conformance.bench import Bench as Bench
-from dualimpl.conformance.compare import Allowance, differing
+from dualimpl.conformance.compare import Allowance, Tolerance, differing
 from dualimpl.conformance.comparison import Comparison
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.explain.stories import explain
@@ -20,6 +20,7 @@ from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import KINDS, Finding
 from dualimpl.frontend.signatures import signature
+from dualimpl.images import CHANNEL_TYPES
 from dualimpl.launch import HostMemory, Launch
 from dualimpl.profiles import SIMULATOR
 
@@ -156,7 +157,10 @@ def _comparisons(output: Operand, values: Mapping[str, NDArray[Any]]) -> list[Co
         ]
     if "cl" not in values:
         return []
-    rule = output.tolerance or Allowance.ROUNDING
+    image = output.pointer.image
+    # OpenCL lets a device round to either neighbour when it writes a float to a normalized channel.
+    is_normalized = image is not None and CHANNEL_TYPES[image.channel_type].normalized
+    rule = output.tolerance or (Tolerance(absolute=1) if is_normalized else Allowance.ROUNDING)
     return [Comparison(output.name, "cl", "sim", values["cl"], values["sim"], rule)]
 
 

@@ -101,3 +101,16 @@ names["run"](process, {HANG})"""
             return
         time.sleep(0.05)
     pytest.fail("the child is still running")
+
+
+def test_workers_forked_after_a_check_get_a_device_of_their_own(cpu, tmp_path):
+    script = tmp_path / "no_main_guard.py"
+    script.write_text(f"""
+import multiprocessing, numpy as np, dualimpl as di
+def on_device(n):
+    return di.Kernel({SOURCE!r}, "k").check(1, None, np.int32([n]), 0, device=True).outputs["cl"]["a"].item()
+first = on_device(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(first, pool.map(on_device, [1, 2]), on_device(3))""")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1 [2, 3] 4\n", "")

@@ -7,16 +7,15 @@ import sys
 import numpy as np
 import pytest
 
-from dualimpl import DeviceError, cl
+from dualimpl import cl
 from dualimpl.cli import main
+from dualimpl.conformance import bench
 
 
 @pytest.fixture
 def no_device(monkeypatch):
-    def missing():
-        raise DeviceError(f"No OpenCL device was found.\n{cl.REMEDY}")
-
-    monkeypatch.setattr(cl, "default_device", missing)
+    absent = bench.Bench(None, f"No OpenCL device was found.\n{cl.REMEDY}")
+    monkeypatch.setattr(bench, "_open", lambda selector: absent)
     monkeypatch.setattr(cl, "survey", list)
 
 

@@ -187,3 +187,14 @@ def test_a_saved_failure_replays_without_its_files(sim, capsys):
     assert np.load("y.npy")[2] == np.float32(-4.2)
     assert main(["sim", "failure", "-g", "8"]) == 2
     assert "takes no --global" in capsys.readouterr().err
+
+
+def test_images_and_samplers(sim):
+    Path(
+        "image.cl"
+    ).write_text("""kernel void k(read_only image2d_t src, sampler_t at, write_only image2d_t dst) {
+        write_imagef(dst, (int2)(0), read_imagef(src, at, (float2)(1, 0.5f))); }""")
+    np.save("x.npy", np.uint8([[[0], [255]]]))
+    words = "-g 1 x.npy sampler:linear,clamp_to_edge out:1x1x1 --normalized src"
+    assert "dst = [[[0.5]]]" in sim(words, "image.cl")[1]
+    assert "takes sampler:MODE" in sim(words.replace("linear", "cubic"), "image.cl")[1]

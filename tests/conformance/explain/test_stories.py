@@ -9,7 +9,6 @@ import pytest
 from hypothesis import strategies
 
 import dualimpl as di
-from dualimpl import cl
 from dualimpl.conformance import Bench
 from dualimpl.profiles import SIMULATOR
 
@@ -221,13 +220,10 @@ def test_a_harmful_launch_is_not_sent_to_the_device(fake, body, ignore):
 
 
 def test_a_missing_device_is_said_or_refused(monkeypatch):
-    def missing():
-        raise di.DeviceError("install a driver")
-
-    monkeypatch.setattr(cl, "default_device", missing)
+    monkeypatch.setenv("PYOPENCL_CTX", "99")
     report = check("dst[i] = src[i];", device=None)
     assert report.ok
-    assert "cl was skipped: install a driver" in str(report)
+    assert "cl was skipped: PYOPENCL_CTX=99 names no device" in str(report)
     with pytest.raises(di.DeviceError):
         check("dst[i] = src[i];", device=True)
 
