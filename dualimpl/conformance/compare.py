@@ -99,10 +99,10 @@ def bits(array: NDArray[Any]) -> NDArray[Any]:
 def rounding_tolerance(expected: NDArray[Any], dtype: np.dtype[Any]) -> Tolerance:
     """What rounding in `dtype` can explain. A sum whose terms cancel is as far off as its neighbours are."""
     relative = float(np.finfo(dtype).eps) * (4 if dtype == np.float16 else 64)
-    return Tolerance(relative, relative * _typical_magnitude(expected))
+    return Tolerance(relative, relative * typical_magnitude(expected))
 
 
-def _typical_magnitude(array: NDArray[Any]) -> float:
+def typical_magnitude(array: NDArray[Any]) -> float:
     """The largest magnitude, outliers aside. Each value counts once, since markers such as FLT_MAX repeat."""
     values = array[np.isfinite(array) & (array != 0)]
     sample = values[:: len(values) // _SAMPLE | 1]

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 
 from dualimpl import numba_sim
 from dualimpl.conformance.bench import Bench as Bench
-from dualimpl.conformance.compare import Allowance, Tolerance, differing
+from dualimpl.conformance.compare import Allowance, differing
 from dualimpl.conformance.comparison import Comparison
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.explain.stories import explain
+from dualimpl.conformance.images import image_tolerance
 from dualimpl.conformance.job import Job, Operand
 from dualimpl.conformance.report import Difference, Report
 from dualimpl.conformance.verdict import verdict
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import KINDS, Finding
 from dualimpl.frontend.signatures import signature
-from dualimpl.images import CHANNEL_TYPES
 from dualimpl.launch import HostMemory, Launch
 from dualimpl.profiles import SIMULATOR
 
@@ -37,7 +37,7 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     job = replace(job, launches=launches).frozen()
     results = {"sim": job.working_copy()}
     started = time.perf_counter()
-    findings, printed, kinds_met = _simulate(job, results["sim"])
+    findings, printed, kinds_met, filters_linearly = _simulate(job, results["sim"])
     seconds = job.limits.device_seconds + _SLOWEST_DEVICE * (time.perf_counter() - started)
     skipped = {}
     if not any(operand.expected is not None for operand in job.operands):
@@ -67,7 +67,9 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         if type_error := _type_error(out):
             type_errors.append(type_error)
             continue
-        own = _comparisons(out, {backend: outputs[backend][out.name] for backend in results})
+        own = _comparisons(
+            out, {backend: outputs[backend][out.name] for backend in results}, filters_linearly
+        )
         comparisons += own
         differences += _differences(job, out, own, explained and ends)
     if expected := {out.name: out.expected for out in written if out.expected is not None}:
@@ -112,18 +114,19 @@ def _settled(job: Job, launch: Launch, bench: Bench) -> Launch:
     return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, declared, largest))
 
 
-def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str]]:
+def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str], bool]:
     findings: dict[object, Finding] = {}
-    printed, kinds_met = "", set[str]()
+    printed, kinds_met, filters_linearly = "", set[str](), False
     for launch in job.launches:
         run = numba_sim.simulate(launch, memory, ignore=job.ignore, limits=job.limits)
         printed += run.output
         kinds_met |= run.kinds_met
+        filters_linearly |= run.filters_linearly
         for finding in run.findings:
             key = finding.kind, finding.position, finding.argument
             earlier = findings.get(key)
             findings[key] = replace(earlier, count=earlier.count + finding.count) if earlier else finding
-    return list(findings.values()), printed, kinds_met
+    return list(findings.values()), printed, kinds_met, filters_linearly
 
 
 def _is_result(operand: Operand, before: HostMemory, results: Mapping[str, HostMemory]) -> bool:
@@ -148,7 +151,9 @@ def _type_error(output: Operand) -> str:
     )
 
 
-def _comparisons(output: Operand, values: Mapping[str, NDArray[Any]]) -> list[Comparison]:
+def _comparisons(
+    output: Operand, values: Mapping[str, NDArray[Any]], filters_linearly: bool
+) -> list[Comparison]:
     """Each executor with the expected values or, if there are none, the device with the simulator."""
     if output.expected is not None:
         return [
@@ -157,10 +162,11 @@ def _comparisons(output: Operand, values: Mapping[str, NDArray[Any]]) -> list[Co
         ]
     if "cl" not in values:
         return []
-    image = output.pointer.image
-    # OpenCL lets a device round to either neighbour when it writes a float to a normalized channel.
-    is_normalized = image is not None and CHANNEL_TYPES[image.channel_type].normalized
-    rule = output.tolerance or (Tolerance(absolute=1) if is_normalized else Allowance.ROUNDING)
+    rule = (
+        output.tolerance
+        or image_tolerance(output.pointer, values["sim"], filters_linearly)
+        or Allowance.ROUNDING
+    )
     return [Comparison(output.name, "cl", "sim", values["cl"], values["sim"], rule)]
 
 

@@ -49,7 +49,7 @@ class Executable:
         if launch.kernel not in self._accesses:
             self._accesses[launch.kernel] = [
                 (region.parameter, writes)
-                for region in build_for(launch, UNITS, self._limits, None).regions
+                for region in build_for(launch, UNITS, self._limits).regions
                 for writes, happens in ((True, region.written), (False, region.read))
                 if happens and region.parameter is not None
             ]

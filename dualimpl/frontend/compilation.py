@@ -17,7 +17,7 @@ from dualimpl.frontend.invocation import normal_path, run_on
 from dualimpl.frontend.options import clang_arguments, parse
 from dualimpl.frontend.unsupported import feature_of
 from dualimpl.launch import Limits, Program
-from dualimpl.profiles import SIMULATOR, DeviceProfile
+from dualimpl.profiles import DeviceProfile
 
 _ARGUMENTS = (
     *("-O0", "-disable-O0-optnone", "-disable-llvm-passes"),
@@ -82,12 +82,8 @@ def build_limits(limits: Limits) -> Limits:
     return replace(limits, steps=1, device_seconds=1)
 
 
-def compile_program(
-    program: Program, limits: Limits = Limits(), extensions: frozenset[str] | None = None
-) -> Compiled:
+def compile_program(program: Program, limits: Limits = Limits()) -> Compiled:
     """The program's IR: the very same object for as long as its source and headers stay the same."""
-    if extensions is not None and program.profile is SIMULATOR:
-        program = replace(program, profile=_narrowed(program.profile, extensions))
     folder = os.getcwd() if program.files is None else ""  # noqa: PTH109 (Path.cwd takes five times as long)
     key = program, build_limits(limits), folder
     with _lock:
@@ -106,13 +102,6 @@ def compile_program(
     if isinstance(build.outcome, str):
         raise _error(build.outcome, program.profile)
     return build.outcome
-
-
-@lru_cache(maxsize=64)
-def _narrowed(profile: DeviceProfile, extensions: frozenset[str]) -> DeviceProfile:
-    kept = tuple(name for name in profile.extensions if name in extensions)
-    features = tuple(name for name in profile.features if name != "__opencl_c_fp64" or "cl_khr_fp64" in kept)
-    return replace(profile, extensions=kept, features=features)
 
 
 def _build(program: Program, limits: Limits) -> _Build:

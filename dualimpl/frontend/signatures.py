@@ -50,11 +50,9 @@ def undefined_functions(program: Program, limits: Limits = Limits()) -> list[str
     return [name for name in declared if not name.startswith(("_Z", "__")) and name != "printf"]
 
 
-def signature(
-    program: Program, kernel: str, limits: Limits = Limits(), extensions: frozenset[str] | None = None
-) -> Signature:
+def signature(program: Program, kernel: str, limits: Limits = Limits()) -> Signature:
     """What a kernel declares. This also works for kernels that the simulator cannot run."""
-    return declared_kernel(compile_program(program, limits, extensions), kernel).signature
+    return declared_kernel(compile_program(program, limits), kernel).signature
 
 
 @contextmanager

@@ -30,7 +30,6 @@ def simulate(
     groups: Literal["all", "corners"] = "all",
     ignore: Collection[str] = (),
     limits: Limits = Limits(),
-    extensions: frozenset[str] | None = None,
     defined: MutableSequence[Bytes | None] | None = None,
     variables: MutableMapping[str, Bytes] | None = None,
     accesses: bool = False,
@@ -42,7 +41,7 @@ def simulate(
     """
     if groups not in ("all", "corners"):
         raise ValueError(f"groups must be 'all' or 'corners', not {groups!r}")
-    build = build_for(launch, UNITS, limits, extensions)
+    build = build_for(launch, UNITS, limits)
     grid = Grid(launch, build.declared.signature, limits)
     replay = Replay(
         build,
@@ -57,6 +56,8 @@ def simulate(
     outcome = replay.run(log)
     output = printed(replay, outcome, log) if log else ""
     run = diagnose(replay, outcome, ignore)
+    if build.analysis.kernel.filters_linearly:
+        run = replace(run, filters_linearly=True)
     if not run.ok:
         run = replace(run, first_contents=replay.memory.first_contents)
     touched = {
@@ -80,13 +81,12 @@ def record(
     window: tuple[int, int] | None = None,
     capacity: int = 1 << 22,
     limits: Limits = Limits(),
-    extensions: frozenset[str] | None = None,
 ) -> AccessLog:
     """Log accesses to pointer arguments, and leave `memory` as it was.
 
     With `global_ids`, only their work-groups run. `window` keeps the accesses that touch a range of bytes.
     """
-    build = build_for(launch, UNITS, limits, extensions)
+    build = build_for(launch, UNITS, limits)
     grid = Grid(launch, build.declared.signature, limits)
     items = None if global_ids is None else {grid.number(global_id) for global_id in global_ids}
     groups = None if items is None else sorted({item // grid.group_size for item in items})
@@ -120,10 +120,9 @@ def trace(
     global_id: Sequence[int],
     *,
     limits: Limits = Limits(),
-    extensions: frozenset[str] | None = None,
 ) -> Trace:
     """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
-    build = build_for(launch, UNITS, limits, extensions, for_trace=True)
+    build = build_for(launch, UNITS, limits, for_trace=True)
     grid = Grid(launch, build.declared.signature, limits)
     item = grid.number(global_id)
     replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])

@@ -32,6 +32,7 @@ class Run:
     touched: Mapping[int, Touched] = field(default_factory=dict, repr=False)
     first_contents: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
     """If there is an error: copies the memory and the maps that the launch began with, until they change."""
+    filters_linearly: bool = field(default=False, repr=False)  # devices do that with less precision
 
     @property
     def ok(self) -> bool:

@@ -77,7 +77,7 @@ def test_a_device_without_an_extension_refuses_its_types():
     compile_program(program)
     for only in "cl_khr_fp16", "cl_khr_fp64":
         with pytest.raises(di.BuildError):
-            compile_program(program, extensions=frozenset({only, "cl_khr_subgroups"}))
+            compile_program(replace(program, profile=replace(program.profile, extensions=(only,))))
 
 
 def test_half_arithmetic_needs_its_pragma():

@@ -139,10 +139,9 @@ def build_for(
     launch: Launch,
     units: tuple[Instrumentation, ...],
     limits: Limits,
-    extensions: frozenset[str] | None,
     for_trace: bool = False,
 ) -> Build:
-    declared = declared_kernel(compile_program(launch.program, limits, extensions), launch.kernel)
+    declared = declared_kernel(compile_program(launch.program, limits), launch.kernel)
     return _build(
         declared, units, build_limits(limits), for_trace, images.fixed_arguments(launch, declared.signature)
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.debuginfo import DebugInfo
 from dualimpl.frontend.ir.module import FunctionParameter
-from dualimpl.images import FORMATS, ImageFormat, Sampler
+from dualimpl.images import FILTERS, FORMATS, ImageFormat, Sampler
 from dualimpl.launch import Launch, Pointer, Signature
 from dualimpl.numba_sim.compile.builtins.images import ImageFunction, operand_count
 from dualimpl.numba_sim.compile.builtins.overloads import source_name
@@ -52,6 +52,12 @@ def same_image(launch: Launch, place: int) -> list[int]:
 
 def is_image_call(callee: str) -> bool:
     return callee == _SAMPLER_CONSTANT or (callee.startswith("@_Z") and "ocl_image" in callee)
+
+
+def filters_linearly(call: ir.Call) -> bool:
+    """Whether a call that `specialise` returned has a linear sampler."""
+    sampler = ImageFunction.of(call.callee[1:]).sampler
+    return sampler.isdigit() and bool(int(sampler) & FILTERS["linear"])
 
 
 def specialise(

@@ -30,6 +30,7 @@ class FlatKernel:
     types: Types
     variables: dict[str, Variable]
     body: list[Instruction] = field(default_factory=list)
+    filters_linearly: bool = False  # it reads an image through a linear sampler
 
 
 class Inliner:
@@ -66,6 +67,7 @@ class Inliner:
         if image_calls := images.specialise(kernel.body, parameters, fixed, self._debug):
             self._builtin_calls = {call.callee: call.where for call in image_calls}
             self._link_builtins()
+            kernel.filters_linearly = any(map(images.filters_linearly, image_calls))
             kernel.body = self._with_calls_inlined(kernel.body, set(image_calls))
         return kernel
 

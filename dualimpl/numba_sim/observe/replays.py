@@ -24,7 +24,7 @@ class Observed:
         self, launch: Launch, memory: HostMemory, limits: Limits, variables: Variables | None = None
     ) -> None:
         self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
-        self.build = build_for(launch, (*UNITS, BUILTIN_CALLS), limits, None)
+        self.build = build_for(launch, (*UNITS, BUILTIN_CALLS), limits)
         self.grid = Grid(launch, self.build.declared.signature, limits)
 
     def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:
@@ -33,7 +33,7 @@ class Observed:
 
     def ordinary_replay(self) -> Replay:
         """Of all groups, on the build that has checked the launch, and so is likely to be optimised."""
-        return self.replay(None, build_for(self.launch, UNITS, self.limits, None))
+        return self.replay(None, build_for(self.launch, UNITS, self.limits))
 
 
 def watch(
