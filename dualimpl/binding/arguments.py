@@ -1,22 +1,21 @@
 """Matching a user's arguments to a kernel's parameters."""
 
-import math
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.arrays import as_numpy
+from dualimpl.binding import tensors
+from dualimpl.binding.array_argument import ArrayArgument
 from dualimpl.binding.buffers import place
 from dualimpl.binding.device_buffers import DeviceArray, place_on_device
 from dualimpl.binding.images import format_of
 from dualimpl.binding.values import check_elements, describe, value_of
-from dualimpl.images import Image, ImageFormat, Sampler
-from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature, tensor_arguments
+from dualimpl.images import Image, Sampler
+from dualimpl.launch import Argument, Local, Parameter, Pointer, Signature
 from dualimpl.tensor import Out, Tensor, View
 
 
@@ -38,20 +37,6 @@ class Binding:
         for array, elements in self.padded:
             if array.flags.writeable:
                 array[...] = elements
-
-
-@dataclass(slots=True)
-class _Array:
-    """A pointer argument whose buffer is not known yet."""
-
-    slot: int
-    parameter: Parameter
-    data: NDArray[Any]
-    role: Literal["input", "inout", "output"]
-    rank: int | None = None  # of a Tensor
-    step: Sequence[int] = ()
-    padding: tuple[tuple[int, int], ...] = ()
-    image: ImageFormat | None = None
 
 
 def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_device: bool = False) -> Binding:
@@ -80,7 +65,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
             [DeviceArray(array.parameter, array.data, array.rank is not None) for array in arrays]
         )
     else:
-        copies = _padded_copies(arrays)
+        copies = tensors.padded_copies(arrays)
         memory, placements = place([copies.get(array.slot, array.data) for array in arrays])
     padded = []
     for array, placement in zip(arrays, placements, strict=True):
@@ -90,7 +75,7 @@ def bind(kernel: str, signature: Signature, arguments: Sequence[Any], *, on_devi
             padded.append((array.data, view.over(memory[placement.buffer])))
         args[array.slot] = pointer = Pointer(placement.buffer, view, array.role, placement.start, array.image)
         if array.rank is not None:
-            expanded = _expanded(array, pointer, array.rank, parameters)
+            expanded = tensors.expanded(array, pointer, array.rank, parameters)
             args[array.slot : array.slot + len(expanded)] = expanded
     return Binding(tuple(args), memory, outs, padded)
 
@@ -104,7 +89,7 @@ def _slots(
     for position, argument in enumerate(arguments):
         rank = None
         if slot < len(parameters) and isinstance(_inside(argument), Tensor):
-            rank = _rank(parameters[slot:], arguments[position + 1 :])
+            rank = tensors.rank_of(parameters[slot:], arguments[position + 1 :])
         slots.append((slot, rank, argument))
         slot += 1 if rank is None else 2 * rank + 2
     if slot != len(parameters):
@@ -141,28 +126,6 @@ def _data(argument: Any) -> Any:
     return inside.array if isinstance(inside, Tensor | Image) else inside
 
 
-def _rank(parameters: Sequence[Parameter], later_arguments: Sequence[Any]) -> int:
-    """How many (stride, step) pairs lie between a pointer and its offset."""
-    pointer = parameters[0]
-    values = list(takewhile(lambda parameter: parameter.space == "value", parameters[1:]))
-    words = list(takewhile(lambda parameter: parameter.dtype in (np.uint32, np.int32), values))
-    rank = next((rank for rank, word in enumerate(words[::2]) if "offset" in word.name.lower()), None)
-    if rank is None:  # names do not tell, so the Tensor takes what the numbers after it leave
-        numbers = len(list(takewhile(_is_value, later_arguments)))
-        rank, odd = divmod(len(values) - numbers - 1, 2)
-        rank = -1 if odd else rank
-    if pointer.space not in ("global", "constant") or not 0 <= 2 * rank < len(words):
-        raise TypeError(
-            f"{describe(pointer)} cannot take a Tensor, which needs a pointer followed by "
-            "a uint stride and step for each dimension and then a uint offset"
-        )
-    return rank
-
-
-def _is_value(argument: Any) -> bool:
-    return isinstance(argument, int | float | np.generic | tuple | list | dict)
-
-
 def _local(parameter: Parameter, argument: Any) -> Local:
     if type(argument).__name__ == "LocalMemory":  # pyopencl's, recognised without importing it
         argument = Local(argument.size)
@@ -181,7 +144,9 @@ def _sampler(parameter: Parameter, argument: Any) -> Sampler:
     return argument
 
 
-def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool) -> _Array:
+def _array(
+    slot: int, parameter: Parameter, rank: int | None, argument: Any, on_device: bool
+) -> ArrayArgument:
     inside, data = _inside(argument), as_numpy(_data(argument), parameter.name)
     if parameter.space == "image" and not isinstance(inside, Image):
         raise TypeError(f"{describe(parameter)} needs a dualimpl.Image(array), not {type(inside).__name__}")
@@ -191,11 +156,13 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
     if isinstance(data, np.ndarray) and not hasattr(data, "mask"):
         if on_device:
             raise TypeError(f"{describe(parameter)} is on the host, but other arrays are on a device")
-        array = _Array(slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank)
+        array = ArrayArgument(
+            slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank
+        )
     elif not hasattr(data, "base_data"):
         raise TypeError(f"{describe(parameter)} needs a plain array or None, not {type(data).__name__}")
     elif on_device:
-        array = _Array(slot, parameter, data, "inout", rank)
+        array = ArrayArgument(slot, parameter, data, "inout", rank)
     else:
         raise TypeError(
             f"{describe(parameter)} needs an array on the host here: call .get() on the device array"
@@ -212,17 +179,7 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
         elif parameter.access == "write_only" and array.role == "input":
             raise ValueError(f"{describe(parameter)} is write_only, but its array is read-only")
     elif isinstance(inside, Tensor):
-        array.step, array.padding = _step(parameter, inside.step), _padding(parameter, inside, data.ndim)
-        if on_device and array.padding:
-            raise ValueError(f"{describe(parameter)}: to pad a device array, pass a view of a larger one")
-        backwards = any(stride < 0 and n > 1 for stride, n in zip(data.strides, data.shape, strict=True))
-        if backwards and not array.padding:
-            raise ValueError(f"{describe(parameter)} cannot take a reversed view: its strides are unsigned")
-        if rank and not array.padding and not _folds(data.shape, data.strides, rank):
-            raise ValueError(
-                f"{describe(parameter)} has strides for {rank} dimensions, and the outer axes of this view "
-                "do not follow on from one another: use np.ascontiguousarray"
-            )
+        tensors.lay_out(array, inside, on_device)
     elif not data.flags.c_contiguous:
         raise ValueError(
             f"{describe(parameter)} needs a C-contiguous array, since a bare pointer carries no strides: "
@@ -231,80 +188,9 @@ def _array(slot: int, parameter: Parameter, rank: int | None, argument: Any, on_
     return array
 
 
-def _why_read_only(array: _Array) -> str:
+def _why_read_only(array: ArrayArgument) -> str:
     if array.parameter.space == "constant":
         return "it is __constant"
     if array.parameter.access == "read_only":
         return "it is read_only"
     return "its array is read-only" if array.role == "input" else ""
-
-
-def _folds(shape: Sequence[int], strides: Sequence[int], rank: int) -> bool:
-    """Whether the axes that the kernel has no stride for continue the outermost one that it has."""
-    kept = len(shape) - rank
-    return 0 in shape or all(
-        shape[axis] == 1 or strides[axis] == strides[kept] * math.prod(shape[axis + 1 : kept + 1])
-        for axis in range(kept)
-    )
-
-
-def _step(parameter: Parameter, step: int | Sequence[int]) -> tuple[int, ...]:
-    try:
-        return tuple(map(operator.index, np.atleast_1d(np.array(step, object))))
-    except TypeError:
-        raise TypeError(
-            f"{describe(parameter)}: a step is a whole number of elements, not {step!r}"
-        ) from None
-
-
-def _padding(parameter: Parameter, tensor: Tensor, ndim: int) -> tuple[tuple[int, int], ...]:
-    if isinstance(tensor.padding, int) and not tensor.padding:
-        return ()
-    try:
-        margins = np.broadcast_to(tensor.padding, (ndim, 2))
-    except ValueError:
-        margins = None
-    if margins is None or margins.dtype.kind not in "iu" or (margins < 0).any():
-        raise ValueError(
-            f"{describe(parameter)}: padding must be as np.pad takes it for an array of "
-            f"{ndim} dimensions, not {tensor.padding!r}"
-        )
-    return tuple((before, after) for before, after in margins.tolist()) if margins.any() else ()
-
-
-def _padded_copies(arrays: Sequence[_Array]) -> dict[int, NDArray[Any]]:
-    """A copy for each Tensor with padding, by slot. The same array, padded alike, shares one."""
-    copies: dict[int, NDArray[Any]] = {}
-    for array in arrays:
-        if not array.padding:
-            continue
-        for other in arrays:
-            if other is array or not np.shares_memory(array.data, other.data):
-                continue
-            if (array.padding, array.data.__array_interface__) == (
-                other.padding,
-                other.data.__array_interface__,
-            ):
-                if other.slot in copies:
-                    copies[array.slot] = copies[other.slot]
-            elif array.role != "input" or other.role != "input":
-                raise ValueError(
-                    f"'{array.parameter.name}' overlaps '{other.parameter.name}', but its padding makes it "
-                    "a copy, so neither would see the other's writes: copy one of them, or pad both alike"
-                )
-        if array.slot not in copies:
-            view = View.dense(array.data.dtype, array.data.shape, array.padding)
-            copies[array.slot] = copy = np.zeros(view.with_padding().shape, view.dtype)
-            view.over(copy.reshape(-1).view(np.uint8))[...] = array.data
-    return copies
-
-
-def _expanded(array: _Array, pointer: Pointer, rank: int, parameters: Sequence[Parameter]) -> list[Argument]:
-    if len(array.step) > rank:
-        raise ValueError(f"{describe(array.parameter)} has {rank} dimensions, but step is {array.step}")
-    try:
-        _, *counts = tensor_arguments(pointer, rank, array.step)
-    except ValueError as error:
-        raise ValueError(f"{describe(array.parameter)}: {error}") from None
-    declared = parameters[array.slot + 1 :]
-    return [pointer, *(value_of(word, int(count)) for word, count in zip(declared, counts, strict=False))]  # type: ignore[arg-type]

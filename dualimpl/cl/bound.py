@@ -2,12 +2,13 @@
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
 
 from dualimpl.cl import eventless
+from dualimpl.cl.events import flush_others
 from dualimpl.cl.images import sampler_of
 from dualimpl.cl.profile import profile_of
 from dualimpl.cl.transfer.pool import release_memory
@@ -90,12 +91,6 @@ class Bound:
             self.enqueue(queue, buffers)  # It makes room, or else names the error.
 
         return enqueue
-
-
-def flush_others(events: Iterable[cl.Event], queue: cl.CommandQueue) -> None:
-    """Call this before `queue` waits for `events`: another queue need not start its commands until asked."""
-    for other in {event.command_queue for event in events} - {None, queue}:
-        other.flush()
 
 
 def _set_scalars(launch: Launch, kernel: cl.Kernel) -> list[cl.Sampler]:

@@ -14,10 +14,10 @@ import pyopencl as cl
 
 from dualimpl.cl import nvidia
 from dualimpl.cl.bound import Bound
+from dualimpl.cl.host import Host
 from dualimpl.cl.profile import profile_of
 from dualimpl.cl.signature import reported_signature
 from dualimpl.cl.source import LIMITS, driver_source
-from dualimpl.cl.transfer.host import Host
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.frontend.includes import Snapshot
 from dualimpl.launch import HostMemory, Launch, Program, Signature

@@ -1,7 +1,7 @@
 """Launches without an event, and the arrays that make one when it is asked for.
 
 On NVIDIA's driver an event more than doubles the pause between two kernels. pyopencl always asks for one,
-so these launches call the OpenCL library that it has loaded.
+so these launches call the OpenCL library that it has loaded. No other module relies on pyopencl's insides.
 """
 
 import ctypes

@@ -5,45 +5,50 @@ written, they must see one another's writes. Sub-buffers that overlap do not pro
 lies in shared virtual memory, where a pointer may point anywhere.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from dualimpl.cl.bound import Bound
 from dualimpl.cl.images import DeviceImage
 from dualimpl.errors import DeviceError
-from dualimpl.launch import HostMemory
+from dualimpl.launch import HostMemory, Pointer
 from dualimpl.tensor import Bytes, Span
 
 
 class Copies:
-    """`arguments` are for `Bound.enqueue`. `upload` makes a device buffer that holds some bytes."""
+    """`pointers` and `windows` are a Bound's, and `arguments` are for its `enqueue`.
+
+    `upload` makes a device buffer that holds some bytes.
+    """
 
     def __init__(
-        self, queue: cl.CommandQueue, bound: Bound, memory: HostMemory, upload: Callable[[Bytes], Any]
+        self,
+        queue: cl.CommandQueue,
+        pointers: Sequence[Pointer],
+        windows: Sequence[Pointer],
+        memory: HostMemory,
+        upload: Callable[[Bytes], Any],
     ) -> None:
         self._queue, self._upload = queue, upload
         self._copies: list[tuple[Bytes, Any]] = []  # the host's bytes that may change, and their copy
         pointed: dict[tuple[int, int], Any] = {}
         for number, block in enumerate(memory):
-            pointers = [
-                pointer for pointer in bound.pointers if pointer.buffer == number and not pointer.image
-            ]
-            starts = sorted({pointer.start for pointer in pointers})
-            is_written = any(pointer.role != "input" for pointer in pointers)
+            own = [pointer for pointer in pointers if pointer.buffer == number and not pointer.image]
+            starts = sorted({pointer.start for pointer in own})
+            is_written = any(pointer.role != "input" for pointer in own)
             if is_written and sum(start < block.size for start in starts) > 1:
                 pointed |= {(number, start): at for start, at in self._shared(block, starts).items()}
             else:
                 pointed |= {(number, start): self._private(block[start:], is_written) for start in starts}
         self._images = {
             pointer: DeviceImage(queue, pointer, memory[pointer.buffer])
-            for pointer in bound.windows
+            for pointer in windows
             if pointer.image
         }
         self.arguments = [pointed.get((number, 0)) for number in range(len(memory))]
-        for pointer in bound.windows:
+        for pointer in windows:
             self.arguments.append(
                 self._images[pointer].handle if pointer.image else pointed[pointer.buffer, pointer.start]
             )

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from dualimpl.cl.bound import flush_others
+from dualimpl.cl.events import flush_others
 from dualimpl.tensor import View
 
 

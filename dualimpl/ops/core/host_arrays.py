@@ -42,7 +42,7 @@ def simulate(call: Call) -> NDArray[Any]:
 def run(call: Call, out: NDArray[Any] | None) -> NDArray[Any]:
     """The result: `out` itself if the device could write there."""
     from dualimpl import cl
-    from dualimpl.cl.transfer.host import Part
+    from dualimpl.cl.host import Part
 
     device = cl.default_device()
     plan = call.plan(hardware_of(device, call.target))

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.cl.transfer import host, staging
+from dualimpl.cl import host
+from dualimpl.cl.transfer import staging
 from dualimpl.cl.transfer.pool import Pool
 
 

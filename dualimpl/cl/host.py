@@ -67,7 +67,7 @@ class Host:
     def run(self, bound: Bound, memory: HostMemory) -> None:
         """Run anyone's kernels. They work on copies, so that a refused launch changes nothing."""
         with self._reporting():
-            copies = Copies(self.queue, bound, memory, self._private_copy)
+            copies = Copies(self.queue, bound.pointers, bound.windows, memory, self._private_copy)
             bound.enqueue(self.queue, copies.arguments).wait()
             copies.bring_back()
 
