@@ -4,6 +4,7 @@ It needs a C compiler, and OpenCL's headers and loader. Each figure is the best 
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -56,6 +57,9 @@ def main() -> None:
     runners = {name: words for name, words in RUNNERS.items() if shutil.which(words[0])}
     table = Table("", *runners)
     with TemporaryDirectory() as folder:
+        # An installed package has its bytecode, whatever this checkout and shell do.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
         host = str(Path(folder, "host"))
         subprocess.run(
             ["cc", "-O2", Path(__file__).with_name("host.c"), "-lOpenCL", "-lm", "-o", host], check=True

@@ -1,5 +1,6 @@
 """Forks a worker for each host process, and gathers what they find."""
 
+import gc
 import mmap
 import os
 import resource
@@ -8,8 +9,8 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,7 +52,8 @@ class Server:
 
     def load(self) -> None:
         """Load the simulator, once for all workers. That takes a while, so start the program first."""
-        from dualimpl.driver import simulator, worker
+        with _quick_imports():
+            from dualimpl.driver import simulator, worker
 
         self._simulator = self._simulator or simulator.Simulator(self._settings)
         self._work = worker.work
@@ -172,6 +174,22 @@ def environment(folder: Path, inherited: Mapping[str, str]) -> dict[str, str]:
         "PYOPENCL_CTX": "dualimpl",
         "PYOPENCL_TEST": "dualimpl",
     }
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Modules last for good, so collecting among them wastes time. So do NumPy's threads for matrices."""
+    name = "OPENBLAS_NUM_THREADS"
+    was_set = name in os.environ
+    os.environ.setdefault(name, "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        if not was_set:
+            del os.environ[name]
 
 
 def _detach() -> None:
