@@ -20,10 +20,12 @@ from dualimpl.binding import (
     work_item,
 )
 from dualimpl.errors import BuildError, KernelFault
+from dualimpl.frontend.compilation import compile_program
 from dualimpl.frontend.rules import require_fit, validate_range
 from dualimpl.frontend.signatures import signature
 from dualimpl.launch import Launch, Limits, Program, Signature
 from dualimpl.profiles import SIMULATOR, profile_for
+from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Out
 
 if TYPE_CHECKING:
@@ -79,11 +81,15 @@ class Kernel:
         run = numba_sim.simulate(
             launch, binding.memory, groups=groups, ignore=kinds(ignore), limits=self.limits
         )
+        before = None
+        if run.first_contents and groups == "all":  # The arrays of a partial run may be too large to copy.
+            frozen = replace(launch, program=compile_program(launch.program, self.limits).frozen)
+            before = SavedLaunch(frozen, run.first_contents()[0])
         binding.copy_back()
         if run.output:
             sys.stdout.write(run.output)
         if not run.ok:
-            raise KernelFault(run.findings)
+            raise KernelFault(run.findings, before)
         return run
 
     def run(

@@ -1,25 +1,25 @@
 """What a kernel's command does: simulate it, keep track of its memory, and pass on what was found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from dualimpl.driver.commands import Command
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Refused
 from dualimpl.driver.regions import Footprint, Region, Runs
-from dualimpl.driver.reporter import LaunchRecord, Observed, Remark
-from dualimpl.driver.simulator import Executable, Simulator
+from dualimpl.driver.reporter import LaunchRecord, Observed, Place, Remark
+from dualimpl.driver.simulator import Executable
 from dualimpl.driver.storage import Storage
 from dualimpl.errors import BuildError, DeviceError, UnsupportedError
+from dualimpl.findings import Finding
 from dualimpl.launch import HostMemory, Launch, Pointer, Signature
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.results import Run
 from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Bytes
-
-_LARGEST_KEPT_INPUT = 1 << 16
 
 
 class Extent(NamedTuple):
@@ -50,58 +50,83 @@ def launch_kernel(placed: PlacedLaunch, host: Host, command: Command) -> None:
 
 
 def _check(placed: PlacedLaunch, memory: HostMemory, host: Host, command: Command) -> None:
-    simulator, launch = host.process.simulator, placed.launch
+    process, launch, variables = host.process, placed.launch, placed.executable.variables
     if placed.follows_svm_pointers:
         raise UnsupportedError("the simulator cannot follow SVM pointers that are stored in memory")
+    for_device = [data.copy() for data in memory] if process.simulator.real_device else None
+    may_be_saved = process.simulator.settings.save_failure or (process.python and process.python.fault_hook)
+    first_variables = {name: data.copy() for name, data in variables.items()} if may_be_saved else {}
+    defined = [_defined(extent) for extent in placed.extents]
+    may_conflict = process.concurrency > 1 or any(extent.storage.mappings for extent in placed.extents)
+
+    run = process.simulator.simulate(launch, memory, defined, variables, accesses=may_conflict)
+
     command.launch = record = LaunchRecord(launch.kernel, launch.global_size)
-    if simulator.settings.save_failure:
-        record.before = SavedLaunch(launch, [data.copy() for data in memory])
-    for_device = [data.copy() for data in memory] if simulator.real_device else None
-    _note_accesses(placed, memory, host, command)
-
-    run = simulator.simulate(launch, placed.executable, memory)
-
+    if may_be_saved and run.first_contents:
+        first_memory, first_defined = run.first_contents()
+        record.before = SavedLaunch(launch, first_memory, first_defined, first_variables)
     if run.output:
         host.print(run.output)
-    findings = [finding for finding in run.findings if finding.severity != "note"]
-    observed = [Observed(one.kind, "", command.site, launch.kernel, one, record) for one in findings]
+    observed = [_observed(placed, command, one) for one in run.findings if one.severity != "note"]
     host.observed += observed
-    if for_device is not None and not any(map(host.process.reporter.is_error, observed)):
+    stored = {number: _observed(placed, command, finding) for number, finding in run.deferred.items()}
+    for number, (storage, start, _) in enumerate(placed.extents):
+        storage.definedness.after_launch(start, defined[number], stored.get(number))
+    command.site.wanted |= bool(stored)
+    _note_accesses(placed, memory, run if may_conflict else None, host, command)
+    if for_device is not None and not any(map(process.reporter.is_error, observed)):
         _compare(placed, memory, for_device, host, command)
 
 
-def _note_accesses(placed: PlacedLaunch, memory: HostMemory, host: Host, command: Command) -> None:
-    """A kernel counts as touching all of an argument, until that conflicts with something.
+def _observed(placed: PlacedLaunch, command: Command, finding: Finding) -> Observed:
+    """An undefined value that came through a buffer is traced to the launch that it began in."""
+    places: tuple[Place, ...] = ()
+    for parameter, pointer in zip(placed.signature.parameters, placed.launch.args, strict=True):
+        if (
+            finding.kind == "uninitialized_read"
+            and parameter.name == finding.argument
+            and isinstance(pointer, Pointer)
+        ):
+            origin = placed.extents[pointer.buffer].storage.definedness.stored.get(abi.STORED_UNDEFINED)
+            if origin and origin.finding and "neither the host" not in finding.message:
+                headline = origin.finding.message.partition("\n")[0]
+                words = f"it began in {origin.kernel} at {origin.finding.position}: {headline}; launched at"
+                places = origin.places or ((words, origin.site),)
+    return Observed(finding.kind, "", command.site, command.kernel, finding, command.launch, places)
 
-    Only then is it run again to learn the very bytes. Small inputs are kept for that, as they may hold
-    indices.
-    """
-    launch, simulator = placed.launch, host.process.simulator
-    may_overlap = host.process.concurrency > 1
-    if may_overlap:
-        memory = [data.copy() if data.size <= _LARGEST_KEPT_INPUT else data for data in memory]
-    # Launches of one kernel may each take another part, so one must not stand in for the others.
-    identity = (
-        (launch.kernel, launch.global_size, launch.global_offset, _values(launch)) if may_overlap else None
-    )
+
+def _note_accesses(
+    placed: PlacedLaunch, memory: HostMemory, run: Run | None, host: Host, command: Command
+) -> None:
+    """`run` knows the very bytes that were touched. Otherwise they are learnt if they ever matter."""
+    launch, noted = placed.launch, set()
     for place, writes in placed.executable.accesses(launch):
-        if isinstance(pointer := launch.args[place], Pointer) and not (writes and pointer.role == "input"):
-            storage, start, _ = placed.extents[pointer.buffer]
-            first, end = pointer.view.span()
-            touched = partial(_touched, simulator, launch, memory, place, writes, start)
-            footprint = Footprint(Region(start + first, end - first), touched, identity)
-            storage.access(host, command, footprint, writes, placed.signature.parameters[place].name)
+        pointer = launch.args[place]
+        if (
+            not isinstance(pointer, Pointer)
+            or (pointer.buffer, writes) in noted
+            or (writes and pointer.role == "input")
+        ):
+            continue
+        noted.add((pointer.buffer, writes))
+        storage, start, end = placed.extents[pointer.buffer]
+        bounds = Region(start, end - start)
+        if run:
+            runs = _touched(run, pointer.buffer, writes, start)
+            footprint = Footprint(bounds, runs, hash(runs.starts.tobytes() + runs.ends.tobytes()))
+        else:
+            again = partial(host.process.simulator.repeat, launch, memory)
+            footprint = Footprint(bounds, partial(_touched_again, again, pointer.buffer, writes, start))
+        storage.access(host, command, footprint, writes, placed.signature.parameters[place].name)
 
 
-def _values(launch: Launch) -> bytes:
-    return b"".join(argument.tobytes() for argument in launch.args if isinstance(argument, np.generic))
+def _touched(run: Run, buffer: int, writes: bool, start: int) -> Runs:
+    ranges = start + (run.touched[buffer].written if writes else run.touched[buffer].read)
+    return Runs(ranges[:, 0], ranges[:, 1])
 
 
-def _touched(
-    simulator: Simulator, launch: Launch, memory: HostMemory, place: int, writes: bool, start: int
-) -> Runs:
-    offsets, sizes = simulator.accesses(launch, [data.copy() for data in memory], place, writes)
-    return Runs.merged(start + offsets, start + offsets + sizes)
+def _touched_again(repeat: Callable[[], Run], buffer: int, writes: bool, start: int) -> Runs:
+    return _touched(repeat(), buffer, writes, start)
 
 
 def _compare(

@@ -8,9 +8,9 @@ import numpy as np
 
 from dualimpl.cl.process import DeviceProcess
 from dualimpl.conformance.compare import Allowance, differing
-from dualimpl.driver.checks.definedness import DEFINED
 from dualimpl.findings import element_name
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer, Program, Signature
+from dualimpl.numba_sim.abi import DEFINED
 from dualimpl.profiles import DeviceProfile
 from dualimpl.tensor import Bytes, View
 

@@ -67,13 +67,6 @@ class Runs(NamedTuple):
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
 
-    @staticmethod
-    def merged(starts: NDArray[np.int64], ends: NDArray[np.int64]) -> "Runs":
-        """From ranges in any order, which may overlap."""
-        starts, ends = np.sort(starts), np.sort(ends)
-        gaps = starts[1:] > ends[:-1]
-        return Runs(np.append(starts[:1], starts[1:][gaps]), np.append(ends[:-1][gaps], ends[-1:]))
-
     def first_shared_byte(self, other: "Runs") -> int | None:
         # For each of these ranges, the first of the others that ends after it begins.
         places = np.searchsorted(other.ends, self.starts, side="right")
@@ -89,13 +82,12 @@ class Footprint:
     A later footprint with the same `key` touches the same bytes.
     """
 
-    __slots__ = ("_find", "_runs", "bounds", "key")
+    __slots__ = ("_runs", "bounds", "key")
 
     def __init__(
-        self, bounds: Region, find: Callable[[], Runs] | None = None, identity: object = None
+        self, bounds: Region, runs: Runs | Callable[[], Runs] | None = None, identity: object = None
     ) -> None:
-        self.bounds, self.key, self._find = bounds, (bounds, identity), find
-        self._runs: Runs | None = None
+        self.bounds, self.key, self._runs = bounds, (bounds, identity), runs or bounds.runs
 
     def first_shared_byte(self, other: "Footprint") -> int | None:
         return (
@@ -103,8 +95,8 @@ class Footprint:
         )
 
     def _exact(self) -> Runs:
-        if self._runs is None:
-            self._runs = (self._find or self.bounds.runs)()
+        if not isinstance(self._runs, Runs):
+            self._runs = self._runs()
         return self._runs
 
 

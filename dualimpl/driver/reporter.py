@@ -12,7 +12,7 @@ from dualimpl.driver.settings import Settings
 from dualimpl.driver.summary import Entry
 from dualimpl.driver.suppressions import excuse
 from dualimpl.errors import KernelFault
-from dualimpl.findings import KINDS, Finding, Position
+from dualimpl.findings import Finding, Position
 
 Place = tuple[str, CallSite]
 """Another call that a finding speaks of, and the words that lead up to its position."""
@@ -22,7 +22,7 @@ _STOPPED_STATUS = 1
 
 @dataclass(eq=False, slots=True)
 class LaunchRecord:
-    """`before` is kept only if a failure is to be saved."""
+    """`before` is kept only for a faulty launch that may be saved."""
 
     kernel: str
     global_size: tuple[int, ...]
@@ -41,7 +41,6 @@ class Observed:
     finding: Finding | None = None
     launch: LaunchRecord | None = None
     places: tuple[Place, ...] = ()
-    is_note: bool = False  # whatever its kind's severity
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +81,7 @@ class Reporter:
             self.send("count", remark.counter, f"{remark.subject}, launched at {site}", remark.reason)
         entries = [(one, self._entry(one)) for one in faults]
         entries = [(one, entry) for one, entry in entries if not self._is_ignored(one, entry.finding.line)]
-        errors = [(one, entry) for one, entry in entries if entry.severity == "error"]
+        errors = [(one, entry) for one, entry in entries if entry.finding.severity == "error"]
         if errors:
             _flush_output(host)
         for _, entry in entries:
@@ -91,10 +90,10 @@ class Reporter:
             if launch and not launch.is_faulty:
                 launch.is_faulty = True
                 self.send("add", "faulty")
-                if launch.before:
+                if launch.before and self._settings.save_failure:
                     self.send("save", launch.before)
         if errors:
-            self._fail(host, [entry for _, entry in entries], errors[0][1])
+            self._fail(host, [entry for _, entry in entries], *errors[0])
 
     def deliver_last(self, observed: Observed) -> None:
         """Report something once the host is gone."""
@@ -105,25 +104,23 @@ class Reporter:
     def _send_entry(self, entry: Entry) -> None:
         position = entry.finding.position
         headline = entry.finding.message.partition(":")[0] if entry.finding.kind == "api_error" else ""
-        key = entry.finding.kind, entry.severity, entry.kernel, str(position), position.text, headline
+        key = entry.finding.kind, entry.kernel, str(position), position.text, headline
         self.send("finding", key, entry)
 
     def _entry(self, observed: Observed) -> Entry:
         site = locate(observed.site, self._process_id)
-        severity = "note" if observed.is_note else KINDS[observed.kind].severity
         remarks = [f"{words} {_named(locate(place, self._process_id))}" for words, place in observed.places]
         finding = observed.finding or Finding(observed.kind, observed.message, site)
         finding = replace(finding, message="\n".join([finding.message, *remarks]))
         if observed.finding:
             assert observed.launch
-            text = str(finding).replace(f": {finding.severity}: ", f": {severity}: ", 1)
             launch = f"{observed.launch.kernel}, global size {observed.launch.global_size}"
-            lines = [text, f"  in {launch}, launched at {_named(site)}", *_code(site)]
+            lines = [str(finding), f"  in {launch}, launched at {_named(site)}", *_code(site)]
         else:
             headline, *remarks = finding.message.splitlines()
-            lines = [f"{_named(site)}: {severity}: {finding.kind}: {headline}", *_code(site)]
+            lines = [f"{_named(site)}: {finding.severity}: {finding.kind}: {headline}", *_code(site)]
             lines += [f"  {remark}" for remark in remarks]
-        return Entry(finding, severity, observed.kernel, site, "\n".join(lines))
+        return Entry(finding, observed.kernel, site, "\n".join(lines))
 
     def _counts(self, observed: Observed) -> bool:
         if self._is_ignored(observed, observed.finding.line if observed.finding else None):
@@ -136,10 +133,12 @@ class Reporter:
     def _is_ignored(self, observed: Observed, line: int | None) -> bool:
         return any(rule.covers(observed.kind, observed.kernel, line) for rule in self._settings.ignore)
 
-    def _fail(self, host: Host, entries: list[Entry], first_error: Entry) -> None:
+    def _fail(self, host: Host, entries: list[Entry], cause: Observed, first_error: Entry) -> None:
         python = host.process.python
         if python and python.fault_hook:
-            fault = KernelFault([entry.finding for entry in entries])
+            fault = KernelFault(
+                [entry.finding for entry in entries], cause.launch.before if cause.launch else None
+            )
             fault.add_note(first_error.text.removeprefix(str(first_error.finding)).lstrip("\n "))
             python.raise_after_call(host, fault)
         elif not self._settings.keep_going:

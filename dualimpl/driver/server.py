@@ -83,6 +83,8 @@ class Server:
             while worker in self._workers and worker.poll():
                 self._listen_to(worker)
             self._collect(launches)
+        if self._settings.save_failure and self.summary.errors and not self._has_saved:
+            self.summary.remarks.append("dualimpl saved nothing, since no error lies within one launch")
         return self.summary
 
     def close(self) -> None:
@@ -135,7 +137,7 @@ class Server:
         first = self.summary.entries.setdefault(key, entry)
         if first is not entry:
             first.count += 1
-        elif entry.severity == "error" and self._prints_errors:
+        elif entry.finding.severity == "error" and self._prints_errors:
             print(entry.text, file=sys.stderr, flush=True)
 
     def _save(self, launch: Any) -> None:

@@ -7,13 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dualimpl import numba_sim
 from dualimpl.driver.settings import Settings
 from dualimpl.driver.simulated_device import SimulatedDevice
 from dualimpl.errors import BuildError, DeviceError
+from dualimpl.findings import KINDS
 from dualimpl.frontend import signatures
 from dualimpl.frontend.compilation import compile_program
 from dualimpl.frontend.includes import freeze
@@ -23,6 +21,7 @@ from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.execute import UNITS
 from dualimpl.numba_sim.results import Run
 from dualimpl.profiles import profile_for
+from dualimpl.tensor import Bytes
 
 if TYPE_CHECKING:
     from dualimpl.driver.real_device import RealDevice
@@ -37,6 +36,7 @@ class Executable:
         self.program, self._limits, self._declared = program, limits, declared
         self.log = compile_program(program, limits).log if declared is None else ""
         self.kernel_names = signatures.kernel_names(program, limits) if declared is None else list(declared)
+        self.variables: dict[str, Bytes] = {}  # at program scope; they last from launch to launch
         self._accesses: dict[str, list[tuple[int, bool]]] = {}
 
     def signature(self, kernel: str) -> Signature:
@@ -56,7 +56,7 @@ class Executable:
         return self._accesses[launch.kernel]
 
     def variable_bytes(self) -> int:
-        return 0
+        return 0 if self._declared is not None else signatures.variable_bytes(self.program, self._limits)
 
 
 class Simulator:
@@ -98,24 +98,35 @@ class Simulator:
                     return Executable(program, self.limits, self.real_device.signatures(program))
             raise
 
-    def simulate(self, launch: Launch, executable: Executable, memory: HostMemory) -> Run:
+    def simulate(
+        self,
+        launch: Launch,
+        memory: HostMemory,
+        defined: list[Bytes | None],
+        variables: dict[str, Bytes],
+        accesses: bool,
+    ) -> Run:
         ignored = [rule.kind for rule in self.settings.ignore if rule.covers(rule.kind, launch.kernel, None)]
         self._busy_thread = threading.get_ident()
         try:
-            run = numba_sim.simulate(launch, memory, ignore=ignored, limits=self.limits)
+            run = numba_sim.simulate(
+                launch,
+                memory,
+                ignore=ignored,
+                limits=self.limits,
+                defined=defined,
+                variables=variables,
+                accesses=accesses,
+            )
         finally:
             self._busy_thread = None
         self.launches[0] += 1
         return run
 
-    def accesses(
-        self, launch: Launch, memory: HostMemory, place: int, writes: bool
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The offsets and sizes of a launch's reads or writes of an argument, up to a few million."""
-        log = numba_sim.record(
-            launch, memory, arguments=[place], loads=not writes, stores=writes, limits=self.limits
-        )
-        return log.byte_offset, log.nbytes
+    def repeat(self, launch: Launch, memory: HostMemory) -> Run:
+        """Run an earlier launch on a copy of its memory as that is now, to learn which bytes it touches."""
+        copies = [data.copy() for data in memory]
+        return numba_sim.simulate(launch, copies, ignore=KINDS, limits=self.limits, accesses=True)
 
     def interrupt(self) -> None:
         """Raise KeyboardInterrupt in the launch that is being simulated, if there is one."""

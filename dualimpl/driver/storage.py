@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from dualimpl.driver.checks.definedness import FROM_UNDEFINED, PADDING, Definedness
+from dualimpl.driver.checks.definedness import Definedness
 from dualimpl.driver.checks.ordering import History
 from dualimpl.driver.host import Host
 from dualimpl.driver.regions import Footprint, Region, moves
@@ -89,13 +89,10 @@ class Storage:
         self.history.record(command.moment, command, footprint, writes)
 
     def check_read_back(self, host: Host, command: "Command", region: Region) -> None:
-        if not (stored := self.definedness.stored):
-            return
-        for state in (FROM_UNDEFINED, PADDING):
+        for state, stored in self.definedness.stored.items():
             if (byte := self.definedness.first(region, state)) is not None:
                 read = f"the host reads it back from byte {byte:,} of {self.description}, at", command.site
-                host.observed.append(replace(stored, places=(*stored.places, read), is_note=state == PADDING))
-                return
+                host.observed.append(replace(stored, places=(*stored.places, read)))
 
     def _deed(self, command: "Command", writes: bool, byte: int, name: str) -> str:
         subject = f"'{name}', {self.description}" if name else self.description

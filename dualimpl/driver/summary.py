@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from dualimpl.findings import Finding, Position, Severity
+from dualimpl.findings import Finding, Position
 
 
 @dataclass(slots=True)
@@ -12,7 +12,6 @@ class Entry:
     """A fault where it first occurred. `count` is how many launches or calls had it."""
 
     finding: Finding
-    severity: Severity
     kernel: str | None
     site: Position  # in the host program
     text: str
@@ -28,7 +27,7 @@ class Entry:
         finding = self.finding
         return {
             "kind": finding.kind,
-            "severity": self.severity,
+            "severity": finding.severity,
             "message": finding.message,
             "kernel": self.kernel,
             "file": finding.file,
@@ -83,7 +82,7 @@ class Summary:
 
     @property
     def errors(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.severity == "error"]
+        return [entry for entry in self.entries.values() if entry.finding.severity == "error"]
 
     @property
     def is_complete(self) -> bool:
@@ -94,7 +93,7 @@ class Summary:
         """Errors are only listed, since they were shown when they occurred."""
         lines = []
         for entry in self.entries.values():
-            if entry.severity != "error":
+            if entry.finding.severity != "error":
                 lines.append(entry.text + (f"\n  this happened {entry.count:,} times" * (entry.count > 1)))
         lines += [
             *self.remarks,

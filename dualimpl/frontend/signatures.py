@@ -25,6 +25,7 @@ _LOCAL_VARIABLE = re.compile(
     rf"^({_SYMBOL.pattern}) = [\w ]*addrspace\(3\) global .*!dbg (!\d+)", re.MULTILINE
 )
 _SAMPLER = SourceType("scalar", 8, "u8")  # its bits
+_GLOBAL_VARIABLE = re.compile(r"^@.* addrspace\(1\) (?:global|constant) .*!dbg (!\d+)", re.MULTILINE)
 _BODY_PREFIX = "__clang_ocl_kern_imp_"  # clang makes a kernel a wrapper around a function of this name
 
 
@@ -48,6 +49,13 @@ def undefined_functions(program: Program, limits: Limits = Limits()) -> list[str
     """The functions that a program calls, but that neither it nor OpenCL defines."""
     declared = re.findall(r"^declare [^@]*@(\w+)\(", compile_program(program, limits).ir, re.MULTILINE)
     return [name for name in declared if not name.startswith(("_Z", "__")) and name != "printf"]
+
+
+def variable_bytes(program: Program, limits: Limits = Limits()) -> int:
+    """The size of a program's variables in global memory."""
+    compiled = compile_program(program, limits)
+    debug = _kernels(compiled)[1]
+    return sum(debug.declaration(entry).type.size for entry in _GLOBAL_VARIABLE.findall(compiled.ir))
 
 
 def signature(program: Program, kernel: str, limits: Limits = Limits()) -> Signature:

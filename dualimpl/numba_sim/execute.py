@@ -58,7 +58,7 @@ def simulate(
     run = diagnose(replay, outcome, ignore)
     if build.analysis.kernel.filters_linearly:
         run = replace(run, filters_linearly=True)
-    if not run.ok:
+    if not run.ok or run.deferred:
         run = replace(run, first_contents=replay.memory.first_contents)
     touched = {
         buffer.number: Touched(

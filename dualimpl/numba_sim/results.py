@@ -31,7 +31,7 @@ class Run:
     """For a buffer in which the launch stored undefined values, the finding if the host reads them back."""
     touched: Mapping[int, Touched] = field(default_factory=dict, repr=False)
     first_contents: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
-    """If there is an error: copies the memory and the maps that the launch began with, until they change."""
+    """After an error, also a deferred one: copies the first memory and maps, until they change."""
     filters_linearly: bool = field(default=False, repr=False)  # devices do that with less precision
 
     @property

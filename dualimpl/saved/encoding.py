@@ -106,7 +106,13 @@ def _encode_argument(argument: Argument) -> Json:
     if isinstance(argument, Pointer):
         place = {"buffer": argument.buffer, "start": argument.start, "role": argument.role}
         image = argument.image and asdict(argument.image)
-        return {"kind": "pointer", **place, "view": _encode_view(argument.view), "image": image}
+        return {
+            "kind": "pointer",
+            **place,
+            "view": _encode_view(argument.view),
+            "image": image,
+            "write_only": argument.write_only,
+        }
     if isinstance(argument, Sampler):
         return {"kind": "sampler", **asdict(argument)}
     return {"kind": "value", "type": _encode_type(argument.dtype), "hex": argument.tobytes().hex()}
@@ -129,9 +135,8 @@ def _decode_argument(record: Json, buffer_sizes: list[int]) -> Argument:
             view = _decode_view(record["view"], buffer_sizes[buffer])
             if record["role"] not in _ROLES or start > buffer_sizes[buffer]:
                 raise ValueError(f"a pointer has no valid role or start: {record['role']!r}, {start}")
-            return Pointer(
-                buffer, view, record["role"], start, record["image"] and _decode_image(record["image"], view)
-            )
+            image = record["image"] and _decode_image(record["image"], view)
+            return Pointer(buffer, view, record["role"], start, image, typed(record["write_only"], bool))
         case "sampler":
             return Sampler(bool(record["normalized"]), record["addressing"], record["filter"])
     raise ValueError(f"no argument is of the kind {record['kind']!r}")

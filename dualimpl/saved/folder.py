@@ -48,6 +48,9 @@ class SavedLaunch:
     variables: Mapping[str, Bytes] = field(default_factory=dict)
     expected: Mapping[int, Expected] = field(default_factory=dict)
 
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        save(folder, self)
+
 
 def is_saved_launch(folder: str | os.PathLike[str]) -> bool:
     return Path(folder, _INDEX).is_file()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dualimpl import numba_sim, saved
+from dualimpl import Kernel, KernelFault, numba_sim, saved
 from dualimpl.images import ImageFormat, Sampler
 from dualimpl.launch import Launch, Local, Pointer, Program
 from dualimpl.tensor import View
@@ -48,7 +48,7 @@ def test_the_sample_of_version_1_opens_whole_and_replays():
 def test_every_kind_of_argument_comes_back(tmp_path):
     image = ImageFormat("image2d_t", "RG", "UNORM_INT8")
     arguments = (
-        Pointer(0, View.dense(UNION, (2,), [(1, 1)]), "output"),
+        Pointer(0, View.dense(UNION, (2,), [(1, 1)]), "output", write_only=True),
         Pointer(0, View(np.dtype("f2"), (3,), (-2,), 10), "input", 6),
         Pointer(0, image.view((2, 3), (8,)), "input", image=image),
         *(Sampler(True, "repeat", "linear"), Local(12), None, np.float32(-0.0), np.void(b"abc")),
@@ -123,3 +123,12 @@ def test_only_an_untouched_saved_launch_is_replaced(sample):
     with pytest.raises(FileExistsError):
         saved.save(sample, loaded)
     assert source.read_text() == "// mended"
+
+
+def test_a_fault_saves_the_memory_that_its_launch_began_with(tmp_path):
+    values = np.arange(4, dtype=np.int32)
+    with pytest.raises(KernelFault) as caught:
+        Kernel("kernel void k(global int *p) { p[get_global_id(0)] += 9; }", "k").simulate(5, None, values)
+    values[:] = 0
+    caught.value.save(tmp_path)
+    assert saved.load(tmp_path).memory[0].view("i4").tolist() == [0, 1, 2, 3]

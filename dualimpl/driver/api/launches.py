@@ -14,7 +14,7 @@ from dualimpl.driver.api.images import Image
 from dualimpl.driver.api.kernels import Kernel, KernelArgument, SvmPointer
 from dualimpl.driver.api.registry import Uint, Work, enqueues
 from dualimpl.driver.commands import Queue
-from dualimpl.driver.constants import MEM_READ_ONLY, Status
+from dualimpl.driver.constants import MEM_READ_ONLY, MEM_WRITE_ONLY, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.launching import Extent, PlacedLaunch, launch_kernel
 from dualimpl.driver.objects import Refused, require
@@ -125,20 +125,18 @@ def _span(argument: Memory | SvmPointer) -> Extent:
 
 
 def _pointer(parameter: Parameter, argument: Memory | SvmPointer, buffer: int, offset: int) -> Pointer:
+    start, image = offset, None
     if isinstance(argument, SvmPointer):
         allocation, start = argument
         # The kernel may index backwards too, so the elements begin as early as they can.
         first = start % (parameter.dtype.itemsize or 1) if parameter.dtype is not None else 0
-        view = _flat_view(parameter.dtype, allocation.data.size - first, first)
-        return Pointer(buffer, view, _role(allocation.flags), start)
-    if isinstance(argument, Image):
-        role: Any = "input" if parameter.access == "read_only" else _role(argument.flags)
-        return Pointer(buffer, argument.view(offset), role, offset, argument.format)
-    return Pointer(buffer, _flat_view(parameter.dtype, argument.size, offset), _role(argument.flags), offset)
-
-
-def _role(flags: int) -> Any:
-    return "input" if flags & MEM_READ_ONLY else "inout"
+        flags, view = allocation.flags, _flat_view(parameter.dtype, allocation.data.size - first, first)
+    elif isinstance(argument, Image):
+        flags, view, image = argument.flags, argument.view(offset), argument.format
+    else:
+        flags, view = argument.flags, _flat_view(parameter.dtype, argument.size, offset)
+    is_input = flags & MEM_READ_ONLY or parameter.access == "read_only"
+    return Pointer(buffer, view, "input" if is_input else "inout", start, image, bool(flags & MEM_WRITE_ONLY))
 
 
 @lru_cache(maxsize=1024)

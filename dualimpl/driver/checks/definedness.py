@@ -4,27 +4,26 @@ A kernel may copy undefined bytes about. It is a fault when the host reads back 
 them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dualimpl.driver.regions import Region
 from dualimpl.driver.reporter import Observed
-from dualimpl.numba_sim.engine.backup import sparse_zeros
+from dualimpl.numba_sim.abi import COPIED_UNDEFINED, DEFINED, STORED_UNDEFINED
+from dualimpl.numba_sim.engine.scratch import sparse_zeros
 from dualimpl.tensor import Bytes
-
-NEVER_WRITTEN, DEFINED, FROM_UNDEFINED, PADDING = range(4)
 
 _SCAN_BYTES = 1 << 18
 
 
 @dataclass(eq=False)
 class Definedness:
-    """`stored` is what to report if the host reads bytes that are FROM_UNDEFINED or PADDING."""
+    """`stored` has what to report if the host reads bytes that are STORED_UNDEFINED or COPIED_UNDEFINED."""
 
     size: int
     is_complete: bool = False
-    stored: Observed | None = None
+    stored: dict[int, Observed] = field(default_factory=dict)
     _states: Bytes | None = None
     _known_gap: int = 0
 
@@ -32,16 +31,25 @@ class Definedness:
         """One state for each byte, or None if all are defined."""
         return None if self.is_complete else self._allocated()
 
-    def adopt(self, states: Bytes) -> None:
-        self.is_complete, self._states = False, states
-        self.settle()
+    def after_launch(self, start: int, states: Bytes | None, stored: Observed | None) -> None:
+        """`states` is a part of these, or else a new array if all were defined before the launch."""
+        if states is None:
+            return
+        if self.is_complete:
+            self._allocated()[start : start + states.size] = states
+            self.is_complete = False
+        if stored:
+            self.stored[COPIED_UNDEFINED if stored.kind == "uninitialized_copy" else STORED_UNDEFINED] = (
+                stored
+            )
+        self._settle()
 
     def define(self, region: Region) -> None:
         if region.size == self.size:
             self._complete()
         elif not self.is_complete:
             region.of(self._allocated())[...] = DEFINED
-            self.settle()
+            self._settle()
 
     def copy(self, region: Region, source: "Definedness", origin: Region) -> None:
         if source.is_complete:
@@ -49,8 +57,8 @@ class Definedness:
             return
         target = region.of(self._allocated())
         target[...] = origin.of(source._allocated()).reshape(target.shape)
-        self.is_complete, self.stored = False, source.stored or self.stored
-        self.settle()
+        self.is_complete, self.stored = False, self.stored | source.stored
+        self._settle()
 
     def first(self, region: Region, state: int) -> int | None:
         """The first byte of a region that is in `state`."""
@@ -62,7 +70,7 @@ class Definedness:
         slice_, row, column = np.unravel_index(matches.argmax(), matches.shape)
         return int(region.start + slice_ * region.slice_pitch + row * region.row_pitch + column)
 
-    def settle(self) -> None:
+    def _settle(self) -> None:
         """Drop the states once all are DEFINED. The search goes on from the last gap that it found."""
         states = self._states
         if states is None or states[self._known_gap] != DEFINED:
@@ -87,4 +95,4 @@ class Definedness:
         return self._states
 
     def _complete(self) -> None:
-        self.is_complete, self._states, self.stored = True, None, None
+        self.is_complete, self._states, self.stored = True, None, {}

@@ -97,6 +97,16 @@ def test_a_binary_keeps_its_headers_and_programs_link(queue, tmp_path, monkeypat
         cl.link_program(queue.context, [caller])
 
 
+def test_each_program_keeps_its_own_variables(queue):
+    source = "global int count = 5; kernel void next(global int *p) { *p = ++count; }"
+    first, second = (cl.Program(queue.context, source).build("-cl-std=CL2.0").next for _ in range(2))
+    buffer, counts = buffer_of(queue, np.zeros(1, "i4")), []
+    for kernel in (first, first, second, first):
+        kernel(queue, (1,), None, buffer)
+        counts += read(queue, buffer)
+    assert counts == [6, 7, 6, 8]
+
+
 def test_svm_pointers(queue):
     svm = cl.SVM(cl.csvm_empty(queue.context, 8, np.int32))
     with svm.map_rw(queue) as values:
@@ -122,3 +132,15 @@ def test_pyopencl_s_own_kernels_raise_no_alarm(queue):
     x = pyopencl.array.to_device(queue, np.arange(3000, dtype=np.int32))
     assert pyopencl.array.sum(2 * x[1:] + 1).get() == 3000**2 - 1
     assert pyopencl.array.cumsum(x).get()[-1] == 2999 * 1500
+
+
+def test_an_image_is_sampled(queue):
+    source = """kernel void k(read_only image2d_t image, sampler_t sampler, global float *p) {
+        *p = read_imagef(image, sampler, (float2)(1, 1.5f)).x;
+    }"""
+    pixels, result = np.arange(8, dtype="f4"), buffer_of(queue, np.zeros(1, "f4"))
+    format_ = cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
+    image = cl.create_image(queue.context, mf.USE_HOST_PTR, format_, (3, 2), (16,), pixels)
+    sampler = cl.Sampler(queue.context, False, cl.addressing_mode.CLAMP, cl.filter_mode.LINEAR)
+    cl.Program(queue.context, source).build().k(queue, (1,), None, image, sampler, result)
+    assert read(queue, result, "f4") == [4.5]

@@ -6,12 +6,15 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from dualimpl import KernelFault
+from dualimpl import KernelFault, saved
 
 mf = cl.mem_flags
 SOURCE = """
 kernel void copy(global const int *src, global int *dst) { dst[get_global_id(0)] = src[get_global_id(0)]; }
 kernel void every_other(global int *p, int first) { p[2 * get_global_id(0) + first] += 1; }
+typedef struct { int value, spare; } Padded;
+kernel void padded(global Padded *out) { Padded p; p.value = 1; *out = p; }
+kernel void sum(global const Padded *in, global int *out) { int total; *out = total + in->value; }
 kernel void small_tile(global int *p) { local int tile[128]; tile[get_local_id(0)] = *p; }
 """
 
@@ -42,6 +45,8 @@ def finds(kind, message=None):
 def test_flags_sub_buffers_and_the_largest_group(context, queue, kernels):
     with finds("read_only_write"):
         kernels["copy"](queue, (8,), None, filled(context), filled(context, mf.READ_ONLY))
+    with finds("write_only_read"):
+        kernels["copy"](queue, (8,), None, filled(context, mf.WRITE_ONLY), filled(context))
     whole = filled(context, count=96)
     kernels["copy"](queue, (32,), None, whole, whole[128:])
     with finds("data_race"):
@@ -109,3 +114,38 @@ def test_a_mapped_region(context, queue, kernels, flags, as_output, count, is_fa
         kernels["copy"](queue, (count,), None, *buffers)
     mapped.base.release(queue)
     kernels["copy"](queue, (8,), None, *buffers)
+
+
+def test_a_queue_that_is_made_after_the_launch(kernels, context):
+    first, shared = cl.CommandQueue(context), filled(context)
+    kernels["every_other"](first, (4,), None, shared, np.int32(0))
+    cl.enqueue_fill_buffer(second := cl.CommandQueue(context), shared, np.int32(0), 4, 4)
+    with finds("unordered_commands", "byte 8 "):
+        cl.enqueue_fill_buffer(second, shared, np.int32(0), 8, 4)
+
+
+def test_undefined_bytes_last_from_command_to_command(context, queue, kernels, tmp_path):
+    fresh, moved, last = (cl.Buffer(context, 0, 32) for _ in range(3))
+    cl.enqueue_copy(queue, np.empty(8, "i4"), fresh)
+    cl.enqueue_copy(queue, fresh, np.zeros(4, "i4"))
+    kernels["every_other"](queue, (4,), None, fresh, np.int32(0))
+    cl.enqueue_copy(queue, moved, fresh)
+    kernels["copy"](queue, (8,), None, moved, last)
+    cl.enqueue_copy(queue, np.empty(4, "i4"), last)
+    with finds("uninitialized_read", "reads it back from byte 16 "):
+        cl.enqueue_copy(queue, np.empty(8, "i4"), last)
+    with finds("uninitialized_read", r"p\[4\]") as caught:
+        cl.enqueue_copy(queue, np.empty(8, "i4"), moved)
+    caught.value.save(tmp_path)
+    assert saved.load(tmp_path).defined[0].tolist() == [1] * 16 + [0] * 16
+    cl.enqueue_fill_buffer(queue, moved, np.int32(0), 16, 16)
+    cl.enqueue_copy(queue, np.empty(8, "i4"), moved)
+
+
+def test_a_spare_member_passes_but_an_unset_sum_beside_structs_does_not(context, queue, kernels):
+    structs, total = filled(context), filled(context)
+    kernels["padded"](queue, (1,), None, structs)
+    cl.enqueue_copy(queue, np.empty(8, "i4"), structs)
+    kernels["sum"](queue, (1,), None, structs, total)
+    with finds("uninitialized_read", "total"):
+        cl.enqueue_copy(queue, np.empty(1, "i4"), total)
