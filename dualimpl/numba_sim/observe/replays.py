@@ -10,7 +10,7 @@ from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Observer, Replay
 from dualimpl.numba_sim.execute import UNITS
-from dualimpl.numba_sim.observe.builtin_calls import BUILTIN_CALLS
+from dualimpl.numba_sim.observe.calls import CALL_MARKS
 from dualimpl.tensor import Bytes
 
 Variables = Mapping[str, Bytes]
@@ -24,7 +24,7 @@ class Observed:
         self, launch: Launch, memory: HostMemory, limits: Limits, variables: Variables | None = None
     ) -> None:
         self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
-        self.build = build_for(launch, (*UNITS, BUILTIN_CALLS), limits)
+        self.build = build_for(launch, (*UNITS, CALL_MARKS), limits)
         self.grid = Grid(launch, self.build.declared.signature, limits)
 
     def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:

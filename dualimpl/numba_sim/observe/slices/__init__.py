@@ -2,7 +2,7 @@
 
 operations  which bytes of each instruction's result come from which bytes of its operands
 plan        which operations are worth recording
-tape        replays the work-groups that wrote the element, and records those operations
+recording   replays the work-groups that wrote the element, and records those operations on a tape
 sweep       reads the tape backwards, from the element to the inputs
 inputs      carries what the sweep found to the launch before
 steps       folds the operations that it found, line by line
@@ -24,9 +24,9 @@ from dualimpl.numba_sim.observe.replays import Observed, watch
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.inputs import Flagged, Inputs
 from dualimpl.numba_sim.observe.slices.plan import Plan, plan_for
+from dualimpl.numba_sim.observe.slices.recording import Recording, new_cells
 from dualimpl.numba_sim.observe.slices.result import Slice, SliceStep
 from dualimpl.numba_sim.observe.slices.steps import Folder, distinct
-from dualimpl.numba_sim.observe.slices.tape import Tape, new_cells
 
 _BYTES_FOR_WHOLE_GROUPS = 1 << 26
 _LONGEST_TAPE = 1 << 29
@@ -63,8 +63,8 @@ def slice_of(
         else:
             writers, has_all = _writers(stage, inputs)
         if writers:
-            tape, is_whole = _tape(stage, plan, writers)
-            steps[:0] = _sweep(stage, tape, inputs)
+            recording, is_whole = _record(stage, plan, writers)
+            steps[:0] = _sweep(stage, recording, inputs)
             has_all &= is_whole
         complete &= has_all
     sources = inputs.elements(sweep.DATA, sweep.DATA)
@@ -116,30 +116,33 @@ def _writers(stage: Observed, inputs: Inputs) -> tuple[list[int], bool]:
     return distinct(np.concatenate(writers)).tolist(), complete
 
 
-def _tape(stage: Observed, plan: Plan, writers: list[int]) -> tuple[Tape, bool]:
-    """The fullest tape that there is room for, and whether it has all that the writers depend on."""
+def _record(stage: Observed, plan: Plan, writers: list[int]) -> tuple[Recording, bool]:
+    """The fullest recording that there is room for, and whether it has all that the writers depend on."""
     groups = sorted({item // stage.grid.group_size for item in writers})
     if plan.has_global_atomics:  # What an atomic finds depends on all groups before its own.
-        tape = Tape(plan, stage.replay(list(range(groups[-1] + 1))), _LONGEST_TAPE)
-        if tape.is_complete:
-            return tape, True
-        return Tape(plan, stage.replay(groups[-1:]), _LONGEST_TAPE, writers), False
-    if plan.cooperates and (tape := Tape(plan, stage.replay(groups), _BYTES_FOR_WHOLE_GROUPS)).is_complete:
-        return tape, True
-    tape = Tape(plan, stage.replay(groups), _LONGEST_TAPE, writers)
-    return tape, tape.is_complete
+        recording = Recording(plan, stage.replay(list(range(groups[-1] + 1))), _LONGEST_TAPE)
+        if recording.is_complete:
+            return recording, True
+        return Recording(plan, stage.replay(groups[-1:]), _LONGEST_TAPE, writers), False
+    if (
+        plan.cooperates
+        and (recording := Recording(plan, stage.replay(groups), _BYTES_FOR_WHOLE_GROUPS)).is_complete
+    ):
+        return recording, True
+    recording = Recording(plan, stage.replay(groups), _LONGEST_TAPE, writers)
+    return recording, recording.is_complete
 
 
-def _sweep(stage: Observed, tape: Tape, inputs: Inputs) -> list[SliceStep]:
+def _sweep(stage: Observed, recording: Recording, inputs: Inputs) -> list[SliceStep]:
     numbers = {one.buffer for one in stage.launch.args if isinstance(one, Pointer)}
     buffers = {number: new_cells(stage.memory[number].size) for number in numbers}
     inputs.put_on(buffers)
-    runs = list(tape.sweep(buffers))
+    runs = list(recording.sweep(buffers))
     dropped = list(inputs.dropped)
-    inputs.take_from(buffers, tape.plan, tape.replay, runs)
-    if not tape.is_complete or (tape.has_focus and tape.plan.cooperates):
+    inputs.take_from(buffers, recording.plan, recording.replay, runs)
+    if not recording.is_complete or (recording.has_focus and recording.plan.cooperates):
         inputs.dropped = dropped  # What is not on the tape may have used them.
-    return _first_suspicions_only(Folder(tape.plan, tape.replay, inputs.names).steps(runs))
+    return _first_suspicions_only(Folder(recording.plan, recording.replay, inputs.names).steps(runs))
 
 
 def _first_suspicions_only(steps: list[SliceStep]) -> list[SliceStep]:

@@ -11,9 +11,9 @@ from dualimpl.findings import Position
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.recording import Cells, Runs
 from dualimpl.numba_sim.observe.slices.result import Elements
 from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
-from dualimpl.numba_sim.observe.slices.tape import Cells, Runs
 from dualimpl.tensor import View
 
 _FOLLOWED = sweep.DATA | sweep.STEERS | sweep.NON_FINITE

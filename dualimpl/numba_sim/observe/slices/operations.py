@@ -12,7 +12,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.simulated import Translate
-from dualimpl.numba_sim.observe.builtin_calls import BuiltinCall, BuiltinEnd, builtin_calls
+from dualimpl.numba_sim.observe.calls import BuiltinCall, BuiltinEnd, builtin_calls
 
 NOT_CHOSEN_SHIFT = 32  # a choice has a bit for each lane that is chosen, and above those one for each other
 

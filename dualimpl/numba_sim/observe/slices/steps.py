@@ -12,8 +12,8 @@ from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.recording import Runs
 from dualimpl.numba_sim.observe.slices.result import SliceStep, Suspicion, indices_in
-from dualimpl.numba_sim.observe.slices.tape import Runs
 from dualimpl.numba_sim.observe.slices.values import with_sign
 from dualimpl.ranges import indices_text
 from dualimpl.tensor import View

@@ -14,12 +14,12 @@ from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
 from dualimpl.numba_sim.compile.simulated import Translate
-from dualimpl.numba_sim.observe.builtin_calls import BuiltinEnd
+from dualimpl.numba_sim.observe.calls import BuiltinEnd
 from dualimpl.numba_sim.observe.slices.operations import Operation
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of, with_sign
 
 if TYPE_CHECKING:
-    from dualimpl.numba_sim.observe.slices.tape import Runs
+    from dualimpl.numba_sim.observe.slices.recording import Runs
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<", "lshr": ">>", "ashr": ">>"}
 _EXACT: dict[str, Callable[[Any, Any], Any]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}

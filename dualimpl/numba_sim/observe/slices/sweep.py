@@ -1,8 +1,10 @@
-"""The tape, on which a replay records its operations, and the sweep that reads it backwards.
+"""The sweep, which reads a tape of operations backwards.
 
 Each byte of memory and of a frame has a cell, whose flags say what the byte's present value goes on to do.
 The sweep undoes one operation after another: it takes the flags off the result, and hands them to the bytes
 that the result came from. When it reaches the tape's start, the flags are on the launch's inputs.
+
+An entry's word is an access's pointer, or else the choice that the links' guards test.
 """
 
 import ctypes
@@ -10,8 +12,8 @@ import ctypes
 import numpy as np
 
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.events import in_focus, stop
-from dualimpl.numba_sim.native import Record, exported, ints_at, native, state_at, view, word
+from dualimpl.numba_sim.native import Record, exported, ints_at, native, view, word
+from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, entry_at
 
 # A cell's flags. The value...
 DATA = 1  # flows into the element that is explained
@@ -27,15 +29,6 @@ IN_MEMORY, NOWHERE = -1, -2  # in place of an offset in the frame
 
 _PASSED_ON = DATA | STEERS | USED | NON_FINITE
 _LAST_STORE = 0xFFFFFFFF >> LAST_STORE_SHIFT << LAST_STORE_SHIFT
-
-
-class Entry(ctypes.Structure):
-    """One run of an operation. Its recorded values come before it, since the tape is read backwards.
-
-    `word` is an access's pointer, or 0 if it was refused, or else the choice that the links' guards test.
-    """
-
-    _fields_ = abi.words("operation item word")
 
 
 class OperationRow(ctypes.Structure):
@@ -73,30 +66,13 @@ class Sweep(ctypes.Structure):
     )
 
 
-ENTRY_SIZE, _OPERATION_SIZE, _LINK_SIZE, _REGION_SIZE, _HIT_SIZE = map(
-    ctypes.sizeof, (Entry, OperationRow, LinkRow, RegionRow, Hit)
+_OPERATION_SIZE, _LINK_SIZE, _REGION_SIZE, _HIT_SIZE = map(
+    ctypes.sizeof, (OperationRow, LinkRow, RegionRow, Hit)
 )
-entry_at, operation_at, link_at, cells_of_region_at, hit_at, sweep_at = map(
-    view, (Entry, OperationRow, LinkRow, RegionRow, Hit, Sweep)
+operation_at, link_at, cells_of_region_at, hit_at, sweep_at = map(
+    view, (OperationRow, LinkRow, RegionRow, Hit, Sweep)
 )
 shorts_at = view(np.uint16)
-
-
-@exported
-def add_tape_entry(address: int, operation: int, recorded_bytes: int, value: int, is_exchanged: int) -> int:
-    """Return where the operation's values go. Work-items out of focus record only what they exchange."""
-    state = state_at(address)
-    item = state.group * state.group_size + state.item
-    start: int = state.payload + state.payload_size
-    if not (is_exchanged or in_focus(state, item)):
-        return start
-    if state.payload_size + recorded_bytes + ENTRY_SIZE > state.payload_capacity:
-        stop(state, abi.LOG_FULL)
-        return start
-    entry = entry_at(start + recorded_bytes)
-    entry.operation, entry.item, entry.word = operation, item, value
-    state.payload_size += recorded_bytes + ENTRY_SIZE
-    return start
 
 
 @native

@@ -19,17 +19,16 @@ from dualimpl.numba_sim.compile.hooks import Probe, Variant
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
-from dualimpl.numba_sim.engine.workspace import Workspace
 from dualimpl.numba_sim.observe.replays import watch
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.operations import NOT_CHOSEN_SHIFT, Operation
 from dualimpl.numba_sim.observe.slices.plan import Plan
 from dualimpl.numba_sim.observe.slices.values import dtype_of
+from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Entry, Tape, add_tape_entry, pointer_word
 
 Cells = NDArray[np.uint32]
 
 _HIT = np.dtype(sweep.Hit)
-_SPARE_BYTES = 1 << 12  # past the tape's end, for the values of an entry that is not kept
 
 
 def new_cells(count: int) -> Cells:
@@ -57,7 +56,7 @@ class Recorder(Probe):
             operation = plan.operations[number]
             *offsets, nbytes = plan.field_offsets(operation)
             is_exchanged = int(operation in plan.exchanged)
-            start = out.runtime(sweep.add_tape_entry, number, nbytes, self._word(operation), is_exchanged)
+            start = out.runtime(add_tape_entry, number, nbytes, self._word(operation), is_exchanged)
             values = out.let(f"inttoptr i64 {start} to ptr") if offsets else ""
             for (type_, value), offset in zip(operation.recorded, offsets, strict=True):
                 value = value or out.let(f"load {type_}, {one.typed(0)}, align 1")
@@ -66,8 +65,7 @@ class Recorder(Probe):
     def _word(self, operation: Operation) -> str:
         out, one = self.out, operation.instruction
         if site := operation.site:
-            refused = out.is_sink(out.word("ptr", site.result))
-            return out.let(f"select i1 {refused}, i64 0, i64 {out.word(site.types[0], site.operands[0])}")
+            return pointer_word(out, site)
         if not any(link.guard for link in operation.links):
             return "0"
         lanes = vector(one.types[0])[0] or 1
@@ -101,11 +99,11 @@ class Runs:
 
     @cached_property
     def items(self) -> NDArray[np.int64]:
-        return self._entry_field(sweep.Entry.item.offset)
+        return self._entry_field(Entry.item.offset)
 
     @cached_property
     def pointers(self) -> NDArray[np.int64]:
-        return self._entry_field(sweep.Entry.word.offset)
+        return self._entry_field(Entry.word.offset)
 
     def _entry_field(self, offset: int) -> NDArray[np.int64]:
         return self.tape.take((self.times + self.plan.field_offsets(self.operation)[-1] + offset) >> 3)
@@ -126,19 +124,13 @@ class Runs:
         return words.view(dtype_of(type_))[:, : vector(type_)[0] or 1]
 
 
-class Tape:
-    """An observer. With `focus`, other work-items record only what they exchange."""
+class Recording:
+    """With `focus`, other work-items record only what they exchange."""
 
     def __init__(self, plan: Plan, replay: Replay, capacity: int, focus: Sequence[int] = ()) -> None:
-        self.plan, self.replay, self._capacity = plan, replay, capacity
-        self._focus, self.has_focus = np.array(sorted(focus), np.int64), bool(focus)
-        self._words = sparse_zeros(capacity + _SPARE_BYTES).view(np.int64)
-        self.is_complete = watch(replay, self._attach, Recorder, plan)
-
-    def _attach(self, workspace: Workspace) -> None:
-        self._state = state = workspace.state
-        state.payload, state.payload_capacity = address_of(self._words), self._capacity
-        state.focus, state.focus_count = address_of(self._focus), self._focus.size
+        self.plan, self.replay, self.has_focus = plan, replay, bool(focus)
+        self._tape = Tape(capacity, focus)
+        self.is_complete = watch(replay, self._tape, Recorder, plan)
 
     def sweep(self, buffers: Mapping[int, Cells]) -> Iterator[Runs]:
         """Move the flags in each buffer's cells from the launch's end to its start."""
@@ -152,10 +144,10 @@ class Tape:
             kept.append(buffers[pointer.buffer] if pointer else new_cells(stride * items or size))
             rows[slot] = sweep.RegionRow(address_of(kept[-1]), size, stride, pointer is not None)
         frames, taken, nowhere = map(new_cells, (plan.frame_size * items, *[plan.largest_size] * 2))
-        hits = sparse_zeros((self._state.payload_size // sweep.ENTRY_SIZE + 1) * _HIT.itemsize).view(_HIT)
+        hits = sparse_zeros((self._tape.size // ENTRY_SIZE + 1) * _HIT.itemsize).view(_HIT)
         arguments = sweep.Sweep(
-            tape=address_of(self._words),
-            tape_size=self._state.payload_size,
+            tape=address_of(self._tape.words),
+            tape_size=self._tape.size,
             operations=ctypes.addressof(plan.operation_rows),
             links=ctypes.addressof(plan.link_rows),
             regions=ctypes.addressof(rows),
@@ -176,4 +168,4 @@ class Tape:
         ends = np.cumsum(counts)
         for number in np.flatnonzero(counts):
             chosen = order[ends[number] - counts[number] : ends[number]]
-            yield Runs(self.plan, self.plan.operations[number], hits.take(chosen), self._words)
+            yield Runs(self.plan, self.plan.operations[number], hits.take(chosen), self._tape.words)

@@ -1,4 +1,4 @@
-"""Marks where each call of a builtin begins and ends. Once inlined, its code would pass for the user's."""
+"""Marks what inlining would hide: where a builtin's code begins and ends, and where a function returns."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,17 @@ from dualimpl.numba_sim.compile.simulated import Emitted, Translate
 from dualimpl.numba_sim.compile.writer import Writer
 
 
-class BuiltinStart(Emitted):
+class Mark(Emitted):
     def emit(self, out: Writer) -> None:
         pass
+
+
+class Returning(Mark):
+    """Keeps the position of a `return`, of which inlining leaves nothing else."""
+
+
+class BuiltinStart(Mark):
+    pass
 
 
 @dataclass(eq=False)
@@ -72,4 +80,8 @@ def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
     return [start, call, end]
 
 
-BUILTIN_CALLS = Instrumentation(marks={ir.Call: _mark})
+def _mark_return(one: ir.Return, _: Scope) -> list[ir.Instruction]:
+    return [Returning("", ir.VOID, [], [], where=one.where), one]
+
+
+CALL_MARKS = Instrumentation(marks={ir.Call: _mark, ir.Return: _mark_return})
