@@ -30,6 +30,7 @@ from dualimpl.tensor import Out
 
 if TYPE_CHECKING:
     from dualimpl.conformance import Report
+    from dualimpl.numba_sim.observe.traffic.result import Profile
     from dualimpl.numba_sim.results import Run, Trace
 
 
@@ -79,7 +80,12 @@ class Kernel:
         """
         launch, binding = self._bind(global_size, local_size, global_offset, arguments)
         run = numba_sim.simulate(
-            launch, binding.memory, groups=groups, ignore=kinds(ignore), limits=self.limits
+            launch,
+            binding.memory,
+            groups=groups,
+            ignore=kinds(ignore),
+            limits=self.limits,
+            counts_coverage=True,
         )
         before = None
         if run.first_contents and groups == "all":  # The arrays of a partial run may be too large to copy.
@@ -167,6 +173,15 @@ class Kernel:
         """One work-item's steps, line by line. The arrays are left as they were."""
         launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments))
         return numba_sim.trace(launch, binding.memory, work_item(launch, global_id), limits=self.limits)
+
+    def profile(
+        self, global_size: Size, local_size: Size | None, *arguments: Any, global_offset: Size | None = None
+    ) -> "Profile":
+        """Each line's instructions, memory traffic and idle lanes. The arrays are left as they were."""
+        from dualimpl.numba_sim.observe.traffic import profile
+
+        launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments))
+        return profile(launch, binding.memory, limits=self.limits)
 
     def _bind(
         self,

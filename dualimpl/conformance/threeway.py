@@ -118,7 +118,7 @@ def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str
     findings: dict[object, Finding] = {}
     printed, kinds_met, filters_linearly = "", set[str](), False
     for launch in job.launches:
-        run = numba_sim.simulate(launch, memory, ignore=job.ignore, limits=job.limits)
+        run = numba_sim.simulate(launch, memory, ignore=job.ignore, limits=job.limits, counts_coverage=True)
         printed += run.output
         kinds_met |= run.kinds_met
         filters_linearly |= run.filters_linearly

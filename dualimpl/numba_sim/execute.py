@@ -1,5 +1,6 @@
 """The three things that the simulator does with a launch: check it, record it, or trace one work-item."""
 
+import os
 from collections.abc import Collection, Iterable, MutableMapping, MutableSequence, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -33,23 +34,30 @@ def simulate(
     defined: MutableSequence[Bytes | None] | None = None,
     variables: MutableMapping[str, Bytes] | None = None,
     accesses: bool = False,
+    counts_coverage: bool = False,
 ) -> Run:
     """Run a launch with every check, writing `memory` in place.
 
     For a launch that is one of many in a program, `defined` and `variables` are as in Surroundings, and are
     brought up to date. With `accesses`, the result says which bytes were touched.
+    `counts_coverage` is for a launch that the user asked for, and not one that is run to explain another.
     """
     if groups not in ("all", "corners"):
         raise ValueError(f"groups must be 'all' or 'corners', not {groups!r}")
     build = build_for(launch, UNITS, limits)
     grid = Grid(launch, build.declared.signature, limits)
+    chosen = grid.corners() if groups == "corners" else None
+    if counts_coverage and (folder := os.environ.get("DUALIMPL_COVERAGE_FOLDER")):
+        from dualimpl.numba_sim.observe.counting import count_coverage
+
+        count_coverage(folder, launch, memory, limits, chosen, variables)
     replay = Replay(
         build,
         launch,
         grid,
         memory,
         limits,
-        grid.corners() if groups == "corners" else None,
+        chosen,
         Surroundings(defined, variables, accesses),
     )
     log = print_log() if Print in build.site_kinds else None

@@ -1,6 +1,7 @@
 """Options and value types that several commands take."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
 
 from dualimpl.findings import KINDS
 from dualimpl.profiles import FAMILIES
@@ -10,6 +11,15 @@ STATUS = "Exit status: 0 clean, 1 faults, 2 bad usage."
 
 def add_json(command: ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_coverage(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--coverage",
+        type=Path,
+        metavar="FILE",
+        help="write the lines and branches that were reached, as LCOV",
+    )
 
 
 def add_simulator(command: ArgumentParser) -> None:

@@ -34,7 +34,7 @@ def simulate(call: Call) -> NDArray[Any]:
     sizes = (call.output.span()[1], *plan.scratch)
     memory = [*call.buffers(plan), *(np.zeros(size, np.uint8) for size in sizes)]
     for launch in plan.launches:
-        if not (run := numba_sim.simulate(launch, memory, limits=call.limits)).ok:
+        if not (run := numba_sim.simulate(launch, memory, limits=call.limits, counts_coverage=True)).ok:
             raise KernelFault(run.findings)
     return call.output.over(memory[plan.output.buffer])
 
