@@ -9,19 +9,17 @@ import numpy as np
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.checks import CHECKS
 from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.diagnosis import diagnose
 from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe import tracing
-from dualimpl.numba_sim.observe.log import Log
-from dualimpl.numba_sim.observe.printing import PRINTING, Print, print_log, printed
+from dualimpl.numba_sim.observe.printing import Print, print_log, printed
+from dualimpl.numba_sim.observe.units import UNITS
 from dualimpl.numba_sim.results import AccessLog, Run, Touched, Trace
 from dualimpl.tensor import Bytes
-
-UNITS = (*CHECKS, PRINTING)
 
 
 def simulate(

@@ -10,8 +10,8 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.overflow import SYMBOLS, may_overflow, overflowing
 from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.replay import Replay
-from dualimpl.numba_sim.observe.log import Log
 from dualimpl.numba_sim.unit import Check, Inquiry
 
 _CAPACITY = 1 << 12

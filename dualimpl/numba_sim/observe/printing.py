@@ -8,10 +8,10 @@ from dualimpl.numba_sim.compile.hooks import Instrumentation
 from dualimpl.numba_sim.compile.prepare import Scope
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe import printf
-from dualimpl.numba_sim.observe.log import Log
 
 
 class Print(Checked):

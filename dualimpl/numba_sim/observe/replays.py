@@ -9,8 +9,8 @@ from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Observer, Replay
-from dualimpl.numba_sim.execute import UNITS
 from dualimpl.numba_sim.observe.calls import CALL_MARKS
+from dualimpl.numba_sim.observe.units import UNITS
 from dualimpl.tensor import Bytes
 
 Variables = Mapping[str, Bytes]

@@ -8,9 +8,9 @@ import numpy as np
 from dualimpl.findings import Position, element_name
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.views import part_of_tensor
-from dualimpl.numba_sim.observe.log import Log
 from dualimpl.numba_sim.results import Step
 
 _ACTIONS = {abi.LOAD: "load", abi.STORE: "store", abi.ATOMIC: "atomic"}

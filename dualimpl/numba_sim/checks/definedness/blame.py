@@ -20,12 +20,12 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.definedness.maps import EVERY_READ, UNDEFINED_READ, Following
 from dualimpl.numba_sim.checks.definedness.shadows import ShadowValues, Sources, consequence, reached_from
 from dualimpl.numba_sim.checks.unwritten import padding_bytes
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.memory import Buffer
 from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.replay import Observer, Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.observe.log import Log
 from dualimpl.numba_sim.unit import Fault, Inquiry
 from dualimpl.tensor import Bytes
 

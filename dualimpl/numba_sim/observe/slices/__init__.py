@@ -15,11 +15,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualimpl.findings import KINDS
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.execute import simulate
-from dualimpl.numba_sim.observe.log import Log
+from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.observe.replays import Observed, watch
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.inputs import Flagged, Inputs
@@ -78,7 +76,7 @@ def _stages(launches: Sequence[Launch], memory: HostMemory, limits: Limits) -> l
         before = stages[-1].launch
         written = {one.buffer for one in before.args if isinstance(one, Pointer) and one.role != "input"}
         memory = [data.copy() if number in written else data for number, data in enumerate(memory)]
-        simulate(before, memory, ignore=KINDS, limits=limits)
+        Observed(before, memory, limits).ordinary_replay().run()
         stages.append(Observed(launch, memory, limits))
     return stages
 
