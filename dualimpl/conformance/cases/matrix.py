@@ -164,6 +164,7 @@ def _tuned_movement() -> Iterator[Case]:
             _moving("strided_slice", (2, 19, 23, 4), dtype, **slicing(*_[:, :, ::-1, 2::-1])),
             _transposed((2, 4, 67, 71), dtype),
             _transposed((75, 3, 7, 7), dtype),
+            _transposed((3, 96, 7, 7), dtype),
         ]
         cases += [_moving("flatten", shape, dtype, axis=0) for shape in ((), (0, 3), (1,), (3, 4099))]
         for index in (

@@ -56,7 +56,7 @@ def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> It
         for batch in work[:jobs]:
             if (yield from _in_workers([batch], bench, 1)):
                 reason = "this case, or one with the same kernel, killed its worker process"
-                yield from (_broken(case, bench, reason, "cl" if bench.device else "sim") for case in batch)
+                yield from (_broken(case, bench, reason) for case in batch)
         work = work[jobs:]
 
 
@@ -82,9 +82,9 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
     try:
         report, code = case.check(bench)
     except BuildError as error:
-        return _broken(case, bench, str(error), "sim")
+        return _broken(case, bench, str(error))
     except Exception:  # a fault of our own must not hide the other cases' results
-        return _broken(case, bench, traceback.format_exc(), "sim")
+        return _broken(case, bench, traceback.format_exc())
     failed = {backend for difference in report.differences for backend in difference.backends}
     failed |= {"sim" for finding in report.findings if finding.severity != "note"}
     failed |= {"sim"} if report.type_errors else set()
@@ -98,8 +98,9 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
     return Outcome(case, str(report.target), verdicts, f"{code}\n\n{report}", report.as_json())
 
 
-def _broken(case: Case, bench: Bench, reason: str, backend: str) -> Outcome:
-    verdicts = {"sim": "skipped", "cl": "skipped", backend: "failed"}
+def _broken(case: Case, bench: Bench, reason: str) -> Outcome:
+    """The device runs in a process of its own, and reports its own failures."""
+    verdicts = {"sim": "failed", "cl": "skipped"}
     return Outcome(case, case.hardware_on(bench).target, verdicts, reason)
 
 

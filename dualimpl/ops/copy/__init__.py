@@ -29,8 +29,8 @@ def copy(planner: Planner, source: Pointer, mapping: Mapping, out: Pointer) -> N
     may_tile = not any(kernel in ("copy_planes", "copy_records") for kernel, _ in planner.hardware.refused)
     if planner.hardware.target == "cpu":
         cpu.plan(planner, source, mapping, unit, out)
-    elif may_tile and (axis := planes.channel_axis(mapping, unit, planner.hardware)) is not None:
-        planes.plan(planner, source, mapping, axis, unit, out)
+    elif may_tile and (found := planes.as_planes(mapping, unit, planner.hardware)):
+        planes.plan(planner, source, *found, unit, out)
     elif (axis := _transposed_axis(mapping, unit)) is not None:
         transpose.plan(planner, source, mapping, axis, unit, out)
     elif may_tile and (tiling := records.tiling_for(planner, mapping, unit)):

@@ -1,8 +1,10 @@
 """The plan of copy_planes.cl, for transpositions of pixels that have few channels."""
 
+import math
+
 from dualimpl.launch import Argument, Pointer
 from dualimpl.ops.copy.divisor import reciprocal
-from dualimpl.ops.copy.mapping import CHUNK, LINE, TYPES, Encoder, Mapping
+from dualimpl.ops.copy.mapping import CHUNK, LINE, TYPES, Axis, Encoder, Mapping
 from dualimpl.ops.copy.prefetch import Prefetch
 from dualimpl.ops.plan import Hardware, Planner, even_share
 from dualimpl.tensor import ceil_div, round_up
@@ -12,26 +14,46 @@ ITEM_BYTES = 36  # that a work-item loads
 MOST_ITEM_PIXELS = 12
 MOST_CHANNELS = {1: 12, 2: 13, 4: 7}  # for each size of element; with more, copy_transpose is as fast
 FEWEST_PIXELS = 16
-# A work-group of copy_transpose takes one image, which is too little work if its planes are this small.
-SMALL_PLANE, SMALL_PLANE_PIXEL_BYTES, SMALL_PLANE_LOADS = GROUP // 2, 64, 32
+# copy_transpose does badly on planes of so few pixels, so larger pixels of such planes come here too.
+SMALL_PLANE = GROUP // 2
+MOST_PIXEL_BYTES = 64
+MOST_UNALIGNED_BYTES = 42  # of a pixel that is loaded an element at a time
+MOST_SPLIT_BYTES = {1: 255, 2: 1 << 20, 4: 0}  # of a pixel that is cut into parts, for each size of element
 
 
-def channel_axis(mapping: Mapping, unit: int, hardware: Hardware) -> int | None:
-    """An outer axis of a few neighbouring elements of the source, if it encloses a plane of pixels."""
+def as_planes(mapping: Mapping, unit: int, hardware: Hardware) -> tuple[Mapping, int] | None:
+    """The same copy and its axis of channels, if it has few of them, or small planes."""
     if unit != mapping.grain(unit) or unit not in MOST_CHANNELS:
         return None
     for number, axis in enumerate(mapping.axes):
-        pixels, pixel_bytes = Mapping(0, mapping.axes[number + 1 :]).size, axis.extent * unit
+        pixels = Mapping(0, mapping.axes[number + 1 :]).size
         if axis.block > 1 or abs(axis.stride) != unit or pixels < FEWEST_PIXELS:
             continue
-        loads = pixel_bytes // _load_bytes(mapping, number, unit)
-        is_small = (
-            pixels <= SMALL_PLANE and pixel_bytes <= SMALL_PLANE_PIXEL_BYTES and loads <= SMALL_PLANE_LOADS
-        )
-        tile_bytes = GROUP * _item_pixels(pixel_bytes) * pixel_bytes + axis.extent * (LINE + CHUNK)
-        if (is_small or axis.extent <= MOST_CHANNELS[unit]) and tile_bytes <= hardware.local_bytes:
-            return number
+        if axis.extent <= MOST_CHANNELS[unit]:
+            found: tuple[Mapping, int] | None = mapping, number
+        else:
+            found = _in_parts(mapping, number, unit) if pixels <= SMALL_PLANE else None
+        if found and _tile_bytes(found[0].axes[found[1]].extent, unit) <= hardware.local_bytes:
+            return found
     return None
+
+
+def _in_parts(mapping: Mapping, number: int, unit: int) -> tuple[Mapping, int] | None:
+    """A large pixel is cut into parts of one or two chunks, each of which counts as an image of its own."""
+    before, channels, after = mapping.axes[:number], mapping.axes[number], mapping.axes[number + 1 :]
+    pixel_bytes = channels.extent * unit
+    load = _load_bytes(mapping, number, unit)
+    if pixel_bytes <= (MOST_PIXEL_BYTES if load >= 4 else MOST_UNALIGNED_BYTES):
+        return mapping, number
+    if load < CHUNK or pixel_bytes > MOST_SPLIT_BYTES[unit]:
+        return None
+    size = math.gcd(pixel_bytes, 2 * CHUNK)
+    parts = Axis(pixel_bytes // size, size), Axis(size // unit, unit)
+    return Mapping(mapping.offset, (*before, *parts, *after)), number + 1
+
+
+def _tile_bytes(channels: int, unit: int) -> int:
+    return GROUP * _item_pixels(channels * unit) * channels * unit + channels * (LINE + CHUNK)
 
 
 def _item_pixels(pixel_bytes: int) -> int:

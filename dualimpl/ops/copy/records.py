@@ -14,9 +14,12 @@ GROUP = 256
 BATCHES_GROUP = 512  # With many batches, a larger tile reads a longer stretch of each.
 ITEM_BYTES = 28  # With more, a work-item needs so many registers that its loads no longer overlap.
 REPEATED_ITEM_BYTES = 36
+BY_BATCH_RUNS = 4  # Single bytes need a tile this large to take enough from each batch.
 MOST_TILE_BYTES = 32 << 10
-MOST_LOADS = 48  # of a record
+MOST_LOADS = 48  # of a work-item; with more, speed halves
 SHORT_ROW_BLOCKS = 24  # Up to this, work-items take the rows batch by batch.
+TINY_ROW_BLOCKS = 8
+WHOLE_ROW_BYTES, REPEATED_WHOLE_ROW_BYTES = 16, 32  # Up to this, a row of bytes is one record.
 
 
 class Tiling(NamedTuple):
@@ -35,20 +38,27 @@ def tiling_for(planner: Planner, mapping: Mapping, unit: int) -> Tiling | None:
     rows, row = mapping.split_last()
     if row.block == 1 or grain > 4 or unit > CHUNK or row.block * unit > MOST_LOADS * grain:
         return None
-    whole_rows = grain == 1 and row.extent * unit <= (16 if row.within else 32) and abs(row.stride) <= CHUNK
+    longest = WHOLE_ROW_BYTES if row.within else REPEATED_WHOLE_ROW_BYTES
+    whole_rows = grain == 1 and row.extent * unit <= longest and abs(row.stride) <= CHUNK
     if not whole_rows and not _beats_other_kernels(row, unit, grain):
         return None
     record, row_records = _record_of(row, whole_rows)
     record_bytes, batches = record.extent * unit, _batches(rows)
     by_batch = batches > 3 and row_records <= SHORT_ROW_BLOCKS
-    run = 4 // math.gcd(record_bytes, 4)  # records that fill whole words
-    is_long = row.within and not whole_rows and run * record_bytes > ITEM_BYTES
-    if is_long or by_batch or row_records * record.extent != row.extent:
+    is_cropped = row_records * record.extent != row.extent
+
+    run = 4 // math.gcd(record_bytes, 4)  # the fewest records that fill whole words
+    is_too_long = row.within and not whole_rows and run * record_bytes > ITEM_BYTES
+    if is_too_long or by_batch or is_cropped:
         run = 1
     runs = max(round((ITEM_BYTES if row.within else REPEATED_ITEM_BYTES) / (run * record_bytes)), 1)
+    if by_batch and unit == 1 and not whole_rows:
+        runs = max(runs, min(BY_BATCH_RUNS, MOST_LOADS // record_bytes))
+
     room = min(MOST_TILE_BYTES, planner.hardware.local_bytes - 2 * LINE) // (runs * run * record_bytes)
     if not room:
         return None
+    # Other GPUs often lack the registers for so large a group.
     is_large = batches > 4 and grain > 1 and planner.hardware.target == "nvidia"
     group = planner.group_size(min(BATCHES_GROUP if is_large else GROUP, room))
     return Tiling(whole_rows, by_batch and batches * row_records <= group * runs, run, runs, group)
@@ -56,16 +66,21 @@ def tiling_for(planner: Planner, mapping: Mapping, unit: int) -> Tiling | None:
 
 def _beats_other_kernels(row: Axis, unit: int, grain: int) -> bool:
     """As measured on an H200. copy_rows does well on blocks of a few bytes, and copy_gather on words."""
-    if not row.within:
+    if not row.within or grain == 2:
         return row.block * unit > 4
     if grain == 4:
-        return unit == 4 and row.block > 4
-    if grain == 2:
-        return row.block * unit > 4
-    is_short = row.extent <= SHORT_ROW_BLOCKS * row.block
-    if row.skip or row.extent % row.block:  # Cropped records go to the tile byte by byte.
-        return row.block > (3 if unit > 1 else 4 if is_short else 6)
-    return unit > 1 or row.block > 4 or (row.block > 2 and row.extent <= 8 * row.block)
+        return unit == 4 and row.block >= 5
+    blocks = row.extent / row.block
+    is_cropped = bool(row.skip or row.extent % row.block)  # Such records go to the tile byte by byte.
+    if unit > 1:
+        smallest_block = 4 if is_cropped else 2
+    elif blocks > SHORT_ROW_BLOCKS:
+        smallest_block = 7 if is_cropped else 6
+    elif is_cropped:
+        smallest_block = 5
+    else:
+        smallest_block = 3 if blocks <= TINY_ROW_BLOCKS else 4
+    return row.block >= smallest_block
 
 
 def _record_of(row: Axis, whole_rows: bool) -> tuple[Axis, int]:

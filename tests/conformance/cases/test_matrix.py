@@ -50,7 +50,7 @@ def test_code_path_replays_clean(case):
 
 
 class Fatal:
-    """Ends the process that unpickles it, as a driver's crash would."""
+    """Ends the process that unpickles it, as a lack of memory would."""
 
     def __reduce__(self):
         return os._exit, (1,)
