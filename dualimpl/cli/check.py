@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.console import Console
@@ -17,6 +17,7 @@ from dualimpl.conformance import check
 from dualimpl.conformance.cases import matrix, runner
 from dualimpl.conformance.cases.fuzzing import fuzz_operators
 from dualimpl.conformance.threeway import Bench
+from dualimpl.coverage import collecting
 
 
 def main(options: Namespace) -> int:
@@ -25,7 +26,11 @@ def main(options: Namespace) -> int:
             raise ValueError(f"{name!r} is not an operator; those are {', '.join(ops.OPERATORS)}")
     if options.set and not options.input:
         raise ValueError("--set goes with --input")
-    passed = (_own_input if options.input else _fuzz if options.fuzz else _matrix)(options)
+    run = _own_input if options.input else _fuzz if options.fuzz else _matrix
+    with collecting(options.coverage) if options.coverage else nullcontext() as coverage:
+        passed = run(options)
+    if coverage and not options.json:
+        print(coverage)
     return CLEAN if passed else FAULTS
 
 

@@ -1,6 +1,7 @@
 """`dualimpl check`, `dualimpl devices`, and what starting up costs."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -30,6 +31,16 @@ def test_workers_run_the_cases(capsys):
     assert main(["check", "flatten", "--variant", "classic", "--no-device", "--jobs", "2", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert [(case["sim"], case["cl"]) for case in result["cases"]] == [("passed", "skipped")] * 2
+
+
+def test_coverage_is_gathered_from_the_workers(tmp_path, capsys):
+    path = tmp_path / "kernels.info"
+    words = ["check", "flatten", "--variant", "classic", "--no-device", "--jobs", "2"]
+    assert main([*words, "--coverage", str(path)]) == 0
+    assert "coverage: " in capsys.readouterr().out
+    (record,) = (record for record in path.read_text().split("end_of_record") if "flatten.cl" in record)
+    # One work-item for each element of the two cases.
+    assert max(int(count) for count in re.findall(r"^DA:\d+,(\d+)", record, re.MULTILINE)) == 120 + 240
 
 
 def test_without_a_device_the_rest_still_runs(no_device, capsys):

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from dualimpl.cli.options.shared import STATUS, add_json, named, positive
+from dualimpl.cli.options.shared import STATUS, add_coverage, add_json, named, positive
 
 SUMMARY = "compare the operators on the reference, the simulator and the device"
 
@@ -26,4 +26,5 @@ def add_options(command: ArgumentParser) -> None:
     device("--require-device", dest="device", action="store_const", const=True, help="fail without a device")
     device("--no-device", dest="device", action="store_const", const=False, help="use only the simulator")
     add("--html", type=Path, metavar="FILE", help="save the first failing case (or the first case) as a page")
+    add_coverage(command)
     add_json(command)
