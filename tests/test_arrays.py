@@ -45,6 +45,11 @@ def test_an_array_is_written_in_place(wrap):
     assert x.tolist() == [0, 2, 4]
 
 
+def test_an_expected_value():
+    x = np.ones(3, "f4")
+    assert DOUBLE.check(3, None, di.InOut(x, WithGradient(2 * x)), device=False).ok
+
+
 def test_on_the_device(device):
     DOUBLE.run(2, None, x := array.array("f", [1, 2]))
     assert x.tolist() == [2, 4]

@@ -116,3 +116,12 @@ def test_subnormal_numbers(choice, is_kept, count):
     di.Kernel(source, "k", **choice).simulate(count, None, x)
     assert x[-1].tolist() == ([tiny / 2, tiny * 4, tiny, 1] if is_kept else [0, 0, tiny, 0])
     assert (x[-1, 2] * np.float32(1)).item() == tiny  # the caller's arithmetic is as it was
+
+
+@pytest.mark.parametrize("group", [8, 64])
+def test_under_check_sub_groups_have_the_device_s_size(device, group):
+    if "__opencl_c_subgroups" not in device.profile.features:
+        pytest.skip("the device has no sub-groups")
+    source = "kernel void k(global uint *out) { out[get_global_id(0)] = sub_group_reduce_add(1); }"
+    report = di.Kernel(source, "k", "-cl-std=CL3.0").check(group, group, np.zeros(group, "u4"), device=True)
+    assert report.ok, report

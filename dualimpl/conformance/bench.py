@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from dualimpl.errors import DeviceError
-from dualimpl.launch import HostMemory, Launch
+from dualimpl.frontend.compilation import compile_program
+from dualimpl.launch import HostMemory, Launch, Limits
 
 if TYPE_CHECKING:
     from dualimpl.cl import Device
@@ -46,6 +48,25 @@ class Bench:
     def ask(self, question: "Callable[[Device], Answer]") -> Answer:
         """What a module-level function returns for the device."""
         return self.process.ask(question) if self.process else question(_device_here())
+
+    def with_its_sub_groups(self, launch: Launch, limits: Limits) -> Launch:
+        """If the launch imitates the device and uses sub-groups, give them the size that the device will."""
+        program = launch.program
+        if not self.device or program.profile is not self.device.profile or not launch.local_size:
+            return launch
+        compiled = compile_program(program, limits)
+        if "sub_group" not in compiled.ir:
+            return launch
+        from dualimpl.cl.sub_groups import SubGroupSize
+
+        size = self.ask(
+            SubGroupSize(program, compiled.frozen, str(Path.cwd()), launch.kernel, launch.local_size)
+        )
+        if not size:
+            return launch
+        return replace(
+            launch, program=replace(program, profile=replace(program.profile, sub_group_size=size))
+        )
 
     def run(self, launches: Sequence[Launch], memory: HostMemory, seconds: float) -> str:
         """Run the launches in place, and return what they printed."""

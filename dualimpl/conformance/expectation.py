@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dualimpl.arrays import as_numpy
 from dualimpl.conformance.compare import Tolerance
 from dualimpl.conformance.job import Reference, argument_names
 from dualimpl.launch import Argument, Parameter, Pointer
@@ -66,7 +67,9 @@ def tolerance_of(name: str, out: Out) -> Tolerance | None:
 
 
 def expected_values(name: str, view: View, expect: Any, tolerance: Tolerance | None) -> NDArray[Any]:
-    given = np.array(expect, view.dtype if view.dtype.names else None)
+    given = np.array(
+        as_numpy(expect, f"what is expected of '{name}'"), view.dtype if view.dtype.names else None
+    )
     if given.ndim and given.shape != view.shape:
         raise ValueError(f"'{name}' has shape {view.shape}, but what is expected of it has {given.shape}")
     if given.dtype != view.dtype and given.dtype.kind not in "biufc":

@@ -33,7 +33,9 @@ _SLOWEST_DEVICE = 10  # a device gets this many times the simulator's time, beyo
 def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     """Give both executors the very same launches, the simulator first."""
     device = bench.device
-    launches = [_settled(job, launch, bench) for launch in job.launches]
+    launches = [
+        bench.with_its_sub_groups(_settled(job, launch, bench), job.limits) for launch in job.launches
+    ]
     job = replace(job, launches=launches).frozen()
     results = {"sim": job.working_copy()}
     started = time.perf_counter()

@@ -46,5 +46,5 @@ def _write_file_system(files: Sequence[SourceFile], folder: Path) -> str:
         copies[real_path].write_bytes(content)
     roots = [{"type": "file", "name": name, "external-contents": str(copy)} for name, copy in stored.items()]
     overlay = {"version": 0, "redirecting-with": "redirect-only", "use-external-names": False, "roots": roots}
-    (folder / "overlay").write_text(json.dumps(overlay, ensure_ascii=False), "utf-8", "replace")
+    (folder / "overlay").write_bytes(os.fsencode(json.dumps(overlay, ensure_ascii=False)))
     return str(folder / "overlay")

@@ -129,6 +129,13 @@ def test_a_frozen_program_sees_its_own_files_and_no_others(tmp_path):
         compile_program(Program(f'#include "{tmp_path / "a.h"}"', files=()))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_frozen_program_may_have_any_name(tmp_path):
+    path = tmp_path / os.fsdecode(b'caf\xe9 "a\\b".cl')
+    path.write_text("constant int answer = 4321;")
+    assert "4321" in compile_program(freeze(Program(path))).ir
+
+
 def test_programs_are_linked():
     library = Program("int twice(int x) { return N * x; }", ("-DN=2",), name="library")
     kernel = di.Kernel("int twice(int);\n" + ANSWER, "k", "-DANSWER=twice(21)")
