@@ -65,6 +65,12 @@ _OPENCL_2_FEATURES = _names(
     """atomic_order_acq_rel atomic_order_seq_cst atomic_scope_device atomic_scope_all_devices
     generic_address_space program_scope_global_variables""",
 )
+_GROUP_FEATURES = _names("__opencl_c_", "subgroups work_group_collective_functions")
+_DOT_FEATURES = _names("__opencl_c_integer_dot_product_input_", "4x8bit 4x8bit_packed")
+_SUB_GROUP_FUNCTIONS = _names(
+    "cl_khr_subgroup_",
+    "extended_types non_uniform_vote ballot non_uniform_arithmetic shuffle shuffle_relative clustered_reduce",
+)
 
 SIMULATOR = DeviceProfile(
     name="the simulator",
@@ -75,25 +81,34 @@ SIMULATOR = DeviceProfile(
         *_EVERYWHERE,
         *_LONG_ATOMICS,
         *_names("cl_khr_", "fp16 fp64 image2d_from_buffer depth_images"),
+        *_SUB_GROUP_FUNCTIONS,
+        *_names("cl_khr_", "subgroups subgroup_rotate integer_dot_product"),
+        *_names("cl_intel_subgroup", "s s_char s_short s_long _local_block_io"),
+        "cl_intel_required_subgroup_size",
+        *_names("cl_qcom_", "reqd_sub_group_size subgroup_shuffle"),
+        *_names(
+            "cl_arm_integer_dot_product_", "int8 accumulate_int8 accumulate_int16 accumulate_saturate_int8"
+        ),
+        *_names("cl_arm_", "matrix_multiply non_uniform_work_group_size"),
     ),
-    features=(*_IMAGE_FEATURES, *_OPENCL_2_FEATURES, *_names("__opencl_c_", "int64 fp64")),
+    features=(
+        *_IMAGE_FEATURES,
+        *_OPENCL_2_FEATURES,
+        *_GROUP_FEATURES,
+        *_DOT_FEATURES,
+        *_names("__opencl_c_", "int64 fp64"),
+    ),
 )
 """All that the simulator can run."""
 
 # The families follow `clinfo` listings of the devices named. Extensions that only concern the host are left
 # out. Where a listing has no features of 3.0, they are taken to be what the same driver offers under 2.0.
-_GROUP_FEATURES = _names("__opencl_c_", "subgroups work_group_collective_functions")
-_DOT_FEATURES = _names("__opencl_c_integer_dot_product_input_", "4x8bit 4x8bit_packed")
 _MODERN_FEATURES = (
     *_IMAGE_FEATURES,
     *_OPENCL_2_FEATURES,
     *_GROUP_FEATURES,
     *_DOT_FEATURES,
     "__opencl_c_int64",
-)
-_SUB_GROUP_FUNCTIONS = _names(
-    "cl_khr_subgroup_",
-    "extended_types non_uniform_vote ballot non_uniform_arithmetic shuffle shuffle_relative clustered_reduce",
 )
 _MOST_GPUS = (*_EVERYWHERE, *_names("cl_khr_", "fp16 image2d_from_buffer depth_images"))
 

@@ -241,6 +241,7 @@ typedef enum memory_scope {
     memory_scope_device,
     memory_scope_all_svm_devices,
     memory_scope_all_devices = memory_scope_all_svm_devices,
+    memory_scope_sub_group,
 } memory_scope;
 typedef enum memory_order {
     memory_order_relaxed = __ATOMIC_RELAXED,

@@ -3,12 +3,9 @@
 import re
 
 _FEATURES = {
-    "sub-groups": r"(intel_)?sub_group_\w+|get_\w*sub_groups?\w*|__\w+_sub_group_\w+",
     "pipes": r"pipe|reserve_id_t|is_valid_reserve_id|\w*(read|write|get)_pipe\w*",
     "device-side enqueue": r"(__)?enqueue_(kernel|marker)\w*|ndrange_[123]D|get_default_queue"
     r"|__get_kernel_\w+|(retain|release|create_user|is_valid)_event|set_user_event_status|capture_event_\w+",
-    "work-group collective functions": r"work_group_(all|any|broadcast|reduce_\w+|scan_\w+)",
-    "address space queries": r"(__)?to_(global|local|private)|get_fence",
 }
 
 

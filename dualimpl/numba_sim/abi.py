@@ -33,6 +33,7 @@ FLAGS = NOW | EVER
 NOW_AND_EVER = 1 | 1 << EVER_SHIFT  # times a kind, it gives both of its flags
 EVER_WRITTEN = (STORE | ATOMIC) << EVER_SHIFT
 WRITTEN_ONCE = STORE << EVER_SHIFT
+MIXED, LANE_SHIFT = 1 << STAMP_SHIFT, STAMP_SHIFT + 1  # see checks/races/sub_group_cells.py
 
 # An entry in a map of defined bytes.
 # The last two are for bytes that a launch stored from undefined ones: as a value, or as a part of a struct.
@@ -46,9 +47,16 @@ FAULT_CODES = 32  # the most that all checks together may have
 # Why a run stopped early.
 RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_FULL = range(7)
 
-# Where a work-item stopped: one of these, or FIRST_BARRIER plus a site, below the barrier's arguments.
+# Where a work-item stopped: one of these, or FIRST_BARRIER plus a site. Above that are a flag for one that
+# sits the next pass out, the stop's fence flags, its scope, and a digest of all else that must agree.
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
-FENCE_SHIFT, KEY_SHIFT = 32, 34
+HELD, FENCE_SHIFT, SCOPE_SHIFT, KEY_SHIFT = 1 << 31, 32, 34, 36
+GROUP_BARRIER, WHOLE_GROUP, WHOLE_SUB_GROUP, SOME_LANES = range(4)  # a scope: whom a work-item waits for
+POSITION_SHIFT = 40  # see `barriers.NonUniformCall`
+
+MOST_LANES = 128  # in a sub-group
+MOST_COPIES = 1 << 16  # async copies that a group has not waited for
+FIRST_EVENT = 0x5EED << 32  # an event is this, plus the number of the group's stop that made it
 
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
@@ -72,16 +80,25 @@ class Shared(ctypes.Structure):
 class State(ctypes.Structure):
     _fields_ = (
         # The launch
-        *words("work_dim global_size0 global_size1 global_size2 local_size0 local_size1 local_size2"),
+        *words(
+            "work_dim global_size0 global_size1 global_size2 enqueued_size0 enqueued_size1 enqueued_size2"
+        ),
         *words("num_groups0 num_groups1 num_groups2 global_offset0 global_offset1 global_offset2"),
-        *words("group_size group_count group_list chunk step_limit shared"),
+        *words("group_size sub_group_size group_count group_list chunk step_limit shared"),
         # The code
-        *words("entry check_barrier sites slot_count frames stops"),
+        *words("entry check_barrier sites slot_count frames frame_size stops by_sub_groups"),
         # Where the scheduler is
         *words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
-        *words("phase diverged steps stepping_item"),
+        *words("local_size0 local_size1 local_size2 item_count"),  # of this group, which may be a smaller one
+        *words("phase group_stops diverged steps stepping_item"),  # `phase` counts barriers alone
+        # The work-items of this pass; the first that goes on, and one that does not wait as that one did
+        *words("sub_group first_item end_item first_local_id0 first_local_id1 first_local_id2"),
+        *words("leader dissenter"),
+        *words("active0 active1 turns0 turns1"),  # a bit for each lane: see builtins/groups.h
+        *words("copies copy_count"),  # a CopySpan for each side of each unfinished async copy
         # Race detection
-        *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch checksum"),
+        *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch epoch_size checksum"),
+        *words("sub_group_barriers sub_group_global_epoch sub_group_local_epoch"),  # see engine/epochs.py
         *words("local_tables local_tables_size"),
         # Talking to Python
         *words("poll work_until_poll fault_counts faults fault_count"),
@@ -112,7 +129,13 @@ class Region(ctypes.Structure):
 class Site(ctypes.Structure):
     """An access in the source. `slot` is -1 if only its pointer can tell."""
 
-    _fields_ = words("slot kind nbytes align may_peek")
+    _fields_ = words("slot kind nbytes align may_peek by_copy")
+
+
+class CopySpan(ctypes.Structure):
+    """The source or the target of an async copy: elements of `size` bytes, `step` apart."""
+
+    _fields_ = words("site event started_at is_done kind slot start end size step")
 
 
 class Fault(ctypes.Structure):

@@ -135,10 +135,8 @@ def test_generic_pointers_and_program_scope_variables(standard):
 @pytest.mark.parametrize(
     ("feature", "source"),
     [
-        ("sub-groups", "kernel void k(global int *p) {\n *p = sub_group_reduce_add(1); }"),
         ("pipe", "kernel void k(global int *p,\n read_only pipe int q) { read_pipe(q, p); }"),
         ("assembly", 'kernel void k(global float *p) {\n asm volatile("mov.f32 %0, 1;" : "=f"(*p)); }'),
-        ("work-group collective", "kernel void k(global int *p) {\n *p = work_group_reduce_add(1); }"),
         ("'system'", 'int system(constant char *); kernel void k(global int *p) {\n system("true"); }'),
         (
             "'sin'",

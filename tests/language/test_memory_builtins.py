@@ -123,7 +123,7 @@ def test_faulty_async_copies(options, count, step, kind):
     [
         ("2, events", []),
         ("1, events + get_local_id(0)", ["barrier_divergence"]),
-        ("3, events", ["out_of_bounds"]),
+        ("3, events", ["out_of_bounds", "invalid_async_copy"]),
     ],
 )
 def test_a_group_waits_for_the_same_events(arguments, kinds):

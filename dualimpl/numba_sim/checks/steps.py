@@ -9,7 +9,8 @@ from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.events import report, stop
-from dualimpl.numba_sim.engine.scheduler import barrier_site, must_stop
+from dualimpl.numba_sim.engine.scheduler import must_stop
+from dualimpl.numba_sim.engine.stops import barrier_site
 from dualimpl.numba_sim.native import Record, exported, native, state_at, words_at
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -59,7 +60,7 @@ def count_steps(state: Record, site: int, steps: int) -> None:
 
 @exported
 def count_loop_steps(state_address: int, site: int) -> int:
-    """Return 1 if the group must give up. Without barriers, each work-item has a count of its own."""
+    """Return 1 if the group must give up. Without stops, each work-item has a count of its own."""
     state = state_at(state_address)
     if not state.stops and state.stepping_item != state.item:
         state.stepping_item, state.steps = state.item, 0
@@ -69,7 +70,8 @@ def count_loop_steps(state_address: int, site: int) -> int:
 
 @native
 def barrier_rule(state: Record, waiter: int) -> bool:
-    count_steps(state, barrier_site(words_at(state.stops)[waiter]), state.group_size * _FEWEST_STEPS)
+    steps = (state.end_item - state.first_item) * _FEWEST_STEPS
+    count_steps(state, barrier_site(words_at(state.stops)[waiter]), steps)
     return True
 
 

@@ -16,7 +16,7 @@ from dualimpl.frontend.ir.syntax import address_space
 from dualimpl.frontend.source_types import VOID, SourceType
 from dualimpl.launch import Limits
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile.barriers import Barrier
+from dualimpl.numba_sim.compile.barriers import Stop, SubGroupBarrier
 from dualimpl.numba_sim.compile.frames import plan_frame, without_long_lived_values
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.pointers import ANYWHERE, Targets
@@ -42,6 +42,7 @@ class Region:
     maybe_undefined: bool = False
     read: bool = False
     written: bool = False
+    hidden: bool = False  # builtins pass values between work-items through it
     link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
 
@@ -57,7 +58,8 @@ class Analysis:
     plain: dict[str, Place] = field(default_factory=dict)  # the addresses in variables that are no regions
     body: list[Instruction] = field(default_factory=list)
     sites: list[Checked] = field(default_factory=list)
-    frame_size: int | None = None  # if there are barriers
+    frame_size: int | None = None  # if there are stops
+    has_sub_group_barriers: bool = False
 
     def add_region(self, region: Region) -> None:
         self.slots[region.symbol] = len(self.regions)
@@ -80,10 +82,11 @@ def analyse(
     """With `every_variable`, no named variable is left to LLVM, so that a trace sees each assignment."""
     private_bytes = sum(kernel.types[one.allocated].size for one in kernel.body if isinstance(one, ir.Alloca))
     _check_size(private_bytes, "private", limits.private_bytes)
-    has_barriers = any(isinstance(one, Barrier) for one in kernel.body)
+    has_barriers = any(isinstance(one, Stop) for one in kernel.body)
     if has_barriers:
         kernel.body = without_long_lived_values(kernel.body)
     analysis = Analysis(kernel, Variables(kernel, debug))
+    analysis.has_sub_group_barriers = any(isinstance(one, SubGroupBarrier) for one in kernel.body)
     _add_module_variables(analysis, debug)
     _add_parameters(analysis, parameters)
     constant_bytes = sum(region.size for region in analysis.regions if region.space != abi.LOCAL)

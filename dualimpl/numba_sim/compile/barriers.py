@@ -1,16 +1,19 @@
-"""How a work-item waits at a barrier, and goes on from there.
+"""How a work-item waits for others, and goes on from there.
 
-A kernel with barriers runs in phases: one loop takes each work-item from the barrier where it waits to the
-next. `state.stops` says for each where that is, and `state.frames` holds the variables that it still needs.
+A stop is a place where it waits: a barrier, or a function that several work-items call together. A kernel
+with stops runs in passes: one loop takes each work-item from the stop where it waits to the next.
+`state.stops` says for each where that is, and `state.frames` holds the variables that it still needs.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from dualimpl.frontend.ir.instruction import VOID, Call, Instruction
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
+
+_HASH_FACTOR = 0x1E3779B97F4A7C15
 
 
 class Kept(NamedTuple):
@@ -21,23 +24,75 @@ class Kept(NamedTuple):
     size: int
 
 
-class Barrier(Checked):
-    """Its operands are the fence flags, and a key that all work-items must agree on."""
+class Stop(Checked):
+    """Its operands are fence flags, a digest of arguments, and the iteration counts of loops around it.
 
+    All work-items that wait for one another must agree on them.
+    """
+
+    scope: ClassVar[int]
     saved: Sequence[Kept] = ()
     restored: Sequence[Kept] = ()
+
+    @property
+    def iterations(self) -> list[str]:
+        return self.operands[2:]
 
     def emit(self, out: Writer) -> None:
         for variable, place, size in _places(out, self.saved):
             out.copy(place, variable, size)
         flags = out.let(f"and i32 {self.operands[0]}, {abi.LOCAL_FENCE | abi.GLOBAL_FENCE}")
         fence = out.let(f"shl i64 {out.word('i32', flags)}, {abi.FENCE_SHIFT}")
-        key = out.let(f"shl i64 {self.operands[1]}, {abi.KEY_SHIFT}")
-        stop = out.let(f"or i64 {out.let(f'or i64 {key}, {fence}')}, {self.site + abi.FIRST_BARRIER}")
+        where = self.scope << abi.SCOPE_SHIFT | self.site + abi.FIRST_BARRIER
+        stop = out.let(f"or i64 {out.let(f'or i64 {self._key(out)}, {fence}')}, {where}")
         out.do(f"store i64 {stop}, ptr %stop\nbr label %next")
         out.block(f"%resume{self.site}")
         for variable, place, size in _places(out, self.restored):
             out.copy(variable, place, size)
+
+    def _key(self, out: Writer) -> str:
+        key = "0"
+        for value in self.operands[1:]:
+            key = out.let(f"mul i64 {out.let(f'add i64 {key}, {value}')}, {_HASH_FACTOR}")
+        return out.let(f"and i64 {key}, {-1 << abi.KEY_SHIFT}")
+
+
+class Barrier(Stop):
+    scope = abi.GROUP_BARRIER
+
+
+class GroupCall(Stop):
+    """A function that the whole work-group calls. It orders no memory."""
+
+    scope = abi.WHOLE_GROUP
+
+
+class SubGroupCall(Stop):
+    """A function that a whole sub-group calls."""
+
+    scope = abi.WHOLE_SUB_GROUP
+
+
+class SubGroupBarrier(SubGroupCall):
+    pass
+
+
+class NonUniformCall(Stop):
+    """A function for those lanes of a sub-group that reach it in the same iteration of every loop.
+
+    It starts the frame with the work-item's progress, by which the scheduler finds the lanes that are
+    furthest behind. That is a word for each loop around it, outermost first, and one for the call. Each word
+    is a position in the kernel. Below it, a loop's has an iteration count, plus 1.
+    """
+
+    scope = abi.SOME_LANES
+    positions: Sequence[int] = ()
+
+    def emit(self, out: Writer) -> None:
+        for place, (position, count) in enumerate(zip(self.positions, [*self.iterations, "-1"], strict=True)):
+            word = out.let(f"add i64 {count}, {(position << abi.POSITION_SHIFT) + 1}")
+            out.do(f"store i64 {word}, ptr {out.at('%frame', 8 * place)}")
+        super().emit(out)
 
 
 def _places(out: Writer, variables: Sequence[Kept]) -> list[tuple[str, str, int]]:
@@ -49,15 +104,15 @@ def _places(out: Writer, variables: Sequence[Kept]) -> list[tuple[str, str, int]
     return places
 
 
-def resume(out: Writer, barriers: Sequence[Barrier], frame_size: int) -> None:
-    """Take a work-item to where it waits. What is written next is the kernel's start."""
+def resume(out: Writer, waits: Sequence[Stop], frame_size: int) -> None:
+    """Take a work-item to where it waits, unless it is held. What is written next is the kernel's start."""
     frames, stops = out.state("frames", "ptr"), out.state("stops", "ptr")
     out.do(f"%frame = getelementptr [{frame_size} x i8], ptr {frames}, i64 %item")
     if out.companions:
         all_frames = out.let(f"mul i64 {out.state('group_size')}, {frame_size}")
         out.do(f"%companion.frame = getelementptr i8, ptr %frame, i64 {all_frames}")
     out.do(f"%stop = getelementptr i64, ptr {stops}, i64 %item")
-    cases = " ".join(f"i32 {one.site + abi.FIRST_BARRIER}, label %resume{one.site}" for one in barriers)
+    cases = " ".join(f"i32 {one.site + abi.FIRST_BARRIER}, label %resume{one.site}" for one in waits)
     where = out.let("load i32, ptr %stop")
     out.do(f"switch i32 {where}, label %next [i32 {abi.NOT_STARTED}, label %start {cases}]")
     out.block("%start")
@@ -67,8 +122,19 @@ def finish(out: Writer) -> None:
     out.do(f"store i64 {abi.FINISHED}, ptr %stop")
 
 
-def _barrier(call: Call) -> Instruction:
-    return Barrier("", VOID, call.types, call.operands)
+_STOPS: dict[str, type[Stop]] = {
+    "@__sim_barrier": Barrier,
+    "@__sim_group_call": GroupCall,
+    "@__sim_sub_group_call": SubGroupCall,
+    "@__sim_sub_group_barrier": SubGroupBarrier,
+    "@__sim_non_uniform_call": NonUniformCall,
+}
 
 
-PRIMITIVES = {"@__sim_barrier": _barrier}
+def _stop(call: Call) -> Instruction:
+    """Only a barrier is given fence flags."""
+    flags = call.operands[0] if len(call.operands) == 2 else "0"
+    return _STOPS[call.callee]("", VOID, ["i32", "i64"], [flags, call.operands[-1]])
+
+
+PRIMITIVES = dict.fromkeys(_STOPS, _stop)

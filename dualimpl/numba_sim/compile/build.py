@@ -63,6 +63,7 @@ class Build:
         self.site_kinds = {type(site) for site in self.sites}
         self.argument_offsets = argument_offsets(analysis)
         self.has_barriers = analysis.frame_size is not None
+        self.has_copies = any(access.by_copy for access in self.accesses)
         self.has_unknown_pointers = any(access.slot < 0 for access in self.accesses)
         atomic_slots = {
             slot for access in self.accesses if access.kind == abi.ATOMIC for slot in access.slots
@@ -72,7 +73,9 @@ class Build:
         )
         self.site_table = (abi.Site * len(self.sites))()
         for one in self.accesses:
-            self.site_table[one.site] = abi.Site(one.slot, one.kind, one.nbytes, one.align, one.may_peek)
+            self.site_table[one.site] = abi.Site(
+                one.slot, one.kind, one.nbytes, one.align, one.may_peek, one.by_copy
+            )
         # What earlier launches have shown.
         self.unoptimised_seconds = 0.0
         self.rewrites_outputs = False

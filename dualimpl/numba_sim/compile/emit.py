@@ -13,6 +13,7 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import accesses, barriers
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.hooks import Variant
+from dualimpl.numba_sim.compile.item_loop import item_loop
 from dualimpl.numba_sim.compile.lowering import LOWERINGS
 from dualimpl.numba_sim.compile.simulated import Emitted, Translate
 from dualimpl.numba_sim.compile.writer import METADATA, Writer
@@ -60,22 +61,12 @@ class _Emitter:
         out.lines, out.prologue = [], [*out.prologue, *out.lines]
         self._work_item()
         work_item, out.lines = out.lines, []
-        # The innermost loop is over x, so what depends on y and z alone leaves it.
-        for axis, outer in (2, "%begin"), (1, "%loop2"), (0, "%loop1"):
-            out.do(f"br label %loop{axis}\nloop{axis}:")
-            out.do(f"%local.id{axis} = phi i64 [0, {outer}], [%next.id{axis}, %end{axis}]")
-            first = "0" if axis == 2 else f"%item{axis + 1}"
-            out.do(f"%item{axis or ''} = phi i64 [{first}, {outer}], [%next.item, %end{axis}]")
-        out.lines += out.item_prologue
-        if self._analysis.frame_size is not None:
-            waits = [one for one in self._analysis.sites if isinstance(one, barriers.Barrier)]
-            barriers.resume(out, waits, self._analysis.frame_size)
-        out.lines += work_item
-        out.do("next:\n%next.item = add nuw nsw i64 %item, 1\nbr label %end0")
-        for axis, after in (0, "%end1"), (1, "%end2"), (2, "%exit"):
-            out.do(f"end{axis}:\n%next.id{axis} = add nuw nsw i64 %local.id{axis}, 1")
-            more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
-            out.do(f"br i1 {more}, label %loop{axis}, label {after}")
+        with item_loop(out, map(type, self._analysis.sites)):
+            out.lines += out.item_prologue
+            if self._analysis.frame_size is not None:
+                waits = [one for one in self._analysis.sites if isinstance(one, barriers.Stop)]
+                barriers.resume(out, waits, self._analysis.frame_size)
+            out.lines += work_item
         out.block("%exit")
         out.flush_counters()
         state = f"ptr align 8 dereferenceable({argument_offsets(self._analysis)[-1]}) %state"

@@ -44,4 +44,5 @@ class Translate(Checked):
     slots: tuple[int, ...] = field(default=())  # the regions that it may reach
     slot: int = -1  # the region, if the source alone tells
     may_peek: bool = False  # an atomic that need not write
+    by_copy: bool = False  # an async copy's, which checks/async_copies holds against its own group
     is_part_of_copy: bool = False  # a small struct is copied by a load and a store

@@ -13,7 +13,7 @@ from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.frontend.ir.syntax import Types, integer
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile import dataflow
-from dualimpl.numba_sim.compile.barriers import Barrier
+from dualimpl.numba_sim.compile.barriers import Stop
 from dualimpl.numba_sim.compile.inline import FlatKernel
 
 Place = tuple[str, int]
@@ -114,7 +114,7 @@ class Variables:
         if isinstance(one, ir.Alloca):
             self.places[one.result], self.sizes[one.result] = (one.result, 0), self._types[one.allocated].size
             self.effects.append((one, Effect("forget", one.result, _ALL_BYTES)))
-        elif isinstance(one, (ir.Label, ir.Terminator, Barrier)):
+        elif isinstance(one, (ir.Label, ir.Terminator, Stop)):
             self.effects.append((one, None))
         elif not self.places.keys().isdisjoint(one.operands):
             self.effects += [(one, effect) for effect in self._uses(one)]

@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dualimpl.frontend.rules import validate_range
 from dualimpl.launch import Launch, Limits, Signature
+from dualimpl.numba_sim import abi
 
 _DEEPEST_GROUP = 64  # NVIDIA's limit along the third axis
 
@@ -27,25 +29,35 @@ def choose_local_size(
 
 
 class Grid:
-    """All sizes have three entries. A work-item's number is `group * group_size + item`, both x first."""
+    """All sizes have three entries. A work-item's number is `group * group_size + item`, both x first.
+
+    The last group along an axis may be smaller. Its items are numbered densely, so it leaves numbers unused.
+    """
 
     def __init__(self, launch: Launch, signature: Signature, limits: Limits) -> None:
         validate_range(launch, signature, launch.program.profile)
         self.dimensions = len(launch.global_size)
         local_size = launch.local_size or choose_local_size(launch.global_size, signature)
+        if signature.required_local_size and not launch.local_size:
+            validate_range(replace(launch, local_size=local_size), signature, launch.program.profile)
         self.global_size = x, y, z = (*launch.global_size, 1, 1)[:3]
         self.local_size = width, height, depth = (*local_size, 1, 1)[:3]
         self.offset = (*(launch.global_offset or ()), 0, 0, 0)[:3]
-        if x % width or y % height or z % depth:
-            raise ValueError(f"local size {local_size} does not divide global size {launch.global_size}")
-        self.num_groups = x // width, y // height, z // depth
+        self.num_groups = -(-x // width), -(-y // height), -(-z // depth)
+        self._shortfall = -x % width, -y % height, -z % depth  # how much smaller the last group is
+        self.sub_group_size = signature.required_sub_group_size or launch.program.profile.sub_group_size
+        if self.sub_group_size.bit_count() != 1 or self.sub_group_size > abi.MOST_LANES:
+            raise ValueError(
+                f"{launch.kernel} requires sub-groups of {self.sub_group_size}, "
+                f"which is not a power of two up to {abi.MOST_LANES}"
+            )
         self.group_size, self.group_count = width * height * depth, math.prod(self.num_groups)
         if self.group_size > limits.work_group_size:
             raise ValueError(
                 f"local size {local_size} is more than {limits.work_group_size:,} work-items "
                 "(Limits.work_group_size)"
             )
-        if x * y * z >= 1 << 48:
+        if self.group_size * self.group_count >= 1 << 48:
             raise ValueError(f"global size {launch.global_size} is 2**48 work-items or more")
 
     def corners(self) -> list[int]:
@@ -59,7 +71,7 @@ class Grid:
         ids = []
         for axis in range(self.dimensions):
             group, group_id = divmod(group, self.num_groups[axis])
-            item, local_id = divmod(item, self.local_size[axis])
+            item, local_id = divmod(item, self._extent(axis, group_id))
             ids.append(self.offset[axis] + group_id * self.local_size[axis] + local_id)
         return tuple(ids)
 
@@ -70,7 +82,11 @@ class Grid:
         ):
             raise ValueError(f"no work-item has the global id {tuple(global_id)}")
         groups, items = zip(*map(divmod, ids, self.local_size), strict=True)
-        return _flatten(groups, self.num_groups) * self.group_size + _flatten(items, self.local_size)
+        extents = [self._extent(axis, group_id) for axis, group_id in enumerate(groups)]
+        return _flatten(groups, self.num_groups) * self.group_size + _flatten(items, extents)
+
+    def _extent(self, axis: int, group_id: Any) -> Any:
+        return self.local_size[axis] - (group_id == self.num_groups[axis] - 1) * self._shortfall[axis]
 
 
 def _flatten(ids: Sequence[int], extents: Sequence[int]) -> int:

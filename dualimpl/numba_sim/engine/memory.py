@@ -97,7 +97,9 @@ class Memory:
         self.buffers: dict[int, Buffer] = {}
         self._place_regions(launch)
         local_bytes = sum(
-            size for size, one in zip(self.sizes, build.regions, strict=True) if one.space == abi.LOCAL
+            size
+            for size, one in zip(self.sizes, build.regions, strict=True)
+            if one.space == abi.LOCAL and not one.hidden
         )
         if local_bytes > limits.local_bytes:
             raise ValueError(
@@ -163,6 +165,8 @@ class Memory:
 
     def _tracking(self, slot: int, strategy: Strategy) -> Tracking:
         region, buffer = self._regions[slot], self.buffers.get(slot)
+        if region.hidden:
+            return Tracking(region.space, True, defined_granule=region.granule)
         if region.space == abi.LOCAL:
             return Tracking(region.space, True, region.granule, strategy.stamp_size, region.granule)
         if not buffer:

@@ -1,12 +1,24 @@
 """Runs work-groups, one work-item after another.
 
-A group runs in phases. In each, the kernel's code takes every work-item in turn to its next barrier.
+A group runs in passes. In each, the kernel's code takes every work-item in turn to its next stop. If the
+kernel has sub-group functions, a pass covers one sub-group, which runs on until it waits for the whole group.
 """
 
 from collections.abc import Callable, Sequence
 
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.events import log, stop
+from dualimpl.numba_sim.engine.epochs import fence_group, fence_sub_group, first_epochs, sub_group_count
+from dualimpl.numba_sim.engine.events import log
+from dualimpl.numba_sim.engine.stops import (
+    NOBODY,
+    all_alike,
+    barrier_site,
+    fence_of,
+    find_dissenter,
+    furthest_behind,
+    hold_others,
+    scope_of,
+)
 from dualimpl.numba_sim.native import (
     Record,
     address_of,
@@ -24,7 +36,10 @@ from dualimpl.numba_sim.native import (
 _NEXT_GROUP = abi.Shared.next_group.offset
 
 BarrierRule = Callable[[Record, int], bool]
-"""A native function of the state and the first work-item that waits. It returns False to skip later rules."""
+"""A native function of the state and the first work-item that waits. It returns False to skip later rules.
+
+It is applied at every stop, to the work-items from `state.first_item` to `state.end_item`.
+"""
 
 
 def export_barrier_check(rules: Sequence[BarrierRule]) -> None:
@@ -52,39 +67,96 @@ def enter_group(state: Record, ordinal: int) -> None:
     state.group, state.phase, state.diverged, state.steps, state.stepping_item = group, 0, 0, 0, -1
     state.group_id0, rest = group % state.num_groups0, group // state.num_groups0
     state.group_id1, state.group_id2 = rest % state.num_groups1, rest // state.num_groups1
-    state.first_id0 = state.global_offset0 + state.group_id0 * state.local_size0
-    state.first_id1 = state.global_offset1 + state.group_id1 * state.local_size1
-    state.first_id2 = state.global_offset2 + state.group_id2 * state.local_size2
-    state.group_stamp = state.global_epoch = (1 + ordinal * state.stamps_per_group) << abi.STAMP_SHIFT
-    state.local_epoch = 1 << abi.STAMP_SHIFT
+    x = state.group_id0 * state.enqueued_size0
+    y = state.group_id1 * state.enqueued_size1
+    z = state.group_id2 * state.enqueued_size2
+    state.first_id0 = state.global_offset0 + x
+    state.first_id1 = state.global_offset1 + y
+    state.first_id2 = state.global_offset2 + z
+    state.local_size0 = min(state.enqueued_size0, state.global_size0 - x)
+    state.local_size1 = min(state.enqueued_size1, state.global_size1 - y)
+    state.local_size2 = min(state.enqueued_size2, state.global_size2 - z)
+    state.item_count = state.end_item = state.local_size0 * state.local_size1 * state.local_size2
+    state.first_item = state.group_stops = state.copy_count = 0
+    first_epochs(state, ordinal)
     fill_bytes(state.local_tables, 0, state.local_tables_size)
 
 
 @native
-def barrier_site(stop: int) -> int:
-    """The site that a work-item waits at, or a negative number if it has finished."""
-    return (stop & (1 << abi.FENCE_SHIFT) - 1) - abi.FIRST_BARRIER
+def pass_stop(state: Record, waiter: int) -> None:
+    """Let the work-items that wait with `waiter` go on."""
+    stops, first, count = words_at(state.stops), state.first_item, state.end_item - state.first_item
+    fence = fence_of(stops[waiter])
+    is_barrier = fence or scope_of(stops[waiter]) == abi.GROUP_BARRIER
+    for item in range(first, first + count if is_barrier and state.log_barriers else 0):
+        if stops[item] != abi.FINISHED and not stops[item] & abi.HELD:
+            state.item = item
+            log(state, abi.BARRIER, barrier_site(stops[item]), 0, fence, 0, 0)
+    state.item = state.leader = waiter
+    call(state.check_barrier, (address_of(state), waiter))
+    if not is_barrier:
+        return
+    if state.barrier_watcher:
+        call(state.barrier_watcher, (address_of(state), first, count, fence))
+    if count == state.item_count:
+        state.phase += 1
+        fence_group(state, fence)
+    if scope_of(stops[waiter]) == abi.WHOLE_SUB_GROUP:
+        fence_sub_group(state, 0 if count == state.item_count else fence)
 
 
 @native
-def pass_barrier(state: Record, fence: int) -> None:
-    """Start a new epoch in each address space that the barrier fences."""
-    epoch = (state.group_size + 1) << abi.STAMP_SHIFT
-    state.phase += 1
-    state.global_epoch += epoch if fence & abi.GLOBAL_FENCE else 0
-    state.local_epoch += epoch if fence & abi.LOCAL_FENCE else 0
-    global_left = state.group_stamp + (state.stamps_per_group << abi.STAMP_SHIFT) - state.global_epoch
-    if global_left < epoch or (state.stamp_size == 4 and state.local_epoch + epoch >= 1 << 32):
-        stop(state, abi.OUT_OF_STAMPS)
+def low_bits(count: int) -> int:
+    return -1 if count >= 64 else (1 << max(count, 0)) - 1
+
+
+@native
+def run_sub_group(state: Record, first: int) -> None:
+    """Run it until each of its lanes has finished or waits for the whole group."""
+    stops, count = words_at(state.stops), min(state.sub_group_size, state.item_count - first)
+    state.first_item, state.end_item = first, first + count
+    state.first_local_id0, rest = first % state.local_size0, first // state.local_size0
+    state.first_local_id1, state.first_local_id2 = rest % state.local_size1, rest // state.local_size1
+    if state.sub_group_barriers:
+        fence_sub_group(state, 0)
+    while shared_at(state.shared).stop == abi.RUNNING:
+        call(state.entry, (address_of(state),))
+        if must_stop(state, count):
+            return
+        if all_alike(state):
+            waiter = first if scope_of(stops[first]) >= abi.WHOLE_SUB_GROUP else NOBODY
+            state.dissenter, state.active0, state.active1 = NOBODY, low_bits(count), low_bits(count - 64)
+        else:
+            waiter = furthest_behind(state)
+            if waiter != NOBODY:
+                hold_others(state, waiter)
+        if waiter == NOBODY:
+            return
+        state.turns0 ^= state.active0
+        state.turns1 ^= state.active1
+        pass_stop(state, waiter)
+
+
+@native
+def run_pass(state: Record) -> None:
+    """Take every work-item to the next stop of the whole group."""
+    if not state.by_sub_groups:
+        call(state.entry, (address_of(state),))
+        return
+    leader = state.leader
+    for sub_group in range(sub_group_count(state)):
+        state.sub_group, state.leader = sub_group, leader
+        run_sub_group(state, sub_group * state.sub_group_size)
+    state.first_item, state.end_item = 0, state.item_count
 
 
 @native
 def run_group(state: Record) -> None:
     stops = words_at(state.stops)
     for item in range(state.group_size if state.stops else 0):
-        stops[item] = abi.NOT_STARTED
+        stops[item] = abi.NOT_STARTED if item < state.item_count else abi.FINISHED
     while shared_at(state.shared).stop == abi.RUNNING:
-        call(state.entry, (address_of(state),))
+        run_pass(state)
         if state.stop_watcher:
             call(state.stop_watcher, (address_of(state),))
         if must_stop(state, state.group_size) or not state.stops:
@@ -92,18 +164,11 @@ def run_group(state: Record) -> None:
         waiter = 0
         while stops[waiter] == abi.FINISHED:
             waiter += 1
-            if waiter == state.group_size:
+            if waiter == state.item_count:
                 return
-        fence = stops[waiter] >> abi.FENCE_SHIFT & (abi.LOCAL_FENCE | abi.GLOBAL_FENCE)
-        for item in range(state.group_size if state.log_barriers else 0):
-            if stops[item] != abi.FINISHED:
-                state.item = item
-                log(state, abi.BARRIER, barrier_site(stops[item]), 0, fence, 0, 0)
-        state.item = waiter
-        call(state.check_barrier, (address_of(state), waiter))
-        if state.barrier_watcher:
-            call(state.barrier_watcher, (address_of(state), 0, state.group_size, fence))
-        pass_barrier(state, fence)
+        state.dissenter = NOBODY if all_alike(state) else find_dissenter(state, waiter)
+        state.group_stops += 1
+        pass_stop(state, waiter)
 
 
 @exported

@@ -13,6 +13,8 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE
 from dualimpl.numba_sim.compile.build import Build, Code
+from dualimpl.numba_sim.compile.item_loop import runs_by_sub_groups
+from dualimpl.numba_sim.engine.epochs import epoch_size
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
 from dualimpl.numba_sim.engine.scratch import address_of
@@ -63,11 +65,14 @@ class Workspace:
             *grid.num_groups,
             *grid.offset,
             grid.group_size,
+            grid.sub_group_size,
         )
         state.entry, state.slot_count = self.code.entry, len(build.regions)
         state.sites = ctypes.addressof(build.site_table)
         if build.has_barriers:
-            state.check_barrier = jit.address("check_barrier")
+            state.check_barrier, state.frame_size = jit.address("check_barrier"), build.analysis.frame_size
+            state.by_sub_groups = runs_by_sub_groups(build.site_kinds)
+        state.epoch_size = epoch_size(grid, build.analysis.has_sub_group_barriers)
         offsets, slots = build.argument_offsets, build.analysis.slots
         for place, parameter in enumerate(build.analysis.kernel.parameters):
             argument, slot = launch.args[place], slots.get(parameter.name)
@@ -138,6 +143,10 @@ class Workspace:
         if (frame_size := build.analysis.frame_size) is not None:
             frames = state.group_size * (2 if self.code.variant.probe else 1)  # a probe may have companions
             parts += [(state, "frames", frames * frame_size), (state, "stops", state.group_size * 8)]
+        if build.analysis.has_sub_group_barriers:
+            parts.append((state, "sub_group_barriers", 2 * state.group_size * 8))
+        if build.has_copies:
+            parts.append((state, "copies", 2 * abi.MOST_COPIES * ctypes.sizeof(abi.CopySpan)))
         faults = len(build.sites) * abi.FAULT_CODES
         parts += [(state, "fault_counts", faults * 8), (state, "local_tables", 0), *local_tables]
         self._arena = np.zeros(sum(size + abi.LARGEST_VALUE for _, _, size in parts), np.uint8)

@@ -28,7 +28,9 @@ def compiled_inline_form(space, kind, cell_size, lanes):
     """A function that applies it to the first cells of region 1, and returns whether it passed the access."""
     out = Writer(Types({}), optimised=True)
     site = Translate("%host", "ptr", ["ptr"], [], Load("", "", [], []), kind, 4 * lanes, 4, (1,), 1)
-    analysis = SimpleNamespace(frame_size=0, regions=[None, SimpleNamespace(read=True)])
+    analysis = SimpleNamespace(
+        frame_size=0, has_sub_group_barriers=False, regions=[None, SimpleNamespace(read=True)]
+    )
     access = InlineAccess(out, analysis, Tracking(space, True, 4, cell_size), site, str(abi.origin(1)))
     cells.inline(access)
     out.flush_counters()

@@ -7,6 +7,7 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import with_lanes
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.checks.missing_lanes import missing_lane_wording
 from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, Analysis
 from dualimpl.numba_sim.compile.simulated import Emitted
@@ -143,6 +144,8 @@ def inline(access: InlineAccess) -> None:
 
 
 def wording(fault: Fault) -> Finding:
+    if fault.replay.build.regions[fault.record.slot].hidden:
+        return missing_lane_wording(fault)
     buffer = fault.replay.memory.buffers.get(fault.record.slot)
     if buffer and buffer.defined is not None and buffer.defined[fault.record.offset] > abi.DEFINED:
         return fault.finding(

@@ -1,6 +1,7 @@
 """Two work-items must not touch one byte, one of them writing, unless something orders them.
 
 cells     what a run notes of each access: the rule, and beside it the inline form
+sub_group_cells   the same for a kernel with sub-group barriers
 parties   finding the other party to a race, and the wording
 """
 

@@ -16,20 +16,23 @@ that touched one cell at once show as a checksum above the sum of the cells.
 every transition of one against the other.
 """
 
+import ctypes
 from collections.abc import Callable
 
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir.syntax import vector, with_lanes
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.checks.races import sub_group_cells
 from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.engine.access import Access
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
 from dualimpl.numba_sim.engine.events import report, stop
-from dualimpl.numba_sim.native import Record, native, region_in, same_bytes, shared_at
+from dualimpl.numba_sim.native import Record, native, region_in, same_bytes, shared_at, site_at
 from dualimpl.numba_sim.unit import Fault, fault_code
 
 VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
 ORDERED = -1
+_SITE_SIZE = ctypes.sizeof(abi.Site)
 
 _Case = Callable[[], tuple[str, str]]
 """Writes a condition on cells, and what they become if it holds."""
@@ -59,8 +62,16 @@ def effect_of(kind: int, may_peek: int, address: int, expected: int, nbytes: int
 
 
 @native
+def by_other_groups(state: Record, region: Record, cell: int) -> bool:
+    is_own = 0 <= cell - state.group_stamp < state.stamps_per_group << abi.STAMP_SHIFT
+    return bool(cell and region.space != abi.LOCAL and not is_own)
+
+
+@native
 def advance(state: Record, region: Record, old: int, kind: int) -> tuple[int, int]:
     """A cell's next value, and the kinds of earlier access that may race with this one, or ORDERED."""
+    if state.sub_group_barriers and not by_other_groups(state, region, old):
+        return sub_group_cells.advance(state, region.space == abi.LOCAL, old, kind)
     epoch = epoch_of(state, region)
     mine = epoch + (state.item << abi.STAMP_SHIFT)
     several = epoch + (state.group_size << abi.STAMP_SHIFT)
@@ -90,7 +101,7 @@ class _InlineCells:
         all_parts = out.invariant(f"shl i64 {out.state('group_size')}, {abi.STAMP_SHIFT}")
         epoch, mine = self._stamp(first), self._stamp(out.per_item(f"add i64 {first}, {own_part}"))
         several = self._stamp(out.invariant(f"add i64 {first}, {all_parts}"))
-        if self.kind != abi.STORE:
+        if self.kind != abi.STORE and not (self.is_local and self.access.analysis.has_sub_group_barriers):
             # What a tile or a histogram bin looks like once many work-items have been there.
             filled = flags | abi.STORE << abi.EVER_SHIFT
             steady = self._apply("or", several, filled) if self.is_local else self.much_used(self.kind)
@@ -113,7 +124,10 @@ class _InlineCells:
 
         cases = [ordered, own] if self.kind == abi.STORE else [ordered, own, shared]
         choose = self._by_branches if self.type == self.cell else self._by_lanes
-        new = self._apply("or", choose(cases), flags)
+        if self.access.analysis.has_sub_group_barriers:
+            new = self._apply("or", sub_group_cells.inline(self.access, self.type, old), flags)
+        else:
+            new = self._apply("or", choose(cases), flags)
         out.do(f"store {self.type} {new}, ptr {self.address}, align 1")
         if not self.is_local:
             growth, words = self._apply("sub", new, old), with_lanes(self.type, "i64")
@@ -208,13 +222,16 @@ class _InlineCells:
 @native
 def rule(state: Record, access: Access) -> bool:
     region, start, nbytes = region_in(state, access.slot), access.start, access.nbytes
-    if not (region.cells and nbytes):
+    by_copy = site_at(state.sites + access.site * _SITE_SIZE).by_copy  # it races only with other groups here
+    if not (region.cells and nbytes) or (by_copy and region.space == abi.LOCAL):
         return True
     kind = effect_of(access.kind, access.may_peek, region.base + start, access.value, nbytes)
     verdict, culprit, shift = ORDERED, start, region.granule_shift
     for cell in range(start >> shift, ((start + nbytes - 1) >> shift) + 1):
         old = read_cell(region, cell)
-        if region.cell_size > 1:
+        if by_copy and region.cell_size > 1 and not by_other_groups(state, region, old):
+            new, unordered = (old or state.group_stamp) | kind << abi.EVER_SHIFT, ORDERED
+        elif region.cell_size > 1:
             new, unordered = advance(state, region, old, kind)
         else:
             new, unordered = abi.WRITTEN_ONCE, ORDERED
@@ -242,11 +259,13 @@ def rule(state: Record, access: Access) -> bool:
 
 def inline(access: InlineAccess) -> None:
     out, site, tracking = access.out, access.site, access.tracking
-    if not tracking.granule:
+    if not tracking.granule or (site.by_copy and tracking.space == abi.LOCAL):
         return
     cells, done = _InlineCells(access), out.name()
     if tracking.cell_size == 1:
         cells.write_once()
+    elif site.by_copy:
+        access.require(cells.all_equal(cells.much_used(abi.LOAD)) if site.kind == abi.LOAD else "false")
     elif site.may_peek:  # Whether it writes makes no difference to a cell that several groups use atomically.
         access.require(cells.all_equal(cells.much_used(abi.ATOMIC)))
     else:

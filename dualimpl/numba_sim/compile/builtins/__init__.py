@@ -13,11 +13,14 @@ from dualimpl.frontend.unsupported import feature_of
 from dualimpl.numba_sim.compile.builtins import (
     accesses,
     conversions,
+    dot_products,
     fences,
     floats,
     images,
     integers,
     relational,
+    sub_groups,
+    work_groups,
     work_items,
 )
 from dualimpl.numba_sim.compile.builtins.build import Source, compile_sources
@@ -28,7 +31,17 @@ from dualimpl.numba_sim.compile.builtins.template import instantiate
 
 __all__ = ["SUPPORT_IR", "UnknownBuiltin", "host_functions", "library"]
 
-_FAMILIES = work_items, fences, conversions, relational, integers, floats
+_FAMILIES = (
+    work_items,
+    work_groups,
+    sub_groups,
+    dot_products,
+    fences,
+    conversions,
+    relational,
+    integers,
+    floats,
+)
 _HEADER = """\
 target datalayout = "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-G1"
 target triple = "spir64-unknown-unknown"

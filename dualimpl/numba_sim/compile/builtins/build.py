@@ -62,6 +62,7 @@ def _fingerprint() -> str:
 def _compile(sources: Mapping[str, Source]) -> dict[str, str]:
     symbols = list(sources)
     parts = [*host.declarations(), _HELPERS.read_text(encoding="utf-8")]
+    parts.append(_HELPERS.with_name("groups.h").read_text(encoding="utf-8"))
     if any(symbol.startswith(images.PREFIX) for symbol in symbols):
         parts.append(images.header())
     parts += [sources[symbol](f"builtin_{place}") for place, symbol in enumerate(symbols)]

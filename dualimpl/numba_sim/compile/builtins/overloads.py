@@ -91,6 +91,8 @@ def source_name(symbol: str) -> str:
 
 def demangle(symbol: str) -> Overload | None:
     """The overload that `symbol` stands for, or None if no builtin has such parameters."""
+    if symbol in ("__to_global", "__to_local", "__to_private"):  # clang does not mangle these
+        return Overload(symbol, symbol[2:], (Type("void", is_pointer=True, space=_SPACES.index("generic")),))
     match = _NAME.fullmatch(symbol)
     if not match:
         return None

@@ -1,0 +1,226 @@
+"""The copies that a group has started and not yet waited for.
+
+A copy's accesses leave no mark that its own group could race with. Instead, its bytes are held against the
+race cells whenever an epoch ends, and at its wait. So every access from the last barrier before the call
+until the wait is seen, and work-items pay nothing while a copy is under way.
+"""
+
+import ctypes
+
+from dualimpl.findings import Finding
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.cells import read_cell
+from dualimpl.numba_sim.engine.epochs import fence_group
+from dualimpl.numba_sim.engine.events import report
+from dualimpl.numba_sim.engine.stops import fence_of, scope_of
+from dualimpl.numba_sim.native import (
+    Record,
+    copy_bytes,
+    exported,
+    native,
+    region_in,
+    state_at,
+    view,
+    word,
+    words_at,
+)
+from dualimpl.numba_sim.unit import Fault, fault_code
+
+span_at = view(abi.CopySpan)
+_SPAN_SIZE = ctypes.sizeof(abi.CopySpan)
+_BOTH_FENCES = abi.LOCAL_FENCE | abi.GLOBAL_FENCE
+
+NEVER_WAITED, NOT_AN_EVENT, RELEASED_EVENT, TOO_MANY = range(4)
+ANOTHER_COPY = -1  # in place of the epoch of a work-item's access
+
+
+@native
+def span_number(state: Record, place: int) -> Record:
+    return span_at(state.copies + place * _SPAN_SIZE)
+
+
+@native
+def elements_in(span: Record) -> int:
+    return word((span.end - span.start + span.step - 1) // span.step)
+
+
+@native
+def report_misuse(state: Record, site: int, reason: int) -> None:
+    if not state.diverged:  # after which the leader's calls are not the group's
+        report(state, INVALID_COPY, site, 0, 0, reason, 0)
+
+
+@native
+def require_pending(state: Record, site: int, event: int) -> None:
+    for place in range(state.copy_count - 1, -1, -1):
+        if span_number(state, place).event == event:
+            return
+    was_returned = 0 < event - abi.FIRST_EVENT <= state.group_stops
+    report_misuse(state, site, RELEASED_EVENT if was_returned else NOT_AN_EVENT)
+
+
+@native
+def first_shared_byte(span: Record, other: Record) -> int:
+    """The offset of a byte that is in both spans, or -1."""
+    if span.slot != other.slot or span.start >= other.end or other.start >= span.end:
+        return -1
+    for element in range(elements_in(span)):
+        start = span.start + element * span.step
+        passed = max(0, (start - other.start - other.size) // other.step + 1)
+        nearest = other.start + passed * other.step
+        if nearest < min(start + span.size, other.end):
+            return word(max(start, nearest))
+    return -1
+
+
+@native
+def add_span(
+    state: Record, site: int, event: int, kind: int, pointer: int, count: int, size: int, stride: int
+) -> None:
+    """What lies outside the region is left out: the copy's own accesses report it."""
+    slot = pointer >> abi.SLOT_SHIFT
+    region = region_in(state, slot if 0 <= slot < state.slot_count else 0)
+    span, start = span_number(state, state.copy_count), pointer - region.origin
+    state.copy_count += 1
+    span.site, span.event, span.kind, span.slot, span.size = site, event, kind, slot, size
+    span.started_at, span.is_done = state.group_stops, 0
+    stride = 1 if region.space == abi.LOCAL else stride
+    span.step = size * stride if 0 < stride <= region.size else size
+    count = count if 0 <= count <= region.size else region.size
+    count = count if 0 < stride <= region.size else min(count, 1)
+    span.start = span.end = 0
+    if count and 0 <= start < region.size:
+        span.start, span.end = start, min(start + (count - 1) * span.step + size, region.size)
+
+
+@native
+def check_accesses(state: Record, span: Record) -> None:
+    """Report the first byte of a span that the group has used in this epoch, in a way that conflicts."""
+    region = region_in(state, span.slot if span.end else 0)
+    if not region.cells or region.cell_size == 1:
+        return
+    is_local, shift = region.space == abi.LOCAL, region.granule_shift
+    epoch = state.local_epoch if is_local else state.global_epoch
+    other_groups = 1 << 62 if is_local else state.group_stamp + (state.stamps_per_group << abi.STAMP_SHIFT)
+    writes = abi.STORE | abi.ATOMIC | (abi.MIXED if state.sub_group_barriers else 0)
+    for element in range(elements_in(span)):
+        start = span.start + element * span.step
+        for place in range(start >> shift, ((min(start + span.size, span.end) - 1) >> shift) + 1):
+            cell = read_cell(region, place)
+            if epoch <= cell < other_groups and (span.kind == abi.STORE or cell & writes):
+                detail = span.started_at << abi.EVER_SHIFT | span.kind
+                report(state, COPY_RACE, span.site, span.slot, max(start, place << shift), detail, epoch)
+                return
+
+
+@native
+def check_fenced(state: Record, fence: int) -> None:
+    for place in range(state.copy_count):
+        span = span_number(state, place)
+        is_local = span.end and region_in(state, span.slot).space == abi.LOCAL
+        if fence & (abi.LOCAL_FENCE if is_local else abi.GLOBAL_FENCE):
+            check_accesses(state, span)
+
+
+@native
+def barrier_rule(state: Record, waiter: int) -> bool:
+    stop = words_at(state.stops)[waiter]
+    if state.copies and state.item_count == 1 and scope_of(stop) == abi.WHOLE_GROUP:
+        # A lone work-item needs no barrier before a copy.
+        check_fenced(state, _BOTH_FENCES)
+        fence_group(state, _BOTH_FENCES)
+    elif state.copy_count and state.end_item - state.first_item == state.item_count:
+        check_fenced(state, fence_of(stop))
+    return True
+
+
+@exported
+def start_copy(
+    address: int,
+    site: int,
+    target: int,
+    source: int,
+    count: int,
+    size: int,
+    stride: int,
+    event: int,
+    is_new: int,
+) -> int:
+    state, earlier = state_at(address), state_at(address).copy_count
+    if not is_new:
+        require_pending(state, site, event)
+    if earlier == 2 * abi.MOST_COPIES:
+        report_misuse(state, site, TOO_MANY)
+        return 0
+    add_span(state, site, event, abi.STORE, target, count, size, stride)
+    add_span(state, site, event, abi.LOAD, source, count, size, stride)
+    state.work_until_poll -= earlier
+    for place in range(earlier, earlier + 2):
+        span = span_number(state, place)
+        for other_place in range(earlier):
+            other = span_number(state, other_place)
+            offset = first_shared_byte(span, other) if (span.kind | other.kind) & abi.STORE else -1
+            if offset >= 0:
+                detail = other.site << abi.EVER_SHIFT | span.kind
+                report(state, COPY_RACE, site, span.slot, offset, detail, ANOTHER_COPY - other.kind)
+                return 0
+    return 0
+
+
+@exported
+def wait_for_copies(address: int, site: int, event: int) -> int:
+    """The event stays valid until `release_events`, since a list may have it twice."""
+    state = state_at(address)
+    require_pending(state, site, event)
+    for place in range(state.copy_count):
+        span = span_number(state, place)
+        if span.event == event and not span.is_done:
+            span.is_done = 1
+            check_accesses(state, span)
+    return 0
+
+
+@exported
+def release_events(address: int, _site: int) -> int:
+    state, kept = state_at(address), 0
+    for place in range(state.copy_count):
+        if not span_number(state, place).is_done:
+            copy_bytes(state.copies + kept * _SPAN_SIZE, state.copies + place * _SPAN_SIZE, _SPAN_SIZE)
+            kept += 1
+    state.copy_count = kept
+    return 0
+
+
+@exported
+def abandon_copies(address: int) -> int:
+    state = state_at(address)
+    if not state.diverged:
+        state.item = 0
+        check_fenced(state, _BOTH_FENCES)
+        for place in range(0, state.copy_count, 2):
+            report_misuse(state, span_number(state, place).site, NEVER_WAITED)
+    return 0
+
+
+_MISUSES = {
+    NEVER_WAITED: "the work-group of {who} leaves the kernel without waiting for this async copy\n"
+    "pass its event to wait_group_events",
+    NOT_AN_EVENT: "{who} passes an event that no async copy has returned",
+    RELEASED_EVENT: "{who} passes an event that was already waited for, which released it\n"
+    "give a new copy the event 0",
+    TOO_MANY: f"the work-group of {{who}} has more than {abi.MOST_COPIES:,} unfinished async copies, "
+    "which is the simulator's limit",
+}
+
+
+def _misuse(fault: Fault) -> Finding:
+    return fault.finding(_MISUSES[fault.record.a].format(who=fault.who))
+
+
+def _race(fault: Fault) -> Finding:
+    """The wording until the other party is known."""
+    return fault.finding(f"this async copy races for {fault.element} with its own work-group")
+
+
+INVALID_COPY = fault_code("invalid_async_copy", _misuse)
+COPY_RACE = fault_code("data_race", _race)

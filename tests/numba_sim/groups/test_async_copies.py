@@ -1,0 +1,139 @@
+"""A copy owns its source and target from its call until a wait on its event, which orders nothing else."""
+
+import numpy as np
+import pytest
+
+HEAD = """#define COPY async_work_group_copy
+#define STRIDED async_work_group_strided_copy
+#define WAIT(event) wait_group_events(1, &event)
+kernel void k(global int *in, global int *out) {
+    local int x[4], y[4];
+    int i = get_local_id(0);
+    event_t e, f, list[3];
+    in += 8 * get_group_id(0), out += 8 * get_group_id(0);
+"""
+IN = np.arange(8)
+
+CLEAN = {
+    "e = COPY(x, in, 4, 0); WAIT(e); out[i] = x[3 - i];": [3, 2, 1, 0],
+    "e = COPY(x, in, 4, 0); out[i] = in[i]; WAIT(e); in[i] = 0;": [0, 1, 2, 3],
+    "e = COPY(x, in, 4, 0); WAIT(e); e = COPY(out, x, 4, 0); WAIT(e); out[3 - i] += 1; x[i] = 0;": [
+        1,
+        2,
+        3,
+        4,
+    ],
+    "e = COPY(x, in, 4, 0); f = COPY(y, in + 4, 4, 0); WAIT(f); out[i] = y[i]; barrier(3); WAIT(e);": [
+        4,
+        5,
+        6,
+        7,
+    ],
+    "e = COPY(x, in, 2, 0); COPY(x + 2, in, 2, e); WAIT(e); out[i] = x[i];": [0, 1, 0, 1],
+    "list[0] = list[2] = COPY(x, in, 4, 0); list[1] = COPY(y, in, 4, 0); wait_group_events(3, list);"
+    "out[i] = x[i] + y[i];": [0, 2, 4, 6],
+    "x[i] = 1, y[i] = 2; barrier(1); e = STRIDED(out, x, 4, 2, 0); STRIDED(out + 1, y, 4, 2, e); WAIT(e);": [
+        1,
+        2,
+        1,
+        2,
+    ],
+    "x[i] = 1; barrier(1); e = STRIDED(out, x, 4, 2, 0); out[2 * i + 1] = i; WAIT(e);": [1, 0, 1, 1],
+    "e = COPY(x, in, 0, 0); x[i] = 5; WAIT(e); out[i] = x[i];": [5, 5, 5, 5],
+    # Double buffering: one half is read while the other fills.
+    "e = COPY(x, in, 2, 0); for (int n = 0; n < 4; n++) { WAIT(e); barrier(1);"
+    "if (n < 3) e = COPY(x + 2 * (~n & 1), in + 2 * n + 2, 2, 0); out[i] += x[2 * (n & 1) + i % 2]; }": [
+        12,
+        16,
+        12,
+        16,
+    ],
+}
+
+FAULTY = {
+    "e = COPY(x, in, 4, 0); f = COPY(y, in, 4, 0); WAIT(e); out[i] = y[i]; WAIT(f);": (
+        "data_race",
+        "work-item (0) reads y[0], which an async copy writes",
+    ),
+    "e = COPY(x, in, 4, 0); barrier(3); out[i] = x[i]; barrier(3); WAIT(e);": (
+        "data_race",
+        "until wait_group_events",
+    ),
+    "e = COPY(x, in, 4, 0); if (!i) *out = x[3]; WAIT(e);": ("data_race", "reads x[3]"),
+    "e = COPY(x, in, 4, 0); in[i] = 0; WAIT(e);": ("data_race", "writes in[0], which an async copy reads"),
+    "x[i] = i; e = COPY(out, x, 4, 0); WAIT(e);": (
+        "data_race",
+        "no barrier(CLK_LOCAL_MEM_FENCE) between this",
+    ),
+    "x[i] = out[i] = i; barrier(1); e = COPY(out, x, 4, 0); WAIT(e);": ("data_race", "CLK_GLOBAL_MEM_FENCE"),
+    "e = COPY(x, in, 4, 0); WAIT(e); out[i] = x[i]; e = COPY(x, in, 4, 0); WAIT(e);": (
+        "data_race",
+        "start of the copy",
+    ),
+    "e = COPY(x, in, 4, 0); COPY(x + 3, in, 1, e); WAIT(e);": (
+        "data_race",
+        "x[3], which an unfinished async copy writes",
+    ),
+    "e = COPY(x, in, 4, 0); COPY(out, x, 4, e); WAIT(e);": ("data_race", "this async copy reads x[0]"),
+    "y[i] = i; e = COPY(x, in, 4, 0); WAIT(e); out[i] = y[3 - i] * 0;": ("data_race", "no barrier"),
+    "x[i] = get_group_id(0); barrier(1); e = COPY(out + (get_group_id(0) ? -8 : 0), x, 4, 0); WAIT(e);": (
+        "data_race",
+        "different work-groups",
+    ),
+    "x[i] = i; barrier(1); COPY(out, x, 4, 0);": ("invalid_async_copy", "without waiting"),
+    "e = COPY(x, in, 4, 0); COPY(y, in, 4, 0); WAIT(e);": ("invalid_async_copy", "without waiting"),
+    "event_t none = 0; WAIT(none);": ("invalid_async_copy", "no async copy has returned"),
+    "e = COPY(x, in, 4, 0); WAIT(e); WAIT(e);": ("invalid_async_copy", "already waited for"),
+    "e = COPY(x, in, 4, 0); WAIT(e); e = COPY(y, in, 4, e); WAIT(e);": (
+        "invalid_async_copy",
+        "already waited for",
+    ),
+    "e = COPY(x, in, 4 - (i == 3), 0); WAIT(e);": ("barrier_divergence", "other arguments"),
+    "e = COPY(x, in, 4, 0); if (i) WAIT(e);": ("barrier_divergence", "has left the kernel"),
+    "e = COPY(x, in, 5, 0); WAIT(e);": ("out_of_bounds", "x[4]"),
+}
+
+
+def arrays():
+    return np.tile(IN, 2).astype("i4"), np.zeros(16, "i4")
+
+
+@pytest.mark.parametrize("body", CLEAN)
+def test_correct_copies(kernel, body):
+    source, out = arrays()
+    assert kernel(f"{HEAD}{body} }}").simulate((8,), (4,), source, out).findings == []
+    assert out[:4].tolist() == out[8:12].tolist() == CLEAN[body]
+
+
+@pytest.mark.parametrize("body", FAULTY)
+def test_faulty_copies(kernel, findings, body):
+    kind, words = FAULTY[body]
+    [finding] = findings(kernel(f"{HEAD}{body} }}"), (8,), (4,), *arrays())
+    assert finding.kind == kind
+    assert words in finding.message
+
+
+def test_a_race_stands_at_the_access_and_points_to_the_copy(kernel, findings):
+    source = HEAD + "e = COPY(x, in, 4, 0);\nif (i == 2) *out = x[1];\nWAIT(e); }"
+    [finding] = findings(kernel(source), (8,), (4,), *arrays())
+    assert (finding.line, finding.other_position.line, finding.global_id, finding.index) == (
+        10,
+        9,
+        (2,),
+        (1,),
+    )
+
+
+@pytest.mark.parametrize(
+    ("items", "body", "kinds"),
+    [
+        (1, "x[0] = 7; e = COPY(out, x, 1, 0); WAIT(e);", []),
+        (1, "x[0] = 7; e = COPY(out, x, 1, 0); x[0] = 8; WAIT(e);", ["data_race"]),
+        (2, "x[i] = 7; sub_group_barrier(1); e = COPY(out, x, 2, 0); WAIT(e);", []),
+        (4, "x[i] = 7; sub_group_barrier(1); e = COPY(out, x, 4, 0); WAIT(e);", ["data_race"]),
+        (4, "e = COPY(x, in, 4, 0); x[i] = 7; sub_group_barrier(1); WAIT(e);", ["data_race"]),
+    ],
+)
+def test_what_orders_an_access_before_a_copy(kernel, findings, items, body, kinds):
+    found = findings(kernel(f"{HEAD}{body} }}", sub_group_size=2), (items,), (items,), *arrays())
+    assert [finding.kind for finding in found] == kinds
