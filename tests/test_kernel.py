@@ -203,7 +203,8 @@ def test_device_arrays_that_cannot_be_used(upload, device):
     import pyopencl as cl
 
     host = np.ones(4, "f4")
-    x, foreign = upload(host), upload(host, cl.CommandQueue(cl.Context([device.handle])))
+    context = cl.Context([device.handle])
+    x, foreign = upload(host), upload(host, cl.CommandQueue(context))
     for y, reason in [
         (host, "on the host"),
         (foreign, "another context"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from dualimpl.cl.device import Device, device_in, target_of
+from dualimpl.cl.device import POCL, Device, device_in, target_of
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.launch import Program
 
@@ -19,7 +19,6 @@ REMEDY = (
     "dualimpl's extra `cpu` on other x86-64 Linux, `conda install -c conda-forge pocl` elsewhere."
 )
 
-_POCL = "Portable Computing Language"
 _BUNDLED_VERSION = "3.0-rc2"  # what the pocl-binary-distribution wheel calls itself
 _PROBE = Program("__kernel void probe(__global int *out) { out[get_global_id(0)] = 1; }")
 _CHOOSING = threading.Lock()
@@ -94,7 +93,7 @@ def _choose(selector: str | None) -> Device | str:
         if isinstance(opened, Device):
             return opened
         problems.append(f"  {device.name.strip()}: {opened}")
-    if any(platform.name == _POCL and not _devices(platform) for platform in _platforms()):
+    if any(platform.name == POCL and not _devices(platform) for platform in _platforms()):
         problems.append(
             "  PoCL offers no device if it cannot write its cache: set POCL_CACHE_DIR to a folder."
         )
@@ -136,7 +135,7 @@ def _kind(device: cl.Device) -> str:
 
 
 def _is_bundled(device: cl.Device) -> bool:
-    return device.platform.name == _POCL and device.driver_version == _BUNDLED_VERSION
+    return device.platform.name == POCL and device.driver_version == _BUNDLED_VERSION
 
 
 @cache
@@ -146,7 +145,7 @@ def _open(handle: cl.Device) -> Device | str:
         return "it is big-endian"
     # PoCL links a kernel at its first launch, and aborts the process if that fails.
     # Conda's build brings a linker of its own.
-    links = handle.platform.name == _POCL and _kind(handle) == "CPU" and sys.platform == "linux"
+    links = handle.platform.name == POCL and _kind(handle) == "CPU" and sys.platform == "linux"
     if links and not shutil.which("ld") and not any(Path(sys.prefix, "bin").glob("*-conda-*-ld")):
         return "it needs the linker `ld` on the PATH (`apt install binutils`)"
     try:

@@ -23,6 +23,7 @@ from dualimpl.frontend.includes import Snapshot
 from dualimpl.launch import HostMemory, Launch, Program, Signature
 
 KEPT_PROGRAMS = 512
+POCL = "Portable Computing Language"
 
 _NVIDIA = 0x10DE
 _BUILDING = threading.Lock()  # catch_warnings changes the whole process
@@ -48,6 +49,8 @@ class Device:
         self.name = device.name.strip()
         self.extensions = frozenset(device.extensions.split())
         self.profile = profile_of(device)
+        is_later_pocl = device.platform.name == POCL and not device.driver_version.startswith("3.")
+        self._hides_images = is_later_pocl and self.profile.has_images
         self.target = target_of(device)
         self.uses_ptx = self.target == "nvidia"
         self.has_slow_events = device.vendor_id == _NVIDIA
@@ -106,7 +109,7 @@ class Device:
         self.host.run(self.bind(launches), memory)
 
     def _compile(self, snapshot: Snapshot) -> cl.Program:
-        source = driver_source(snapshot)
+        source = driver_source(snapshot, self._hides_images)
         # Nobody is shown warnings, but PoCL would print their number.
         quiet = [] if "-Werror" in source.options else ["-w"]
         try:

@@ -52,11 +52,16 @@ class DriverSource:
         return re.sub(r"<kernel>:(\d+)", position, log)
 
 
-def driver_source(snapshot: Snapshot) -> DriverSource:
+def driver_source(snapshot: Snapshot, hides_images: bool = False) -> DriverSource:
+    """`hides_images` is for a driver that declares image functions only if a macro of OpenCL C 3.0 is set."""
     program = snapshot.live
     options = parse(program.options)
     # A language version is always named: PoCL would take 3.0, where the simulator takes 1.2.
     words = [f"-cl-std={options.standard}", *options.switches]
+    macros = options.macros
+    if hides_images and options.standard.startswith("CL1."):
+        words.append("-D__opencl_c_images")  # for the driver's own header, but not for the source
+        macros = ("-U__opencl_c_images", *macros)
     homes = [] if isinstance(program.source, str) else [str(program.source.parent)]
     reached = {folder: _reachable(folder) for folder in [*homes, *options.folders]}
     if not all(reached.values()) or _needs_inlining(snapshot):
@@ -68,7 +73,7 @@ def driver_source(snapshot: Snapshot) -> DriverSource:
         else:
             body = f'#include "{reached[homes[0]]}/{program.source.name}"\n'
     links = {link: folder for folder, link in reached.items() if link}
-    text = "\n".join([f"// {snapshot.digest}", *map(_directive, options.macros), body, ""])
+    text = "\n".join([f"// {snapshot.digest}", *map(_directive, macros), body, ""])
     return DriverSource(text.encode(errors="replace").decode(), tuple(words), links)
 
 
