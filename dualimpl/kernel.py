@@ -169,10 +169,19 @@ class Kernel:
         *arguments: Any,
         global_id: Size,
         global_offset: Size | None = None,
+        variables: str | Collection[str] = (),
+        lines: int | str | Collection[int | str] = (),
     ) -> "Trace":
-        """One work-item's steps, line by line. The arrays are left as they were."""
+        """One work-item's steps, or only those on some variables or lines. The arrays are left alone."""
         launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments))
-        return numba_sim.trace(launch, binding.memory, work_item(launch, global_id), limits=self.limits)
+        return numba_sim.trace(
+            launch,
+            binding.memory,
+            work_item(launch, global_id),
+            variables=variables,
+            lines=lines,
+            limits=self.limits,
+        )
 
     def profile(
         self, global_size: Size, local_size: Size | None, *arguments: Any, global_offset: Size | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from dualimpl.cli.options.shared import STATUS
 
-_COMMANDS = ("check", "sim", "run", "devices")
+_COMMANDS = ("check", "sim", "debug", "run", "devices")
 
 
 def parse(argv: list[str]) -> Namespace:

@@ -23,20 +23,40 @@ from dualimpl.numba_sim.results import Step
 
 
 def main(options: Namespace) -> int:
+    if options.coverage:
+        from dualimpl.coverage import collecting
+
+        with collecting(options.coverage) as coverage:
+            status = _simulate(options)
+        print(coverage, file=sys.stderr if options.json else sys.stdout)
+        return status
+    return _simulate(options)
+
+
+def _simulate(options: Namespace) -> int:
+    if (options.trace_variable or options.trace_line) and not options.trace:
+        raise ValueError("--trace-variable and --trace-line go with --trace")
     report = checked_launch(options, device=options.device)
-    job, trace = report.job, None
+    job, trace, profile = report.job, None, None
+    (launch,) = job.launches
     to_save = {path: _array(report, name) for name, path in options.save}
     if options.trace:
-        (launch,) = job.launches
-        trace = numba_sim.trace(launch, job.memory, work_item(launch, options.trace), limits=job.limits)
+        only = {"variables": options.trace_variable, "lines": options.trace_line}
+        trace = numba_sim.trace(
+            launch, job.memory, work_item(launch, options.trace), limits=job.limits, **only
+        )
+    if options.profile:
+        from dualimpl.numba_sim.observe import traffic
+
+        profile = traffic.profile(launch, job.memory, limits=job.limits)
 
     if options.json:
         steps = {"trace": [_step_as_json(step) for step in trace.steps]} if trace else {}
-        print(json.dumps(report.as_json() | steps))
+        print(json.dumps(report.as_json() | steps | ({"profile": asdict(profile)} if profile else {})))
     else:
         print(report.printed, end="")
-        if trace:
-            print(trace, end="\n\n")
+        for table in filter(None, (trace, profile)):
+            print(table, end="\n\n")
         if report.ok and not (to_save or "reference" in report.backends):
             for name, array in report.outputs["sim"].items():
                 print(f"{name} = {np.array2string(array, prefix=f'{name} = ', threshold=200)}")

@@ -18,7 +18,7 @@ from dualimpl.frontend.includes import freeze
 from dualimpl.frontend.options import words_of
 from dualimpl.launch import HostMemory, Launch, Limits, Program, Signature
 from dualimpl.numba_sim.compile.build import build_for
-from dualimpl.numba_sim.execute import UNITS
+from dualimpl.numba_sim.observe.units import UNITS
 from dualimpl.numba_sim.results import Run
 from dualimpl.profiles import profile_for
 from dualimpl.tensor import Bytes

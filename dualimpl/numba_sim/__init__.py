@@ -3,7 +3,7 @@
 compile    clang's IR to machine code, with a check at every access
 engine     memory, the scheduler, and running a launch again
 checks     one unit for each check: its rule, its inline form and its wording
-observe    logs, traces and printf
+observe    traces, slices, stepping, coverage and traffic
 """
 
 from dualimpl.frontend.signatures import kernel_names, signature

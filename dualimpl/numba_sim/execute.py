@@ -16,8 +16,8 @@ from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe import tracing
-from dualimpl.numba_sim.observe.printing import Print, print_log, printed
 from dualimpl.numba_sim.observe.units import UNITS
+from dualimpl.numba_sim.printing import Print, print_log, printed
 from dualimpl.numba_sim.results import AccessLog, Run, Touched, Trace
 from dualimpl.tensor import Bytes
 
@@ -125,6 +125,8 @@ def trace(
     memory: HostMemory,
     global_id: Sequence[int],
     *,
+    variables: str | Collection[str] = (),
+    lines: int | str | Collection[int | str] = (),
     limits: Limits = Limits(),
 ) -> Trace:
     """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
@@ -132,9 +134,13 @@ def trace(
     grid = Grid(launch, build.declared.signature, limits)
     item = grid.number(global_id)
     replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])
-    log = tracing.trace_log(replay, item)
-    complete = _observe(replay, log)
-    return Trace(launch.kernel, grid.global_id(item), list(tracing.steps(replay, log)), complete)
+    narrowing = tracing.Narrowing(build, variables, lines)
+    log = narrowing.log(replay, item)
+    ends = _observe(replay, log)
+    events, has_all = narrowing.events(log)
+    return Trace(
+        launch.kernel, grid.global_id(item), list(tracing.steps(replay, log, events)), ends and has_all
+    )
 
 
 def _observe(replay: Replay, log: Log) -> bool:

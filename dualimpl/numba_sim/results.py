@@ -72,7 +72,7 @@ class Step:
         if self.action == "barrier":
             return f"barrier({self.value})"
         verb = "" if self.action == "assign" else f"{self.action} "
-        value = "" if self.value is None else f" = {_shown(self.value)}"
+        value = "" if self.value is None else f" = {value_text(self.value)}"
         remark = f"  ({self.remark})" if self.remark else ""
         return f"{verb}{element_name(self.name, self.index)}{self.member}{value}{remark}"
 
@@ -98,12 +98,16 @@ class Trace:
             indent = "  " * len(stack)
             lines.append(f"{indent}{first.position}  {first.position.code}")
             lines += [f"{indent}    {step}" for step in (first, *others)]
-        return "\n".join(lines if self.complete else [*lines, "  ... and more"])
+        return "\n".join(
+            lines
+            if self.complete
+            else [*lines, "  ... and more: narrow the trace to some variables or lines"]
+        )
 
 
-def _shown(value: Any) -> str:
+def value_text(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f".{name} = {_shown(member)}" for name, member in value.items()) + "}"
+        return "{" + ", ".join(f".{name} = {value_text(member)}" for name, member in value.items()) + "}"
     if isinstance(value, list | np.ndarray):
-        return f"({', '.join(map(_shown, value[:_MOST_SHOWN]))}{', ...' * (len(value) > _MOST_SHOWN)})"
+        return f"({', '.join(map(value_text, value[:_MOST_SHOWN]))}{', ...' * (len(value) > _MOST_SHOWN)})"
     return f"bytes {value.hex(' ')}" if isinstance(value, bytes) else str(value)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.numba_sim.observe.printf import render
+from dualimpl.numba_sim.printf import render
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,15 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from dualimpl.cli.options.shared import STATUS, add_imitation, add_json, add_simulator, integers, named
+from dualimpl.cli.options.shared import (
+    STATUS,
+    add_coverage,
+    add_imitation,
+    add_json,
+    add_simulator,
+    integers,
+    named,
+)
 
 SUMMARY = "replay one launch of your own kernel with every access checked"
 _ARGUMENTS = f"""\
@@ -30,6 +38,10 @@ def add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--save", type=named, action="append", default=[], metavar="NAME=FILE.npy", help="write an array out")
     add("--trace", type=integers, metavar="X,Y,Z", help="list this work-item's steps")
+    add("--trace-variable", action="append", default=[], metavar="NAME", help="trace only this variable")
+    add("--trace-line", action="append", default=[], metavar="[FILE:]LINE", help="trace only this line")
+    add("--profile", action="store_true", help="count each line's instructions and memory traffic")
+    add_coverage(command)
     add("--device", action="store_true", help="run on the OpenCL device too, and compare")
     add("--html", type=Path, metavar="FILE", help="save the report as a page")
     add("--save-failure", type=Path, metavar="DIR", help="save the launch for replay, if it fails")

@@ -44,6 +44,14 @@ class DebugInfo:
         caller = self.position(where[1]) if where[1] else None
         return Position(file, line, int(node.get("column", 0)), self._source_line(file, line), caller)
 
+    def scopes(self, where: Where) -> list[str]:
+        """The blocks around a position, from the innermost out to its function."""
+        node, scopes = self._fields(where[0]), [] if "!DILocation" in self._nodes[where[0]] else [where[0]]
+        while "scope" in node:
+            scopes.append(node["scope"])
+            node = self._fields(node["scope"])
+        return scopes
+
     def refuse(self, message: str, where: Where | None) -> NoReturn:
         """Raise a BuildError that reads like one of clang's."""
         if not where:

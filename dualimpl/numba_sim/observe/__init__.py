@@ -1,1 +1,1 @@
-"""What a run can be asked to show besides its faults: logs of accesses, traces, and what it prints."""
+"""Replays that watch what a kernel does: traces, slices, stepping, coverage and traffic."""

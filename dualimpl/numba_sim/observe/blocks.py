@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from dualimpl.findings import Position
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim.observe.calls import BuiltinStart, builtin_calls
 
@@ -24,3 +25,8 @@ def source_blocks(body: list[ir.Instruction]) -> list[Block]:
         if one not in in_builtins or isinstance(one, BuiltinStart):
             blocks[-1].instructions.append(one)
     return [block for block in blocks if block.instructions]
+
+
+def is_statement(position: Position) -> bool:
+    """Clang also gives positions to a function's set-up, and to the jump at a closing brace."""
+    return bool(position.column) and position.text.encode()[position.column - 1 : position.column] != b"}"

@@ -29,6 +29,7 @@ class BuiltinEnd(Emitted):
     """If the builtin returns a number, this passes it on. Then its operands are that and the arguments."""
 
     symbol: str
+    takes_pointer: bool
 
     @property
     def name(self) -> str:
@@ -56,8 +57,8 @@ def builtin_calls(body: list[ir.Instruction]) -> dict[ir.Instruction, BuiltinCal
             start = place
         elif isinstance(one, BuiltinEnd):
             inside = body[start : place + 1]
-            is_pure = bool(one.result) and not any(isinstance(part, Translate) for part in inside)
-            calls |= dict.fromkeys(inside, BuiltinCall(one, is_pure))
+            accesses = one.takes_pointer or any(isinstance(part, Translate) for part in inside)
+            calls |= dict.fromkeys(inside, BuiltinCall(one, bool(one.result) and not accesses))
     return calls
 
 
@@ -66,14 +67,15 @@ def _is_number(type_: str) -> bool:
 
 
 def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
-    if call.callee.startswith("@llvm.") or scope.module.defines(call.callee):
+    if not call.callee.startswith("@_Z") or scope.module.defines(call.callee):
         return [call]
     start = BuiltinStart("", ir.VOID, [], [], where=call.where)
-    end = BuiltinEnd("", ir.VOID, [], [], unescape(call.callee[1:]), where=call.where)
-    # A pointer to a variable that were an operand here would make the variable escape.
-    if call.result and _is_number(call.type) and not any(type_.startswith("ptr") for type_ in call.types):
+    takes_pointer = not all(map(_is_number, call.types))
+    end = BuiltinEnd("", ir.VOID, [], [], unescape(call.callee[1:]), takes_pointer, where=call.where)
+    if call.result and _is_number(call.type):
         end.result, end.type = call.result, call.type
         call = call.renamed(f"{call.result}.returned", call.operands, call.where)
+        # Pointers are left out, since one to a variable would make the variable escape.
         numbers = [place for place, type_ in enumerate(call.types) if _is_number(type_)]
         end.types = [call.type, *(call.types[place] for place in numbers)]
         end.operands = [call.result, *(call.operands[place] for place in numbers)]

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.coverage import Layout, Recorder, SourceName, recorder_of
-from dualimpl.findings import Position
 from dualimpl.frontend.compilation import Compiled, compile_program
 from dualimpl.frontend.invocation import normal_path
 from dualimpl.frontend.ir import instruction as ir
@@ -21,7 +20,7 @@ from dualimpl.numba_sim.compile.prepare import prepare_source
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.observe.blocks import Block, source_blocks
+from dualimpl.numba_sim.observe.blocks import Block, is_statement, source_blocks
 from dualimpl.numba_sim.observe.replays import Observed, Variables, watch
 
 _KEPT_LAYOUTS = 128
@@ -98,7 +97,7 @@ class _LayoutMaker:
             if not one.where or isinstance(one, ir.Alloca | ir.Declare | ir.Label):
                 continue
             position, call = self._build.position(one.where), one.where[1]
-            if not (_is_statement(position) and (name := self._name(position.file))):
+            if not (is_statement(position) and (name := self._name(position.file))):
                 continue
             self._lines[name, position.line][call].add(counter)
             if ways := _ways_out(one):
@@ -114,11 +113,6 @@ class _LayoutMaker:
             path = file if file in sources else normal_path(file)
             self._names[file] = self._recorder.add_source(path, sources[path]) if path in sources else None
         return self._names[file]
-
-
-def _is_statement(position: Position) -> bool:
-    """Clang also gives positions to a function's set-up, and to the jump at a closing brace."""
-    return bool(position.column) and position.text.encode()[position.column - 1 : position.column] != b"}"
 
 
 @lru_cache(maxsize=_KEPT_LAYOUTS)

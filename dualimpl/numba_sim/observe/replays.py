@@ -21,10 +21,16 @@ class Observed:
     """A launch, the memory that it starts from, and a build in which the builtins can be told apart."""
 
     def __init__(
-        self, launch: Launch, memory: HostMemory, limits: Limits, variables: Variables | None = None
+        self,
+        launch: Launch,
+        memory: HostMemory,
+        limits: Limits,
+        variables: Variables | None = None,
+        *,
+        for_trace: bool = False,
     ) -> None:
         self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
-        self.build = build_for(launch, (*UNITS, CALL_MARKS), limits)
+        self.build = build_for(launch, (*UNITS, CALL_MARKS), limits, for_trace)
         self.grid = Grid(launch, self.build.declared.signature, limits)
 
     def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:
@@ -34,6 +40,12 @@ class Observed:
     def ordinary_replay(self) -> Replay:
         """Of all groups, on the build that has checked the launch, and so is likely to be optimised."""
         return self.replay(None, build_for(self.launch, UNITS, self.limits))
+
+
+def has_global_atomics(build: Build) -> bool:
+    """Then what a work-group finds in memory depends on all groups before it."""
+    slots = (slot for site in build.accesses if site.kind == abi.ATOMIC for slot in site.slots)
+    return any(build.regions[slot].space == abi.GLOBAL for slot in slots)
 
 
 def watch(

@@ -123,7 +123,7 @@ def test_a_slice_goes_on_through_an_earlier_launch():
         ("y[0] = 1 << (x[0] & 31);", -8, None),
         ("y[0] = rotate(5, x[0]);", -8, None),
         ("y[0] = 2 * rsqrt(x[0]);", -4.0, "non_finite: rsqrt(-4.0) gives nan"),
-        ("y[0] = 1 / (1 + exp(x[0]));", 100.0, None),
+        ("y[0] = 1 / (1 + exp(x[0]));", 100.0, "absorbed: exp(100.0) gives inf"),
         ("y[0] = 2 * x[0];", np.nan, "non_finite_input: x[0] is nan already"),
         ("y[0] = x[0] * INFINITY;", 0.0, "nan: 0.0 * inf gives nan"),
         ("y[0] = x[0] - INFINITY;", 0.0, None),
@@ -144,3 +144,15 @@ def test_only_a_non_finite_value_that_the_kernel_made_is_a_finding(x, lines):
     findings = non_finite_findings([launch], before, after, {"y": launch.args[1]})
     assert [finding.line for finding in findings] == lines
     assert all("in work-item (2), 1.0 / 0.0 gives inf" in finding.message for finding in findings)
+
+
+def test_a_filtered_read_of_an_image_names_its_coordinate_and_its_pixels():
+    source = """constant sampler_t smooth = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR;
+    kernel void k(read_only image2d_t x, global float *y) {
+        *y = read_imagef(x, smooth, (float2)(2, 1)).y;
+    }"""
+    image = di.Image(np.ones((3, 4, 4), np.float32))
+    launch, binding = di.Kernel(source, "k")._bind((1,), None, None, (image, np.zeros(1, np.float32)))
+    found = slices.slice_of([launch], binding.memory, launch.args[1], 0)
+    assert list(map(str, found.sources)) == ["x[0:2, 1:3, 1]"]
+    assert "sampled at (2.0, 1.0)" in found.steps[0].details

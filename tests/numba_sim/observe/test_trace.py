@@ -57,6 +57,32 @@ def test_a_trace_that_is_too_long_says_so(monkeypatch):
     assert not trace.complete
 
 
+def test_a_trace_can_be_narrowed_to_variables_or_lines(arguments):
+    def narrowed(**only):
+        return list(map(str, di.Kernel(SOURCE, "k").trace(*arguments, global_id=(3, 1), **only)))
+
+    assert narrowed(variables=["at", "out"]) == [
+        "out = &out[0, 0]",
+        "at[0] = 3",
+        "at[1] = 1",
+        "store out[1, 3] = 6.0",
+    ]
+    assert narrowed(lines=[8, "<source>:9"]) == ["tally.last = &out[1, 3]", "store out[1, 3] = 6.0"]
+    assert narrowed(variables="tally", lines=2) == ["tally = &tally", "tally.sum.y = 6.0"]
+    with pytest.raises(
+        ValueError, match="no variable named 'rows'; it has at, in, out, row, tally, width, x"
+    ):
+        narrowed(variables="rows")
+    with pytest.raises(ValueError, match="nothing to trace on line 1"):
+        narrowed(lines=1)
+
+
+def test_a_narrowed_trace_reaches_past_the_limit_of_a_full_one():
+    long = di.Kernel("kernel void k(global int *p) { int i = 0; while (i < 200000) i++; *p = i; }", "k")
+    trace = long.trace(1, None, np.zeros(1, np.int32), global_id=0, variables="p")
+    assert (str(trace.steps[-1]), trace.complete) == ("store p[0] = 200000", True)
+
+
 def test_a_record_keeps_only_what_was_asked_for(kernel, arguments):
     launch, binding = kernel(SOURCE)._bind(*arguments[:2], None, arguments[2:])
     stores = numba_sim.record(launch, binding.memory, loads=False)

@@ -19,7 +19,7 @@ from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, T
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.events import stop
 from dualimpl.numba_sim.native import bytes_at, exported, state_at
-from dualimpl.numba_sim.observe.printing import Print
+from dualimpl.numba_sim.printing import Print
 
 _Holder = str | int
 """A value or a plain variable by its name, or a region by its slot."""

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.log import Log
-from dualimpl.numba_sim.observe.replays import Observed, watch
+from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics, watch
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.inputs import Flagged, Inputs
 from dualimpl.numba_sim.observe.slices.plan import Plan, plan_for
@@ -117,7 +117,7 @@ def _writers(stage: Observed, inputs: Inputs) -> tuple[list[int], bool]:
 def _record(stage: Observed, plan: Plan, writers: list[int]) -> tuple[Recording, bool]:
     """The fullest recording that there is room for, and whether it has all that the writers depend on."""
     groups = sorted({item // stage.grid.group_size for item in writers})
-    if plan.has_global_atomics:  # What an atomic finds depends on all groups before its own.
+    if has_global_atomics(stage.build):
         recording = Recording(plan, stage.replay(list(range(groups[-1] + 1))), _LONGEST_TAPE)
         if recording.is_complete:
             return recording, True

@@ -13,6 +13,7 @@ from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.simulated import Translate
+from dualimpl.numba_sim.observe.replays import has_global_atomics
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.operations import Operation, Operations, Place
 from dualimpl.numba_sim.observe.slices.suspicions import Rules
@@ -31,12 +32,7 @@ class Plan:
     def __init__(self, build: Build) -> None:
         self.analysis = analysis = build.analysis
         self.types = analysis.kernel.types
-        self.has_global_atomics = any(
-            site.kind == abi.ATOMIC and analysis.regions[slot].space == abi.GLOBAL
-            for site in build.accesses
-            for slot in site.slots
-        )
-        self.cooperates = build.has_barriers or self.has_global_atomics
+        self.cooperates = build.has_barriers or has_global_atomics(build)
         self.operations, self.exchanged = self._choose(list(Operations(analysis)))
         self.rules = Rules(analysis)
         for operation in self.operations:

@@ -46,6 +46,7 @@ class Suspicion:
 
     non_finite        it made a NaN or an infinity from finite values, and that reached the element
     nan               likewise, a NaN from infinities
+    absorbed          it made one from finite values, which became finite again, as in `x / INFINITY`
     non_finite_input  it read such a value from an input
     narrowing         a value did not fit the type that it was converted to
     overflow          an integer `+`, `-` or `*` wrapped around

@@ -14,7 +14,9 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe.slices.plan import Plan
 from dualimpl.numba_sim.observe.slices.recording import Runs
 from dualimpl.numba_sim.observe.slices.result import SliceStep, Suspicion, indices_in
+from dualimpl.numba_sim.observe.slices.suspicions import reads_image
 from dualimpl.numba_sim.observe.slices.values import with_sign
+from dualimpl.numba_sim.results import value_text
 from dualimpl.ranges import indices_text
 from dualimpl.tensor import View
 
@@ -88,6 +90,7 @@ class Folder:
         line.sort(key=lambda runs: runs.times[0])
         items, grid = distinct(np.concatenate([runs.items for runs in line])), self._replay.grid
         details = self._accesses([runs for runs in line if not runs.operation.is_store], "read ")
+        details += [f"sampled at {_coordinates(runs)}" for runs in line if reads_image(runs.operation)]
         results = self._accesses([runs for runs in line if runs.operation.is_store], "")
         computed = [runs for runs in line if not runs.operation.accessed]
         if computed and not results:
@@ -172,6 +175,11 @@ class Folder:
 
 def _results(line: list[Runs]) -> list[Runs]:
     return [runs for runs in line if runs.operation.is_store]
+
+
+def _coordinates(runs: Runs) -> str:
+    ends = runs.only([0, -1] if len(runs) > 1 else [0])
+    return (", ..., " if len(runs) > 2 else ", ").join(map(value_text, ends.values(1)))
 
 
 def _at_most(details: list[str]) -> list[str]:

@@ -57,6 +57,8 @@ class Rules:
         if operation.call and one is not operation.call.end and vector(one.type)[1] not in FLOATS:
             return None
         if isinstance(one, BuiltinEnd):
+            if reads_image(operation):
+                return operands[-1:]  # its coordinate
             return operands[1:] if operation.call and operation.call.is_pure else None
         if isinstance(one, ir.Binary) and one.operator in _SHIFTS and (mask := self._count_mask(one)):
             return [operands[0], (mask.types[0], mask.operands[0])]
@@ -99,7 +101,7 @@ class Rules:
 
     def judge(self, runs: "Runs") -> Iterator[Found]:
         operation = runs.operation
-        if operation.accessed or len(operation.recorded) < 2:
+        if operation.accessed or len(operation.recorded) < 2 or reads_image(operation):
             return
         result, *operands = (runs.values(field) for field in range(len(operation.recorded)))
         with np.errstate(all="ignore"):
@@ -141,6 +143,10 @@ class Rules:
         return overload.parameters[0].is_signed if overload else True
 
 
+def reads_image(operation: Operation) -> bool:
+    return _builtin_name(operation.instruction).startswith("read_image")
+
+
 def _builtin_name(one: ir.Instruction) -> str:
     return one.name if isinstance(one, BuiltinEnd) else ""
 
@@ -163,17 +169,23 @@ def _wraps(name: str, left: Any, right: Any) -> Any:
 
 
 def _non_finite(runs: "Runs", result: Any, operands: list[Any]) -> Iterator[Found]:
-    """Only one that lasts until the element counts: `1 / (1 + exp(x))` is right for any large x."""
-    lasting = runs.lanes("non_finite")
-    if not lasting.any():
+    """One that does not last until the element may be meant: `1 / (1 + exp(x))` is right for any large x."""
+    made = runs.lanes() & ~np.isfinite(result)
+    if not made.any():
         return
+    lasting = runs.lanes("non_finite")
     finite, numbers = np.ones_like(lasting), np.ones_like(lasting)
     for operand in operands:
         axis = () if operand.shape == result.shape else 1
         finite &= np.isfinite(operand).all(axis, keepdims=True)
         numbers &= ~np.isnan(operand).any(axis, keepdims=True)
-    for kind, lanes in ("non_finite", finite), ("nan", numbers & ~finite & np.isnan(result)):
-        for at in _first(lasting & lanes):
+    kinds = {
+        "non_finite": lasting & finite,
+        "nan": lasting & numbers & ~finite & np.isnan(result),
+        "absorbed": made & finite & ~lasting,
+    }
+    for kind, lanes in kinds.items():
+        for at in _first(lanes):
             shown = [_lane(operand, at, result.shape) for operand in operands]
             yield Found(kind, at[0], f"{_formula(runs.operation, shown)} gives {result[at]!s}")
 

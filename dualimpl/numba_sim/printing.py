@@ -3,7 +3,7 @@
 import ctypes
 
 from dualimpl.frontend.ir.instruction import Call, Instruction
-from dualimpl.numba_sim import abi
+from dualimpl.numba_sim import abi, printf
 from dualimpl.numba_sim.compile.hooks import Instrumentation
 from dualimpl.numba_sim.compile.prepare import Scope
 from dualimpl.numba_sim.compile.simulated import Checked
@@ -11,7 +11,6 @@ from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.replay import Replay
-from dualimpl.numba_sim.observe import printf
 
 
 class Print(Checked):
