@@ -23,7 +23,7 @@ from dualimpl.errors import BuildError, KernelFault
 from dualimpl.frontend.compilation import compile_program
 from dualimpl.frontend.rules import require_fit, validate_range
 from dualimpl.frontend.signatures import signature
-from dualimpl.launch import Launch, Limits, Program, Signature
+from dualimpl.launch import Argument, Launch, Limits, Program, Signature
 from dualimpl.profiles import SIMULATOR, profile_for
 from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Out
@@ -116,8 +116,8 @@ class Kernel:
             declared = signature(program, self.name, self.limits)
         except BuildError:  # The driver may know more than the simulator, and else has its own message.
             declared = device.signature(program, self.name)
-        sizes = ndrange(declared, global_size, local_size, global_offset)
-        launch, binding = self._launch(program, declared, sizes, arguments, on_device=bool(arrays))
+        binding = bind(self.name, declared, arguments, on_device=bool(arrays))
+        launch = self._launch(program, declared, (global_size, local_size, global_offset), binding.args)
         if queue is None:
             device.run([launch], binding.memory)
             binding.copy_back()
@@ -139,7 +139,7 @@ class Kernel:
         """Compare the simulator, the device and what each Out expects. The arrays are left as they were.
 
         `device`: True requires one, False does without, and None uses one if there is one that has
-        the extensions that the kernel needs, unless the simulator imitates another.
+        the features that the launch needs, unless the simulator imitates another.
         """
         from dualimpl.conformance import Bench, check_launch
 
@@ -151,14 +151,13 @@ class Kernel:
         if bench.device and program.profile is SIMULATOR:
             imitating = replace(program, profile=bench.device.profile)
             try:
-                signature(imitating, self.name, self.limits)
+                declared = signature(imitating, self.name, self.limits)
+                self._launch(imitating, declared, (global_size, local_size, global_offset))
                 program = imitating
-            except BuildError as error:
+            except (BuildError, ValueError) as error:  # If the launch itself is at fault, `_bind` says so.
                 if device:
                     raise
-                bench = Bench(
-                    None, f"{bench.device.name} lacks what the source needs: {str(error).splitlines()[0]}"
-                )
+                bench = Bench(None, f"{bench.device.name} cannot run it: {str(error).splitlines()[0]}")
         launch, binding = self._bind(global_size, local_size, global_offset, _on_host(arguments), program)
         return check_launch(launch, binding, self.limits, ignore, bench)
 
@@ -203,8 +202,8 @@ class Kernel:
         """A launch for the simulator, within the limits of the device that it was asked to imitate."""
         program = program or self.program
         declared = signature(program, self.name, self.limits)
-        sizes = ndrange(declared, global_size, local_size, global_offset)
-        launch, binding = self._launch(program, declared, sizes, arguments)
+        binding = bind(self.name, declared, arguments)
+        launch = self._launch(program, declared, (global_size, local_size, global_offset), binding.args)
         if self.program.profile is not SIMULATOR:
             require_fit(launch, declared, self.program.profile)
         return launch, binding
@@ -213,15 +212,14 @@ class Kernel:
         self,
         program: Program,
         declared: Signature,
-        sizes: tuple[Any, Any, Any],
-        arguments: Sequence[Any],
-        on_device: bool = False,
-    ) -> tuple[Launch, Binding]:
-        extents, group, offset = sizes
-        binding = bind(self.name, declared, arguments, on_device=on_device)
-        launch = Launch(program, self.name, extents, group, binding.args, offset)
+        sizes: tuple[Size, Size | None, Size | None],
+        args: tuple[Argument, ...] = (),
+    ) -> Launch:
+        """`sizes` are the global size, the local size and the global offset, as the user gave them."""
+        extents, group, offset = ndrange(declared, *sizes)
+        launch = Launch(program, self.name, extents, group, args, offset)
         validate_range(launch, declared, program.profile)
-        return launch, binding
+        return launch
 
 
 def _queue_of(arrays: Sequence[Any]) -> Any:

@@ -125,3 +125,13 @@ def test_under_check_sub_groups_have_the_device_s_size(device, group):
     source = "kernel void k(global uint *out) { out[get_global_id(0)] = sub_group_reduce_add(1); }"
     report = di.Kernel(source, "k", "-cl-std=CL3.0").check(group, group, np.zeros(group, "u4"), device=True)
     assert report.ok, report
+
+
+def test_a_device_without_non_uniform_groups_is_left_out_of_a_check(device):
+    source = "kernel void k(global int *out) { out[get_global_id(0)] = get_local_size(0); }"
+    out = di.Out(np.zeros(3, "i4"), [2, 2, 1])
+    report = di.Kernel(source, "k", "-cl-std=CL2.0").check(3, 2, out)
+    assert report.ok
+    assert ("cl" in report.backends) == device.profile.has_non_uniform_groups
+    with pytest.raises(ValueError, match=r"before -cl-std=CL2\.0"):
+        di.Kernel(source, "k").check(3, 2, out)
