@@ -15,7 +15,7 @@ from dualimpl.frontend import clang
 from dualimpl.frontend.includes import Snapshot
 from dualimpl.frontend.invocation import normal_path, run_on
 from dualimpl.frontend.options import clang_arguments, parse
-from dualimpl.frontend.unsupported import feature_of
+from dualimpl.frontend.unsupported import feature_of, with_stand_ins
 from dualimpl.launch import Limits, Program
 from dualimpl.profiles import DeviceProfile
 
@@ -26,6 +26,7 @@ _ARGUMENTS = (
     *clang.EMIT_IR,
 )
 _KEPT_BUILDS = 512
+_MOST_RETRIES = 8
 _KEPT_IR_BYTES = 1 << 27  # A build counts twice, as it is also kept under its frozen program.
 _IR_BYTES_PER_INSTRUCTION = 256
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
@@ -148,8 +149,13 @@ def _run_clang(program: Program, limits: Limits) -> clang.Result:
     if not result.ok and ": warning: " in result.log:  # They would bury the errors.
         arguments.append("-w")
         result = run_on(program, arguments, limits)
-    if _FOREIGN_ASSEMBLY.search(result.log):
-        result = run_on(program, [*arguments, *_EMPTY_ASSEMBLY], limits)
+    for _ in range(_MOST_RETRIES):  # clang gives up after ten errors, so a retry may show more
+        is_foreign = _FOREIGN_ASSEMBLY.search(result.log) and _EMPTY_ASSEMBLY[0] not in arguments
+        tolerant = program if result.ok else with_stand_ins(program, result.log)
+        if tolerant == program and not is_foreign:
+            break
+        program, arguments = tolerant, arguments + _EMPTY_ASSEMBLY * bool(is_foreign)
+        result = run_on(program, arguments, limits)
     return result
 
 
@@ -168,6 +174,6 @@ def _link(modules: Sequence[str]) -> str:
 
 def _error(log: str, profile: DeviceProfile) -> BuildError:
     for position, identifier in _UNDECLARED.findall(log):
-        if feature := feature_of(identifier):
+        if profile.version is None and (feature := feature_of(identifier)):
             return UnsupportedError(f"{position}: error: the simulator does not support {feature}\n{log}")
     return BuildError(log if profile.version is None else f"{log}\n(imitating {profile.name})")

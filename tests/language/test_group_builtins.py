@@ -84,6 +84,36 @@ def test_block_writes():
     assert out.tolist() == [4, 5, 6, 7, 100, 101, 102, 103]
 
 
+IMAGE_BLOCKS = """kernel void k(read_only image2d_t src, write_only image2d_t dst, int x, int y) {
+    uint2 rows = intel_sub_group_block_read2(src, (int2)(x, 2));
+    intel_sub_group_block_write2(dst, (int2)(y, 1), rows);
+}"""
+
+
+def test_blocks_of_an_image_are_raw_bytes_and_stop_at_its_edges():
+    src, dst = np.arange(48, dtype="u1").reshape(3, 4, 4), np.zeros((2, 5, 4), "u1")
+    kernel = di.Kernel(IMAGE_BLOCKS, "k", sub_group_size=4)
+    assert kernel.simulate((4,), (4,), di.Image(src, normalized=True), di.Image(dst), -4, 8).findings == []
+    assert not dst[0].any()
+    np.testing.assert_array_equal(dst[1, 2:], src[2, [0, 0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "x", "y", "kind"),
+    [
+        ("f4", 4, 0, 0, "invalid_image_access"),
+        ("u1", 4, 0, 2, "invalid_image_access"),
+        ("u1", 1, 4, 0, "out_of_bounds"),
+    ],
+)
+def test_undefined_blocks_of_an_image(dtype, channels, x, y, kind):
+    src, dst = np.zeros((4, 16, channels), dtype), np.zeros((4, 16, 4), "u1")
+    with pytest.raises(di.KernelFault, match=kind):
+        di.Kernel(IMAGE_BLOCKS, "k", sub_group_size=4).simulate(
+            (4,), (4,), di.Image(src), di.Image(dst), x, y
+        )
+
+
 @pytest.mark.parametrize(
     ("attribute", "keywords", "size"),
     [

@@ -24,6 +24,7 @@ _REASONS = {
     Misuse.UNNORMALIZED_REPEAT: "with a sampler that repeats, which needs normalized coordinates",
     Misuse.FILTERED_INTEGERS: "with a linear filter, which integers cannot have",
     Misuse.NOT_FINITE: "at a coordinate that is NaN or infinite",
+    Misuse.UNFIT_BLOCK: "as a block, which needs pixels of up to 4 bytes and, to write, an x that 4 divides",
 }
 
 

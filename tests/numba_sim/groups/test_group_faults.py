@@ -28,6 +28,8 @@ FAULTY = {
     "out[i] = sub_group_shuffle_down(i, -1);": "work-item (0) takes a value",
     "out[i] = sub_group_shuffle(i, 0); if (lane) out[i] = sub_group_shuffle(i, 0);": "(1) takes a value",
     "out[i] = intel_sub_group_shuffle_down(i, i, 16);": "work-item (0) takes a value",
+    "out[i] = intel_sub_group_block_read((global uint *)out + 16);": "work-item (8) takes a value",
+    "if (i < 8) intel_sub_group_block_write((global uint *)out + 1, 7);": "not a multiple of 16",
     "out[i] = sub_group_ballot_find_lsb(sub_group_ballot(0));": "work-item (0) takes a value",
     "out[i] = work_group_broadcast(1, 12);": "work-item (0) takes a value",
     "int n; if (i != 2) n = 1; int sum = sub_group_reduce_add(n); if (!i) *out = sum;": "(2) reads n",

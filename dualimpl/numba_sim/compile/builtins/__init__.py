@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from dualimpl.errors import BuildError
-from dualimpl.frontend.unsupported import feature_of
+from dualimpl.frontend.unsupported import feature_called
 from dualimpl.numba_sim.compile.builtins import (
     accesses,
     conversions,
@@ -58,7 +58,7 @@ class UnknownBuiltin(Exception):
         super().__init__(symbol)
         name = source_name(symbol)
         self.symbol = symbol
-        self.feature = feature_of(name) or f"function '{name}' is declared but never defined"
+        self.feature = feature_called(name) or f"function '{name}' is declared but never defined"
 
     def __str__(self) -> str:
         return self.feature

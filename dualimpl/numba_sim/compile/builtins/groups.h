@@ -36,6 +36,9 @@ HELPER uint place_of(uint lane) {
     return is_active(lane) ? place : MISSING;
 }
 
+// Intel's block functions are undefined in a partial sub-group.
+#define IF_WHOLE_SUB_GROUP(Type, value) (is_active(LANES - 1) ? (value) : EXCHANGE(Type)[MISSING])
+
 // A ballot, which has a bit for each lane, with those of the lanes before `end` set.
 HELPER uint4 lanes_before(uint end) {
     int4 counts = (int)end - (int4)(0, 32, 64, 96);

@@ -265,3 +265,39 @@ HELPER void write_pixel(Image image, char lane, int4 at, float4 color) {
     else
         __sim_outside_image(image.data, true, at.x, at.y, at.z);
 }
+
+// Intel's block functions move raw bytes. Each lane has `size` of them, in as many rows as its value has lanes.
+
+HELPER void start_block(Image image, int2 at, bool is_write) {
+    __sim_sub_group_call(mixed((ulong)image.data, as_ulong(at)));
+    if (image.channels * image.channel_bytes > 4 || (is_write && at.x % 4))
+        __sim_invalid_image_access(image.data, is_write, UNFIT_BLOCK);
+    if (image.is_shared)
+        __sim_invalid_image_access(image.data, is_write, SHARED_IMAGE);
+}
+
+// Only pixels of four bytes are clamped on reading, and skipped on writing. NULL is for a byte to leave alone.
+HELPER global uchar *block_byte(Image image, int x, int y, bool is_write) {
+    int size = image.channels * image.channel_bytes;
+    int4 at = (int4)(x >> __builtin_ctz(size), y, 0, 0);
+    if (!is_inside(image, at) && size != 4)
+        __sim_outside_image(image.data, is_write, at.x, at.y, 0);
+    if (!is_inside(image, at) && is_write)
+        return NULL;
+    return address_of(image, all_addressed(image, CLK_ADDRESS_CLAMP_TO_EDGE, at)) + (x & size - 1);
+}
+
+HELPER ulong read_block_row(Image image, int2 at, int row, int size) {
+    ulong value = 0;
+    for (int byte = 0; byte < size; byte++)
+        value |= (ulong)*block_byte(image, at.x + LANE * size + byte, at.y + row, false) << 8 * byte;
+    return IF_WHOLE_SUB_GROUP(ulong, value);
+}
+
+HELPER void write_block_row(Image image, int2 at, int row, int size, ulong value) {
+    value = IF_WHOLE_SUB_GROUP(ulong, value);
+    for (int byte = 0; byte < size; byte++) {
+        global uchar *place = block_byte(image, at.x + LANE * size + byte, at.y + row, true);
+        if (place) *place = value >> 8 * byte;
+    }
+}

@@ -6,6 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from dualimpl.images import CHANNEL_TYPES, KINDS, ORDERS
+from dualimpl.numba_sim.compile.builtins import sub_groups
 
 PREFIX = "image."
 
@@ -40,6 +41,7 @@ class Misuse(IntEnum):
     FILTERED_INTEGERS = 4
     NOT_FINITE = 5
     SHARED_IMAGE = 6
+    UNFIT_BLOCK = 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,8 @@ class ImageFunction:
 
     def _definition(self) -> tuple[str, list[str], str]:
         """The result's type, the parameters after the image, and the result."""
+        if block := sub_groups.BLOCK.fullmatch(self.name):
+            return sub_groups.image_block_access(block)
         access = _ACCESS.fullmatch(self.name)
         if not access:
             is_3d_size = (self.name, self.kind) == ("get_image_dim", "image3d_t")
@@ -106,7 +110,7 @@ class ImageFunction:
 
 def operand_count(name: str) -> int | None:
     """How many arguments the builtin of this name takes, apart from a sampler. None if there is none."""
-    if access := _ACCESS.fullmatch(name):
+    if access := _ACCESS.fullmatch(name) or sub_groups.BLOCK.fullmatch(name):
         return 2 if access[1] == "read" else 3
     return 1 if name in _QUERIES else None
 

@@ -2,15 +2,16 @@
 
 import re
 
+from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.builtins import combining
-from dualimpl.numba_sim.compile.builtins.overloads import Overload
+from dualimpl.numba_sim.compile.builtins.overloads import Overload, Type
 from dualimpl.numba_sim.compile.builtins.template import lanes_of
 
 _ALL, _SOME = "__sim_sub_group_call", "__sim_non_uniform_call"
 _ARITHMETIC = re.compile(
     rf"sub_group_(non_uniform_|clustered_)?(?:reduce|scan_(inclusive|exclusive))_({combining.NAMES})"
 )
-_BLOCK = re.compile(r"intel_sub_group_block_(read|write)(?:_u[csil])?(2|4|8|16)?")
+BLOCK = re.compile(r"intel_sub_group_block_(read|write)(?:_u([csil]))?(2|4|8|16)?")
 _VOTES = {"all": "logical_and", "any": "logical_or"}
 _VOTE = re.compile(r"sub_group_(non_uniform_)?(all|any)")
 
@@ -38,7 +39,6 @@ _BODIES = {
     "get_enqueued_num_sub_groups": """
         uint items = __sim_enqueued_size(0) * __sim_enqueued_size(1) * __sim_enqueued_size(2);
         return (items + LANES - 1) >> __builtin_ctz(LANES);""",
-    "sub_group_barrier": "__sim_sub_group_barrier(fences(a), 0);",
     "sub_group_elect": f"{_SOME}(0); return IS_LEADER;",
     # Broadcasts and shuffles
     "sub_group_broadcast": _take("b_", _ALL, key="b_"),
@@ -123,8 +123,8 @@ def body(overload: Overload) -> str | None:
         if scan:
             return f"{operation.setup} {stop}(0); {operation.scan('EXCHANGE(T)[RESULT]')} return {scan};"
         return _reduction(operation, stop, cluster="MAX(b, 1u)" if prefix == "clustered_" else "MOST_LANES")
-    if match := _BLOCK.fullmatch(name):
-        return _block_access(match[1], int(match[2] or 1))
+    if (match := BLOCK.fullmatch(name)) and parameters[0].is_pointer:
+        return _block_access(match[1], int(match[3] or 1), parameters[0])
     if name == "arm_matrix_multiply":
         pairs = zip(
             lanes_of("left", parameters[0].lanes), lanes_of("right", parameters[0].lanes), strict=True
@@ -157,10 +157,32 @@ def _reduction(operation: combining.Operation, stop: str, cluster: str) -> str:
         return EXCHANGE(T)[SECOND + LANE / size];"""
 
 
-def _block_access(action: str, count: int) -> str:
-    """Lanes take neighbouring elements, and a vector's components lie a sub-group apart."""
+def _block_access(action: str, count: int, pointer: Type) -> str:
+    """Lanes take neighbouring elements, and a vector's components lie a sub-group apart.
+
+    The first lane's first access carries the alignment that the whole block needs.
+    """
+    first = f"*(volatile {'local' if pointer.space == abi.LOCAL else 'global'} First *)a"
+    start = f"typedef S First __attribute__((aligned({4 if action == 'read' else 16}))); {_ALL}((ulong)a);"
     places = [f"a[LANE + {row} * LANES]" for row in range(count)]
     if action == "read":
-        return f"{_ALL}((ulong)a); return (R)({', '.join(places)});"
-    stores = (f"{place} = {value};" for place, value in zip(places, lanes_of("b", count), strict=True))
-    return f"{_ALL}((ulong)a); {' '.join(stores)}"
+        values = [f"LANE ? {places[0]} : {first}", *places[1:]]
+        return f"{start} R block = (R)({', '.join(values)}); return IF_WHOLE_SUB_GROUP(R, block);"
+    kind = Type(pointer.element, count)
+    head, *rest = lanes_of("b", count)
+    stores = (f"{place} = {value};" for place, value in zip(places[1:], rest, strict=True))
+    return f"""{start}
+        b = IF_WHOLE_SUB_GROUP({kind}, b);
+        if (LANE) {places[0]} = {head}; else {first} = {head};
+        {" ".join(stores)}"""
+
+
+def image_block_access(name: re.Match[str]) -> tuple[str, list[str], str]:
+    """For a block function on an image: its result's type, the parameters after the image, and the result."""
+    element = Type({"c": "uchar", "s": "ushort", "l": "ulong"}.get(name[2], "uint"), int(name[3] or 1))
+    size, rows = element.bits // 8, list(enumerate(lanes_of("block", element.lanes)))
+    if name[1] == "read":
+        values = ", ".join(f"({element.element})read_block_row(image, at, {row}, {size})" for row, _ in rows)
+        return str(element), ["int2 at"], f"start_block(image, at, false), ({element})({values})"
+    writes = ", ".join(f"write_block_row(image, at, {row}, {size}, {value})" for row, value in rows)
+    return "void", ["int2 at", f"{element} block"], f"start_block(image, at, true), {writes}"

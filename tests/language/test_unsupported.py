@@ -1,0 +1,47 @@
+"""What the simulator leaves out is named, and blocks only the kernels that use it."""
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+
+GOOD = "kernel void good(global int *p) { *p = 7; }\n"
+BLOCKED = {
+    "pipes": """kernel void k(read_only pipe int q) { int x; reserve_id_t id = reserve_read_pipe(q, 1);
+        if (is_valid_reserve_id(id)) read_pipe(q, id, 0, &x); }""",
+    "device-side enqueue": """kernel void k(global int *p) { queue_t q = get_default_queue();
+        *p = CLK_SUCCESS == enqueue_kernel(q, CLK_ENQUEUE_FLAGS_NO_WAIT, ndrange_1D(4), ^{ good(p); }); }""",
+    "inline assembly": 'kernel void k(global int *p) { asm volatile("mov.f32 %0, 1;" : "=f"(*p)); }',
+    r"builtin \(qcom_sub_group_sync": "kernel void k(global int *p) { qcom_sub_group_sync(QCOM_SYNC); }",
+    r"builtin \(CLK_WIDE_INTEL": "kernel void k(global int *p) { *p = CLK_WIDE_INTEL; }",
+    r"builtin \(amd_f0": "kernel void k(global int4 *p) {"
+    + "".join(f"p[{n}] = amd_f{n}(*p, 1);" for n in range(25))
+    + "}",
+}
+
+
+@pytest.mark.parametrize("standard", ["CL2.0", "CL3.0"])
+@pytest.mark.parametrize("feature", BLOCKED)
+def test_only_its_own_kernel_is_blocked(feature, standard):
+    source, options, out = GOOD + BLOCKED[feature], f"-cl-std={standard}", np.zeros(4, "i4")
+    di.Kernel(source, "good", options).simulate((1,), None, out)
+    assert out[0] == 7
+    with pytest.raises(di.BuildError, match=f"<source>:[23].*does not support .*{feature}"):
+        di.Kernel(source, "k", options).simulate((1,), None, 0 if feature == "pipes" else out)
+
+
+@pytest.mark.parametrize(
+    ("family", "call", "builds"),
+    [
+        ("adreno", "qcom_get_physical_sub_group_id()", True),
+        ("mali", "qcom_get_physical_sub_group_id()", False),
+        ("nvidia", "sub_group_reduce_add(1)", False),
+    ],
+)
+def test_what_an_imitated_device_lacks_fails_the_whole_build(family, call, builds):
+    kernel = di.Kernel(f"{GOOD}kernel void k(global int *p) {{ *p = {call}; }}", "good", imitate=family)
+    if builds:
+        assert kernel.simulate((1,), None, np.zeros(1, "i4")).findings == []
+    else:
+        with pytest.raises(di.BuildError, match="undeclared identifier"):
+            kernel.simulate((1,), None, np.zeros(1, "i4"))
