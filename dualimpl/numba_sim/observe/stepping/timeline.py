@@ -124,7 +124,7 @@ def _unset_at_first(replay: Replay) -> list[int]:
 
 def touches(events: NDArray[Any], slots: list[int], start: int, end: int) -> NDArray[np.bool_]:
     overlaps = (events["offset"] < end) & (events["offset"] + events["nbytes"] > start)
-    return np.logical_and(overlaps, np.isin(events["slot"], slots))
+    return np.asarray(overlaps & np.isin(events["slot"], slots))
 
 
 class Timeline:

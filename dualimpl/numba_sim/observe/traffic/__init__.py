@@ -45,7 +45,7 @@ class _Operations:
     def __init__(self, build: Build) -> None:
         body, calls = build.analysis.body, builtin_calls(build.analysis.body)
         blocks = {block.start: block for block in source_blocks(body)}
-        spaces = [0 if getattr(one, "hidden", False) else one.space for one in build.regions]
+        spaces = [0 if one.hidden else one.space for one in build.regions]
         self.spaces = np.array(spaces, np.uint8)
         self.all: list[Block | Translate] = []
         self.starts: dict[ir.Instruction, int] = {}
@@ -112,7 +112,7 @@ def profile(
 class _Counter:
     def __init__(self, observed: Observed) -> None:
         self._observed, self._operations = observed, _operations_of(observed.build)
-        self.width, self.entries = getattr(observed.grid, "sub_group_size", 32), 0
+        self.width, self.entries = observed.grid.sub_group_size, 0
         self._tallies = np.zeros(len(self._operations.all), np.dtype(lockstep.Tally))
         self._tallies["nbytes"] = [
             one.nbytes if isinstance(one, Translate) else 0 for one in self._operations.all
