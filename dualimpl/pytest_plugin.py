@@ -4,7 +4,10 @@ pytest loads this in every project where dualimpl is installed, so it imports no
 """
 
 import os
+import sys
 from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,13 +15,14 @@ import pytest
 if TYPE_CHECKING:
     from dualimpl.driver.pytest_session import Session
 
-_CHECKER = "dualimpl-checker"
+_CHECKER, _COVERAGE = "dualimpl-checker", "dualimpl-coverage"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("dualimpl").addoption
     add("--dualimpl", action="store_true", help="run OpenCL on the simulator, and check every launch")
     add("--dualimpl-device", action="store_true", help="as --dualimpl, and compare with the OpenCL device")
+    add("--dualimpl-coverage", type=Path, metavar="FILE", help="write the kernels' coverage as LCOV")
     add("--dualimpl-imitate", metavar="FAMILY", help="the family of devices that the tests see")
     add(
         "--dualimpl-ignore",
@@ -40,6 +44,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: Namespace) -> None:
+    if (
+        options.dualimpl_coverage
+        and not _is_xdist_worker()
+        and not config.pluginmanager.has_plugin(_COVERAGE)
+    ):
+        config.pluginmanager.register(_Coverage(config, options.dualimpl_coverage), _COVERAGE)
     if not (options.dualimpl or options.dualimpl_device) or config.pluginmanager.has_plugin(_CHECKER):
         return
     from dualimpl.driver.settings import Ignore, Settings, require_linux
@@ -51,12 +61,17 @@ def _start(config: pytest.Config, options: Namespace) -> None:
 
         ignore = tuple(map(Ignore.parse, options.dualimpl_ignore))
         settings = Settings(ignore, imitate=options.dualimpl_imitate, device=options.dualimpl_device)
-        shares_server = "PYTEST_XDIST_WORKER" in os.environ and pytest_session.is_offered()
+        shares_server = _is_xdist_worker() and pytest_session.is_offered()
         session = None if shares_server else pytest_session.Session(settings)
     except (DeviceError, OSError, ValueError) as error:
         raise pytest.UsageError(f"--dualimpl: {error}") from None
     pytest_session.raise_faults()
     config.pluginmanager.register(_Checker(session), _CHECKER)
+
+
+def _is_xdist_worker() -> bool:
+    """Its variable is inherited, so a pytest that a test starts has it too, but is started by its name."""
+    return "PYTEST_XDIST_WORKER" in os.environ and sys.argv[0] == "-c"
 
 
 @pytest.fixture(params=["reference", "sim", "cl"])
@@ -96,3 +111,21 @@ class _Checker:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._text:
             terminalreporter.write_line(self._text)
+
+
+class _Coverage:
+    """Counts the launches of every process that starts from now on: `di.Kernel`'s, and the platform's."""
+
+    def __init__(self, config: pytest.Config, path: Path) -> None:
+        from dualimpl.coverage import collecting
+
+        self._collection = ExitStack()
+        config.add_cleanup(self._collection.close)
+        try:
+            self._counted = self._collection.enter_context(collecting(path.absolute()))
+        except ValueError as error:
+            raise pytest.UsageError(f"--dualimpl-coverage: {error}") from None
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        self._collection.close()
+        terminalreporter.write_line(str(self._counted))

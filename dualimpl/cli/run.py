@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,20 +25,28 @@ def main(options: Namespace) -> int:
     from dualimpl.driver.server import Server
 
     command, settings = _command(options), _settings(options)
-    with closing(Server(settings, prints_errors=True)) as server:
+    with _coverage(options.coverage) as counted, closing(Server(settings, prints_errors=True)) as server:
         if settings.device:  # Without a device, the program should not even start.
             server.load()
         own_status = run_program(server, command)
         summary = server.summarise()
     if own_status < 0:
         summary.failures.append(f"the program was ended by a signal: {signal.strsignal(-own_status)}")
-    print(summary, file=sys.stderr)
+    print(*filter(None, [summary, counted]), sep="\n", file=sys.stderr)
     status = _status(summary, own_status)
     if options.json:
         write_whole(
             options.json, (json.dumps(summary.as_json() | {"status": status}, indent=2) + "\n").encode()
         )
     return status
+
+
+def _coverage(path: Path | None) -> AbstractContextManager[object]:
+    if not path:
+        return nullcontext()
+    from dualimpl.coverage import collecting
+
+    return collecting(path.absolute())
 
 
 def _command(options: Namespace) -> list[str]:

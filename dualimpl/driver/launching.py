@@ -75,7 +75,7 @@ def _check(placed: PlacedLaunch, memory: HostMemory, host: Host, command: Comman
     command.site.wanted |= bool(stored)
     _note_accesses(placed, memory, run if may_conflict else None, host, command)
     if for_device is not None and not any(map(process.reporter.is_error, observed)):
-        _compare(placed, memory, for_device, host, command)
+        _compare(placed, run, memory, for_device, host, command)
 
 
 def _observed(placed: PlacedLaunch, command: Command, finding: Finding) -> Observed:
@@ -130,7 +130,7 @@ def _touched_again(repeat: Callable[[], Run], buffer: int, writes: bool, start: 
 
 
 def _compare(
-    placed: PlacedLaunch, memory: HostMemory, for_device: list[Bytes], host: Host, command: Command
+    placed: PlacedLaunch, run: Run, memory: HostMemory, for_device: list[Bytes], host: Host, command: Command
 ) -> None:
     """The program goes on with the device's results, as it would without dualimpl."""
     device, launch = host.process.simulator.real_device, placed.launch
@@ -143,7 +143,9 @@ def _compare(
     host.process.reporter.send("add", "compared")
     written = [place for place, writes in placed.executable.accesses(launch) if writes]
     defined = [_defined(extent) for extent in placed.extents]
-    if difference := device.difference(launch, placed.signature, written, memory, for_device, defined):
+    if difference := device.difference(
+        launch, placed.signature, written, memory, for_device, defined, run.filters_linearly
+    ):
         host.observed.append(Remark("differing", launch.kernel, command.site, difference))
     for pointer in (launch.args[place] for place in written):
         if isinstance(pointer, Pointer):

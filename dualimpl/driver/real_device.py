@@ -8,6 +8,7 @@ import numpy as np
 
 from dualimpl.cl.process import DeviceProcess
 from dualimpl.conformance.compare import Allowance, differing
+from dualimpl.conformance.images import image_tolerance
 from dualimpl.findings import element_name
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer, Program, Signature
 from dualimpl.numba_sim.abi import DEFINED
@@ -41,6 +42,7 @@ class RealDevice:
         simulated: HostMemory,
         real: HostMemory,
         defined: Sequence[Bytes | None],
+        filters_linearly: bool,
     ) -> str | None:
         """The first written argument whose defined elements differ by more than rounding."""
         for place in written:
@@ -53,9 +55,8 @@ class RealDevice:
             if (states := defined[pointer.buffer]) is not None:
                 ours, theirs = ours * (states == DEFINED), theirs * (states == DEFINED)
             expected, actual = _elements(pointer.view, ours), _elements(pointer.view, theirs)
-            wrong = differing(actual, expected, Allowance.ROUNDING)
-            if pointer.image and pointer.image.channel_type.startswith(("UNORM", "SNORM")):
-                wrong &= abs(actual.astype(int) - expected) > 1  # Either neighbour is a valid rounding.
+            rule = image_tolerance(pointer, expected, filters_linearly) or Allowance.ROUNDING
+            wrong = differing(actual, expected, rule)
             if wrong.any():
                 index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
                 return (

@@ -128,6 +128,8 @@ class Server:
                 setattr(summary, name, getattr(summary, name) + 1)
             case ("count", name, subject, reason):
                 getattr(summary, name).add(subject, reason)
+            case ("failure", text) if text not in summary.failures:
+                summary.failures.append(text)
             case ("finding", key, entry):
                 self._note(key, entry)
             case ("save", launch) if not self._has_saved:

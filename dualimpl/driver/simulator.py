@@ -117,6 +117,7 @@ class Simulator:
                 defined=defined,
                 variables=variables,
                 accesses=accesses,
+                counts_coverage=True,
             )
         finally:
             self._busy_thread = None

@@ -41,9 +41,10 @@ def test_a_clean_program_keeps_its_arguments_output_and_status(run, tmp_path):
     printing = r'if (!get_global_id(0)) printf("%d\n", src[5]);'
     ending = f"launch(0, {printing!r})\nprint(__name__, sys.argv[1:])\nsys.exit(7)"
     (tmp_path / "clean.py").write_text(PROGRAM + ending)
-    result = run("-m", "clean", "--json", "-m")
+    result = run("--coverage", "k.info", "-m", "clean", "--json", "-m")
     assert (result.status, result.out) == (7, "5\n__main__ ['--json', '-m']\n")
-    assert result.err.endswith("dualimpl checked 1 kernel launch: no errors\n")
+    assert result.err.startswith("dualimpl checked 1 kernel launch: no errors\ncoverage: ")
+    assert "DA:1,8" in (tmp_path / "k.info").read_text()
 
 
 def test_a_fault_in_any_thread_stops_the_program_and_names_its_line(run, tmp_path):
@@ -111,7 +112,8 @@ def test_the_plugin_with_xdist_and_a_launch_from_conftest(tmp_path):
     (tmp_path / "test_user.py").write_text(
         "from conftest import launch\ndef test_clean(): launch(0)\ndef test_faulty(): launch(1)\n"
     )
-    result = pytest_in(tmp_path, "--dualimpl", "-p", "xdist.plugin", "-n", "1")
+    result = pytest_in(tmp_path, "--dualimpl", "-p", "xdist.plugin", "-n", "1", "--dualimpl-coverage=k.info")
+    assert "DA:1,32" in (tmp_path / "k.info").read_text()
     for text in (
         "1 failed, 1 passed",
         "KernelFault",

@@ -3,7 +3,7 @@
 from argparse import REMAINDER, ArgumentParser
 from pathlib import Path
 
-from dualimpl.cli.options.shared import add_imitation, add_limit
+from dualimpl.cli.options.shared import add_coverage, add_imitation, add_limit
 
 SUMMARY = "run any OpenCL program on the simulator, and check its launches and calls"
 
@@ -36,6 +36,7 @@ def add_options(command: ArgumentParser) -> None:
         metavar="DIR",
         help="save the first faulty launch, for `dualimpl sim DIR`",
     )
+    add_coverage(command)
     add_imitation(command)
     add_limit(command)
     add("program", nargs=REMAINDER, help="the program and its arguments")

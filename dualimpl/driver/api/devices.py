@@ -207,8 +207,6 @@ def _language(device: SimulatedDevice) -> dict[str, bytes]:
         "SUB_GROUP_SIZES_INTEL": words(
             *profile.sub_group_sizes or sorted({8, 16, 32, profile.sub_group_size})
         ),
-        # cl_khr_subgroups promises it.
-        "SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS": uints("cl_khr_subgroups" in profile.extensions),
     }
 
 
@@ -281,7 +279,8 @@ def _images(device: SimulatedDevice) -> dict[str, bytes]:
 
 _ABSENT = {
     **dict.fromkeys(
-        """ERROR_CORRECTION_SUPPORT HOST_UNIFIED_MEMORY PARTITION_MAX_SUB_DEVICES MAX_PIPE_ARGS
+        """SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
+        ERROR_CORRECTION_SUPPORT HOST_UNIFIED_MEMORY PARTITION_MAX_SUB_DEVICES MAX_PIPE_ARGS
         QUEUE_ON_DEVICE_PREFERRED_SIZE QUEUE_ON_DEVICE_MAX_SIZE MAX_ON_DEVICE_QUEUES MAX_ON_DEVICE_EVENTS
         PIPE_SUPPORT PIPE_MAX_ACTIVE_RESERVATIONS PIPE_MAX_PACKET_SIZE PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
         PREFERRED_GLOBAL_ATOMIC_ALIGNMENT PREFERRED_LOCAL_ATOMIC_ALIGNMENT""".split(),

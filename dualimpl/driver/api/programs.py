@@ -26,7 +26,7 @@ from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused, require
 from dualimpl.driver.simulator import Executable
-from dualimpl.errors import BuildError, OptionError
+from dualimpl.errors import BuildError, OptionError, UnsupportedError
 from dualimpl.frontend.options import words_of
 from dualimpl.saved.encoding import decode_program, encode_program
 
@@ -82,6 +82,10 @@ class Program(Object):
             self.log = f"{error}\n"
             lines = self.log.splitlines()
             reason = next((line for line in lines if "error: " in line), lines[0])
+            if isinstance(error, UnsupportedError):  # The host may carry on without it, and seem clean.
+                host.process.reporter.send(
+                    "failure", f"dualimpl could not build a program, though --device might: {reason}"
+                )
             raise Refused(bad_options if isinstance(error, OptionError) else failure, reason) from None
         self.frozen, self.binary_type, self.status = frozen, binary_type, _BUILD_SUCCESS
 
