@@ -86,6 +86,8 @@ __BLOCKS(ulong, _ul)
 #define qcom_reqd_sub_group_size(size) intel_reqd_sub_group_size(__builtin_strcmp(size, "half") ? 128 : 64)
 #endif
 
+typedef float __float32 __attribute__((ext_vector_type(32)));  // see unsupported.py
+
 #ifdef cl_qcom_subgroup_shuffle
 typedef uint qcom_sub_group_shuffle_width_modes_t;
 #define CLK_SUB_GROUP_SHUFFLE_WIDTH_W4_QCOM 4
@@ -93,6 +95,13 @@ typedef uint qcom_sub_group_shuffle_width_modes_t;
 #define CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM 128
 #define __SHUFFLE_XOR(T) T __BUILTIN qcom_sub_group_shuffle_xor(T, uint, uint, T);
 __FOR_EACH_SCALAR(__SHUFFLE_XOR)
+#endif
+
+// Qualcomm's compiler broadcasts vectors without the extension for that. These hide clang's declarations.
+#if defined(cl_qcom_reqd_sub_group_size) && !defined(cl_khr_subgroup_extended_types)
+#define __ANY_BROADCAST(T) T __BUILTIN sub_group_broadcast(T, uint);
+#define __ANY_BROADCASTS(T) __FOR_EACH_WIDTH(__ANY_BROADCAST, T)
+__FOR_EACH_SCALAR(__ANY_BROADCASTS)
 #endif
 
 #ifdef cl_arm_matrix_multiply

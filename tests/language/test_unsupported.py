@@ -45,3 +45,14 @@ def test_what_an_imitated_device_lacks_fails_the_whole_build(family, call, build
     else:
         with pytest.raises(di.BuildError, match="undeclared identifier"):
             kernel.simulate((1,), None, np.zeros(1, "i4"))
+
+
+def test_an_adreno_has_vectors_of_32_floats_and_broadcasts_vectors():
+    source = """kernel void k(global float *p) {
+        float32 v = (float32)(1);
+        v.hi.lo += sub_group_broadcast((float8)2, 0);
+        *p = v.sh + v.sv;
+    }"""
+    out = np.zeros(1, "f4")
+    di.Kernel(source, "k", imitate="adreno").simulate((1,), None, out)
+    assert out[0] == 4
