@@ -1,7 +1,7 @@
 """Runs the same launches on the simulator and the device, compares them with a reference, and says why.
 
 kernels, operators                  a user's launch, or an operator's call, as a Job
-job, bench, threeway                running a Job on each back end
+job, simulation, bench, threeway    running a Job on each back end
 compare, comparison, verdict        what counts as a difference, how large it is, and what follows from it
 explain/                            why each wrong element is wrong, from replays with logging on
 report/                             the result as text, as data and as a page

@@ -31,8 +31,8 @@ class Errors:
     not_finite: int  # values that differ where either is a NaN or an infinity
 
     def __str__(self) -> str:
-        ulps = f"{self.ulps:,.0f}" if 100 <= self.ulps < 1e9 else f"{self.ulps:.2g}"
-        sizes = f"largest error {self.absolute:.2g} absolute, {self.relative:.2g} relative, {ulps} ulp"
+        absolute, relative, ulps = map(_rounded, (self.absolute, self.relative, self.ulps))
+        sizes = f"largest error {absolute} absolute, {relative} relative, {ulps} ulp"
         if not self.not_finite:
             return sizes if self.absolute else "no error"
         return f"{self.not_finite:,} differ by a NaN or an infinity" + f"; otherwise {sizes}" * (
@@ -112,6 +112,10 @@ def distances(
             others = np.count_nonzero(~finite & ~(np.isnan(got) & np.isnan(wanted)))
             distance = np.abs(got[finite] - wanted[finite])
         yield distance, np.abs(wanted[finite]), int(others)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if 10 <= number < 1e6 else f"{number:.2g}"
 
 
 def tolerance_text(tolerance: Tolerance) -> str:

@@ -1,8 +1,8 @@
 """What a check is given: launches, the memory they start from, and what their outputs should hold."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from dualimpl.frontend.compilation import compile_program
 from dualimpl.frontend.invocation import normal_path
 from dualimpl.launch import HostMemory, Launch, Limits, Parameter, Pointer
 from dualimpl.numba_sim.results import AccessLog, Step
-from dualimpl.tensor import View
+from dualimpl.tensor import Bytes, View
 
 Index = tuple[int, ...]
 
@@ -77,6 +77,8 @@ class Job:
     operands: Sequence[Operand]
     limits: Limits = Limits()
     ignore: Collection[str] = ()
+    defined: Sequence[Bytes | None] = ()  # this and `variables` are a saved launch's
+    variables: Mapping[str, Bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [operand.name for operand in self.operands]
@@ -85,6 +87,9 @@ class Job:
 
     def working_copy(self) -> HostMemory:
         return [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.memory]
+
+    def limits_on_other_data(self) -> Limits:
+        return replace(self.limits, steps=min(self.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
 
     def operand(self, name: str) -> Operand:
         return next(operand for operand in self.operands if operand.name == name)
@@ -147,9 +152,7 @@ class Stage:
 
     def run_on(self, memory: HostMemory) -> None:
         """Simulate the launch on other data, in place."""
-        job = self.job
-        limits = replace(job.limits, steps=min(job.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
-        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=limits)
+        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=self.job.limits_on_other_data())
 
     def steps(self, global_id: Index) -> list[Step]:
         return numba_sim.trace(self.launch, self.memory, global_id, limits=self.job.limits).steps

@@ -29,7 +29,8 @@ def check_saved(saved: SavedLaunch, limits: Limits, ignore: Collection[str], ben
         slot: Out(one.values, one.values, rtol=one.rtol, atol=one.atol)
         for slot, one in saved.expected.items()
     }
-    return check_job(_job(saved.launch, saved.memory, outs, limits, ignore), bench)
+    job = _job(saved.launch, saved.memory, outs, limits, ignore)
+    return check_job(replace(job, defined=saved.defined, variables=saved.variables), bench)
 
 
 def _job(

@@ -1,6 +1,5 @@
 """Runs a job on the simulator, then on the device, and compares both with what was expected."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,14 +11,15 @@ from dualimpl import numba_sim
 from dualimpl.conformance.bench import Bench as Bench
 from dualimpl.conformance.compare import Allowance, differing
 from dualimpl.conformance.comparison import Comparison
+from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.explain.stories import explain
 from dualimpl.conformance.images import image_tolerance
 from dualimpl.conformance.job import Job, Operand
 from dualimpl.conformance.report import Difference, Report
-from dualimpl.conformance.verdict import verdict
+from dualimpl.conformance.simulation import simulate
+from dualimpl.conformance.verdict import is_rounding, verdict
 from dualimpl.errors import BuildError, DeviceError
-from dualimpl.findings import KINDS, Finding
 from dualimpl.frontend.signatures import signature
 from dualimpl.launch import HostMemory, Launch
 from dualimpl.profiles import SIMULATOR
@@ -37,10 +37,9 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         bench.with_its_sub_groups(_settled(job, launch, bench), job.limits) for launch in job.launches
     ]
     job = replace(job, launches=launches).frozen()
-    results = {"sim": job.working_copy()}
-    started = time.perf_counter()
-    findings, printed, kinds_met, filters_linearly = _simulate(job, results["sim"])
-    seconds = job.limits.device_seconds + _SLOWEST_DEVICE * (time.perf_counter() - started)
+    simulation = simulate(job)
+    results = {"sim": simulation.memory}
+    seconds = job.limits.device_seconds + _SLOWEST_DEVICE * simulation.seconds
     skipped = {}
     if not any(operand.expected is not None for operand in job.operands):
         skipped["reference"] = "no output has an expected value"
@@ -48,8 +47,10 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
     device_error = device_printed = ""
     if device is None:
         skipped["cl"] = bench.absence
-    elif harmful := _harmful(findings, kinds_met):
+    elif harmful := simulation.harmful_kinds():
         skipped["cl"] = f"{', '.join(harmful)} could crash or hang the device"
+    elif job.variables:
+        skipped["cl"] = "a device cannot start from the program's variables as they were saved"
     else:
         try:
             # The driver reads the files itself, so that its own macros decide each #if.
@@ -58,7 +59,6 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
         except (BuildError, DeviceError) as error:
             device_error = f"{device.name}: {error}"
 
-    ends = "step_limit" not in kinds_met
     written = [operand for operand in job.operands if _is_result(operand, job.memory, results)]
     outputs = {
         backend: {out.name: out.over(memory) for out in written} for backend, memory in results.items()
@@ -70,38 +70,29 @@ def check_job(job: Job, bench: Bench, *, explained: bool = True) -> Report:
             type_errors.append(type_error)
             continue
         own = _comparisons(
-            out, {backend: outputs[backend][out.name] for backend in results}, filters_linearly
+            out, {backend: outputs[backend][out.name] for backend in results}, simulation.filters_linearly
         )
         comparisons += own
-        differences += _differences(job, out, own, explained and ends)
+        differences += _differences(
+            job, out, outputs["sim"][out.name], own, explained and simulation.replayable
+        )
     if expected := {out.name: out.expected for out in written if out.expected is not None}:
         outputs = {"reference": expected, **outputs}
     return Report(
         job,
-        findings,
+        simulation.findings,
         differences,
         outputs,
         skipped,
         verdict=verdict(job, comparisons, differences),
         device=device.name if device else None,
         device_error=device_error,
-        printed=printed,
+        printed=simulation.printed,
         device_printed=device_printed,
         comparisons=comparisons,
         type_errors=type_errors,
-        ends=ends,
+        replayable=simulation.replayable,
     )
-
-
-def _harmful(findings: Sequence[Finding], kinds_met: set[str]) -> list[str]:
-    """The kinds that keep a launch from the device, even if they are switched off.
-
-    The device's process may crash at no cost, but a hung GPU stalls every program that uses it, and a wild
-    store that does not crash could spoil the next check. An unset value can be any index or loop bound too,
-    but whoever switches that finding off knows better.
-    """
-    unset = {finding.kind for finding in findings if finding.kind == "uninitialized_read"}
-    return sorted({kind for kind in kinds_met if KINDS[kind].harmful} | unset)
 
 
 def _settled(job: Job, launch: Launch, bench: Bench) -> Launch:
@@ -114,21 +105,6 @@ def _settled(job: Job, launch: Launch, bench: Bench) -> Launch:
     declared = signature(launch.program, launch.kernel, job.limits)
     largest = min(_LARGEST_GROUP, device.work_group_size) if device else _LARGEST_GROUP
     return replace(launch, local_size=numba_sim.choose_local_size(launch.global_size, declared, largest))
-
-
-def _simulate(job: Job, memory: HostMemory) -> tuple[list[Finding], str, set[str], bool]:
-    findings: dict[object, Finding] = {}
-    printed, kinds_met, filters_linearly = "", set[str](), False
-    for launch in job.launches:
-        run = numba_sim.simulate(launch, memory, ignore=job.ignore, limits=job.limits, counts_coverage=True)
-        printed += run.output
-        kinds_met |= run.kinds_met
-        filters_linearly |= run.filters_linearly
-        for finding in run.findings:
-            key = finding.kind, finding.position, finding.argument
-            earlier = findings.get(key)
-            findings[key] = replace(earlier, count=earlier.count + finding.count) if earlier else finding
-    return list(findings.values()), printed, kinds_met, filters_linearly
 
 
 def _is_result(operand: Operand, before: HostMemory, results: Mapping[str, HostMemory]) -> bool:
@@ -173,7 +149,7 @@ def _comparisons(
 
 
 def _differences(
-    job: Job, output: Operand, comparisons: Sequence[Comparison], explained: bool
+    job: Job, output: Operand, simulated: NDArray[Any], comparisons: Sequence[Comparison], explained: bool
 ) -> Iterator[Difference]:
     """Back ends that are wrong alike share one Difference."""
     failed = [(one, mask) for one in comparisons if (mask := one.wrong()).any()]
@@ -189,11 +165,23 @@ def _differences(
             Mismatch(leader.backend, output.name, index, leader.expected[index], leader.actual[index])
             for index in indices
         ]
-        first = explain(job, output, first) if explained else first
+        if explained:
+            first = [
+                replace(one, flow=Flow(job, output, one.index, simulated[one.index], one.global_id))
+                for one in explain(job, output, first)
+            ]
         mismatches = [
             replace(mismatch, backend=one.backend, actual=one.actual[mismatch.index])
             for one in group
             for mismatch in first
         ]
         backends = tuple(one.backend for one in group)
-        yield Difference(output.name, backends, leader.against, len(flat), mask.size, mismatches)
+        yield Difference(
+            output.name,
+            backends,
+            leader.against,
+            len(flat),
+            mask.size,
+            mismatches,
+            is_rounding(group, first[0]),
+        )

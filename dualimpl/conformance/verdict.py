@@ -7,6 +7,7 @@ import numpy as np
 
 from dualimpl.conformance.compare import Tolerance, differing, has_floats, members, rounding_tolerance
 from dualimpl.conformance.comparison import Comparison, distances, tolerance_text
+from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.job import Job
 from dualimpl.conformance.report.result import Difference
 
@@ -38,14 +39,11 @@ def _conclusion(
 ) -> str:
     backends = {backend for difference in differences for backend in difference.backends}
     failed = [one for one in comparisons if one.backend in backends]
-    # Neighbouring inputs can be an ulp apart, but reading the wrong one is no rounding.
-    stories = [difference.mismatches[0] for difference in differences]
-    is_misplaced = any(story.written is False or story.expected_at for story in stories)
-    if not is_misplaced and all(_is_within(one, _LONG_SUM) for one in failed):
+    if all(is_rounding(failed, difference.mismatches[0], _LONG_SUM) for difference in differences):
         advice = f": {tolerance_text(_passing_tolerance(comparisons))} would pass" * takes_tolerance
         if not any(one.errors and one.errors.absolute for one in failed):
             return f"Only the signs of zeros or the bits of NaNs differ{advice}."
-        if all(_is_within(one, 1) for one in failed):
+        if all(difference.is_rounding for difference in differences):
             return f"The differences look like rounding{advice}."
         return f"The differences are small enough to be rounding in a long sum, or a small fault{advice}."
     if len(failed) == 2:
@@ -53,6 +51,12 @@ def _conclusion(
     if failed[0].backend == "sim" and len(comparisons) == 1:
         return _NO_DEVICE
     return _ALONE[failed[0].backend]
+
+
+def is_rounding(comparisons: Sequence[Comparison], first: Mismatch, roundings: int = 1) -> bool:
+    """Neighbouring inputs can be an ulp apart, but reading the wrong one is no rounding."""
+    is_misplaced = first.written is False or first.expected_at is not None
+    return not is_misplaced and all(_is_within(one, roundings) for one in comparisons)
 
 
 def _is_within(comparison: Comparison, roundings: int) -> bool:

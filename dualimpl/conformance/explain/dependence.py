@@ -20,7 +20,7 @@ from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.ranges import Box, Element
 
 MOST_CALLS = 512
-_LAST_CALLS = 4  # for each input, to confirm that some of it is not used
+_LAST_CALLS = 12  # for each input, to confirm that some of it is not used
 _SECONDS = 0.5
 _FIRST_SECONDS = 5  # for the few calls that say whether anything is missing
 
@@ -107,14 +107,20 @@ def _find_missing(name: str, probe: Probe, way: int, used: Mask, budget: Budget,
 
 
 def _find_extra(name: str, probe: Probe, sources: Mask, budget: Budget, found: Dependence) -> None:
-    """Search by one way, and then put all that it cleared to every way."""
-    undecided, needed = np.array(sources), np.zeros_like(sources)
+    """Search on the inputs as they are, and then put all that this cleared to the stricter test."""
+    cleared = _cleared(sources, lambda group: probe.uses(group, [UP, DOWN], budget))
     with suppress(Unanswered):
-        _search(undecided, needed, None, lambda group: probe.uses(group, [UP, DOWN], budget))
-    cleared = sources & ~undecided & ~needed
+        if cleared.any() and not probe.ignores(cleared, Budget(_LAST_CALLS, _FIRST_SECONDS)):
+            cleared = _cleared(cleared, lambda group: not probe.ignores(group, budget))
+        found.extra.extend(_elements(name, cleared))
+
+
+def _cleared(candidates: Mask, matters: Matters) -> Mask:
+    """Those that are shown to make no difference before the calls run out."""
+    undecided, needed = np.array(candidates), np.zeros_like(candidates)
     with suppress(Unanswered):
-        if cleared.any() and probe.ignores(cleared, Budget(_LAST_CALLS, _FIRST_SECONDS)):
-            found.extra.extend(_elements(name, cleared))
+        _search(undecided, needed, None, matters)
+    return np.asarray(candidates & ~undecided & ~needed)
 
 
 def _search(candidates: Mask, hits: Mask, likely_near: Mask | None, matters: Matters) -> None:

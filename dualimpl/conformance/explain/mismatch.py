@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.job import Index
 from dualimpl.findings import Position, element_name, work_item_name
 from dualimpl.numba_sim.results import Step
@@ -60,9 +61,6 @@ class Mismatch:
     position: Position | None = None
     reads: list[Element] = field(default_factory=list, repr=False)
     reads_complete: bool = True
-    sources: list[Element] = field(default_factory=list, repr=False)  # the inputs that flowed into it
-    missing: list[Element] = field(default_factory=list, repr=False)  # those that only the reference uses
-    extra: list[Element] = field(default_factory=list, repr=False)  # those that only the kernel uses
     source: Source | None = None
     expected_at: Element | None = None  # the nearest place in an input that holds the expected value
     expected_places: int = 0
@@ -70,21 +68,47 @@ class Mismatch:
     detour: Detour | None = None
     earlier: "Mismatch | None" = None  # the story of `source`, if an earlier launch left it in scratch
 
+    flow: Flow | None = field(default=None, repr=False, compare=False)
+
     @property
     def line(self) -> int | None:
         return self.position.line if self.position else None
+
+    @property
+    def sources(self) -> list[Element]:
+        """The input elements whose values flowed into this one."""
+        return self.flow.sources if self.flow else []
+
+    @property
+    def missing(self) -> list[Element]:
+        """Those that only the reference function uses, as far as a bounded number of calls showed."""
+        return self.flow.dependence.missing if self.flow else []
+
+    @property
+    def extra(self) -> list[Element]:
+        """Those that only the kernel uses, likewise."""
+        return self.flow.dependence.extra if self.flow else []
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it takes a slice to explain the value: it is not simply another one than was wanted."""
+        is_misplaced = self.source and self.expected_places == 1
+        return bool(self.flow and self.written and not is_misplaced and self.flow.slice.steps)
 
     def headline(self) -> str:
         actual = "was never written" if self.written is False else f"is {self.actual!s}"
         return f"{element_name(self.argument, self.index)} {actual}, expected {self.expected!s}"
 
     def __str__(self) -> str:
-        lines = [self.headline()]
+        return self.text()
+
+    def text(self, *, with_flow: bool = True) -> str:
+        lines, has_flow = [self.headline()], with_flow and self.is_computed
         if self.position and self.global_id:
             store = f"{work_item_name(self.global_id)} at {self.position}"
             skipped = f"the store by {store} runs out of the buffer, so it was skipped"
             lines += [f"written by {store}" if self.written else skipped, *_code(self.position)]
-        lines += self._reading()
+        lines += self._reading(lists_reads=not has_flow)
         if detour := self.detour:
             went_to = element_name(*detour.element)
             lines.append(
@@ -93,9 +117,24 @@ class Mismatch:
             lines += _code(detour.position)
         for suspect in self.suspects:
             lines += [str(suspect), *_code(suspect.step.position)]
-        return "\n".join([*lines, str(self.earlier)] if self.earlier else lines)
+        if self.earlier:
+            lines.append(str(self.earlier))
+        if has_flow:
+            lines += self.flow_lines()
+        return "\n".join(lines)
 
-    def _reading(self) -> list[str]:
+    def flow_lines(self) -> list[str]:
+        """What holding the slice against the reference showed, and then the slice."""
+        assert self.flow
+        lines = []
+        for remark in self.flow.remarks():
+            lines += remark.text.splitlines()
+            for words, position in remark.places:
+                lines += [f"  {words} {position}", *(f"  {line}" for line in _code(position))]
+        steps = str(self.flow.slice).splitlines()
+        return [*lines, "the simulator's steps to that value:", *(f"  {line}" for line in steps)]
+
+    def _reading(self, lists_reads: bool) -> list[str]:
         source, rows, load_code = self.source, [], []
         if source and source.position:
             remark = f" ({source.remark})" if source.remark else ""
@@ -103,13 +142,9 @@ class Mismatch:
             where = f" at {source.position.stack()[-1]}" if elsewhere else ""
             rows.append(("it read", f"{element_name(*source.element)}{remark}{where}"))
             load_code = _code(source.position.stack()[-1]) if elsewhere else []
-        elif self.position and self.written:
-            rows.append(
-                (
-                    "it read" if self.reads_complete else "it read, last of all,",
-                    elements_text(self.reads) or "no argument",
-                )
-            )
+        elif self.position and self.written and lists_reads:
+            label = "it read" if self.reads_complete else "it read, last of all,"
+            rows.append((label, elements_text(self.reads) or "no argument"))
         if source and not source.position:
             rows.append((f"the value {self.actual!s} is at", element_name(*source.element)))
         if self.expected_at:

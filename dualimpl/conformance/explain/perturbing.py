@@ -71,14 +71,36 @@ class Probe:
         self._function, self._arrays, self._number = function, arrays, number
         self._element, self._before = element, before
         self._stays_in_range = False
+        self._on_other_inputs: list[Probe] | None = None
 
     def uses(self, group: Mask, ways: Sequence[int], budget: Budget) -> bool:
         """Whether changing the group moves the element by more than rounding."""
         return any(self._moves(group, way, budget, Allowance.ROUNDING) for way in ways)
 
     def ignores(self, group: Mask, budget: Budget) -> bool:
-        """Whether no way of changing the group moves the element at all."""
-        return not any(self._moves(group, way, budget, Allowance.ANY_NAN) for way in (SCRAMBLED, UP, DOWN))
+        """Whether no way of changing the group moves the element at all, whatever the other inputs hold.
+
+        With the inputs as they are, a weight near zero or a saturated result could hide a use.
+        """
+        if any(self._moves(group, way, budget, Allowance.ANY_NAN) for way in (SCRAMBLED, UP, DOWN)):
+            return False
+        if self._on_other_inputs is None:
+            self._on_other_inputs = list(filter(None, (self._elsewhere(seed, budget) for seed in (1, 2))))
+        others = self._on_other_inputs
+        return not any(
+            one._moves(group, way, budget, Allowance.ANY_NAN) for one in others for way in (UP, DOWN)
+        )
+
+    def _elsewhere(self, seed: int, budget: Budget) -> "Probe | None":
+        """The same probe on random inputs, unless the reference refuses them."""
+        budget.spend()
+        generator = np.random.default_rng(seed)
+        arrays = [_random_like(array, generator) for array in self._arrays]
+        try:
+            before = self._element(call_quietly(self._function, list(map(np.copy, arrays))))
+        except Unanswered:
+            return None
+        return Probe(self._function, arrays, self._number, self._element, before)
 
     def _moves(self, group: Mask, way: int, budget: Budget, rule: Allowance) -> bool:
         budget.spend()
@@ -107,6 +129,18 @@ class Probe:
                         np.clip(other, values.min(), values.max()) if self._stays_in_range else other
                     )
         return changed
+
+
+def _random_like(array: NDArray[Any], generator: np.random.Generator) -> NDArray[Any]:
+    """Numbers of both signs, and no larger than the array's own."""
+    result = array.copy()
+    for values in members(result):
+        if values.dtype.kind in "iuf" and values.size:
+            least = 0 if values.dtype.kind == "u" else -1
+            with np.errstate(all="ignore"):
+                largest = np.abs(values.astype(np.float64)).max(initial=0, where=np.isfinite(values))
+                values[...] = generator.uniform(least, 1, values.shape) * largest
+    return result
 
 
 def _other_values(values: NDArray[Any], generator: np.random.Generator) -> tuple[Any, Any, Any]:

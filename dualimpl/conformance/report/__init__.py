@@ -38,7 +38,11 @@ class Report(Result):
                 rule = operand.tolerance
                 bounds = (rule.relative, float(rule.absolute)) if isinstance(rule, Tolerance) else ()
                 expected[operand.slot] = saved.Expected(operand.expected, *bounds)
-        saved.save(folder, saved.SavedLaunch(job.launches[0], job.memory, expected=expected), job.limits)
+        saved.save(
+            folder,
+            saved.SavedLaunch(job.launches[0], job.memory, job.defined, job.variables, expected),
+            job.limits,
+        )
 
     def _repr_html_(self) -> str:
         from dualimpl.conformance.report.page import embed

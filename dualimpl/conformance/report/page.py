@@ -20,7 +20,7 @@ from dualimpl.findings import Position
 
 _LABELLED_ELEMENTS = 1 << 18  # a larger input is drawn without its values
 _LARGEST_DRAWN = 1 << 28
-_MOST_STORIES = 8  # for each output
+_STORIES = 3  # for each output and back end, beside the first; each takes a slice and calls of the reference
 
 
 def render(result: Result) -> str:
@@ -35,8 +35,8 @@ def render(result: Result) -> str:
     sites: dict[Position, int] = {}
     logged = reads.Reads(np.zeros((len(reads.COLUMNS), 0), np.int64), False)
     item_counts = [math.prod(launch.global_size) for launch in job.launches]
-    if sum(item_counts) >= 1 << 31 or not result.ends:
-        omissions.append("The launch is too long to replay, so writers and reads are not shown.")
+    if sum(item_counts) >= 1 << 31 or not result.replayable:
+        omissions.append("The launch cannot be replayed, so writers and reads are not shown.")
     elif outputs:
         for output in outputs:
             maps.add_writers(result, output, sites)
@@ -143,15 +143,21 @@ def _stories(result: Result, output: Operand) -> dict[int, dict[str, Any]]:
                 by_name.setdefault(name, []).append(_flat(operand(name), index))
         return {name: pack_indices(np.sort(numbers)) for name, numbers in by_name.items()}
 
-    told = [one for one in result.mismatches if one.argument == output.name and (one.sources or one.missing)]
+    told = [
+        difference.mismatches[n]
+        for difference in result.differences
+        if difference.argument == output.name and difference.mismatches[0].is_computed
+        for n in range(min(difference.count, 1 + _STORIES))
+        if difference.mismatches[n].is_computed
+    ]
     return {
         _flat(output, one.index): {
             "sources": places(one.sources),
             "missing": places(one.missing),
             "extra": places(one.extra),
-            "text": str(one),
+            "text": "\n".join(one.flow_lines()),
         }
-        for one in reversed(told[:_MOST_STORIES])
+        for one in reversed(told)
     }
 
 

@@ -27,6 +27,7 @@ class Difference:
     count: int
     size: int
     mismatches: list[Mismatch]
+    is_rounding: bool = False
 
     def headline(self) -> str:
         against = "the reference" if self.against == "reference" else "the simulator's"
@@ -37,7 +38,10 @@ class Difference:
 
     def details(self) -> str:
         first, *others = (mismatch for mismatch in self.mismatches if mismatch.backend == self.backends[0])
-        lines = [str(first), *(f"also {mismatch.headline()}" for mismatch in others[:_ALSO_SHOWN])]
+        lines = [
+            first.text(with_flow=not self.is_rounding),
+            *(f"also {mismatch.headline()}" for mismatch in others[:_ALSO_SHOWN]),
+        ]
         return "\n".join(lines)
 
 
@@ -76,7 +80,7 @@ class Result(Verdict):
     device_printed: str = ""
     comparisons: list[Comparison] = field(default_factory=list)
     type_errors: list[str] = field(default_factory=list)
-    ends: bool = True  # False if the simulator gave up on a launch, which then cannot be replayed
+    replayable: bool = True
 
     @property
     def errors(self) -> list[Finding]:
@@ -175,6 +179,7 @@ class Result(Verdict):
             "findings": [finding_as_json(finding) for finding in self.findings],
             "differences": [
                 fields_of(difference, "argument", "backends", "against", "count", "size")
+                | {"first": fields_of(difference.mismatches[0], "index", "sources", "missing", "extra")}
                 for difference in self.differences
             ],
             "comparisons": [
@@ -202,9 +207,6 @@ _MISMATCH_FIELDS = (
     "line",
     "reads",
     "expected_at",
-    "sources",
-    "missing",
-    "extra",
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import PurePath
 
+from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.report.result import Result
 from dualimpl.findings import Position, element_name
@@ -65,6 +66,8 @@ def _remarks(result: Result) -> Iterator[tuple[Position, str, str]]:
         first_of_store = {one.position: one for one in reversed(difference.mismatches)}
         for mismatch in reversed(first_of_store.values()):
             yield from _story(mismatch)
+        if (first := difference.mismatches[0]).flow and first.is_computed and not difference.is_rounding:
+            yield from _flow(first.flow)
     for finding in result.findings:
         yield finding.position, finding.severity, f"{finding.kind}: {finding.message.splitlines()[0]}"
         if finding.other_position:
@@ -86,6 +89,14 @@ def _story(mismatch: Mismatch) -> Iterator[tuple[Position, str, str]]:
         yield mismatch.position, "warning", mismatch.headline()
     if mismatch.earlier:
         yield from _story(mismatch.earlier)
+
+
+def _flow(flow: Flow) -> Iterator[tuple[Position, str, str]]:
+    for step in flow.slice.steps:
+        yield step.position, "note", "; ".join(step.details)
+        yield from ((one.position, "error", one.text) for one in step.suspicions)
+    for remark in flow.remarks():
+        yield from ((position, "error", remark.text) for _, position in remark.places)
 
 
 def _stretches(texts: list[str], noted: dict[int, Line]) -> list[Stretch]:

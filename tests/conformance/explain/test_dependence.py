@@ -49,6 +49,7 @@ def test_a_reference_that_refuses_changed_values_gives_no_claims():
         (lambda x: (x * (np.arange(64) < 4)).sum(1), X, np.s_[3, :5], "", ""),  # 0 * x is neither
         (lambda x: np.fft.ifft(np.fft.fft(x)).real[:, 0], X, np.s_[3, 0], "", ""),  # rounding is no use
         (lambda x: x.sum(1, dtype=int) >> 4, np.int8(X * 40), np.s_[3, 1:], "x[3, 0]", ""),
+        (lambda x: x[:, 0] * x[:, 1], np.int32([[0, 5, 7]] * 4), np.s_[3], "", "x[3, 2]"),  # 0 hides a use
         (lambda x: np.arange(8)[x], np.arange(8), np.s_[4], "x[3]", "x[4]"),  # other values must stay indices
         (lambda x: x + np.random.default_rng().random(), X[0], np.s_[4], "", ""),
     ],

@@ -102,14 +102,16 @@ def test_a_computed_value_lists_the_reads_and_guesses_no_source():
     mismatch = report.mismatches[6]
     assert mismatch.reads == [("src", (6,)), ("src", (3,)), ("src", (0,))]
     assert (mismatch.source, mismatch.expected_at, mismatch.suspects) == (None, None, [])
-    assert "it read src[0:7:3]" in str(mismatch)
+    assert "made from src[0::3]" in str(mismatch)
 
 
 def test_a_long_list_of_reads_says_that_it_is_cut():
     x = np.ones(5000, np.int32)
     summing = kernel("int sum = 0; for (int k = 1; k < 5000; k++) sum += src[k]; dst[0] = sum;")
     report = summing.check(1, None, x, di.Out(x[:1].copy(), 5000), device=False)
-    assert "it read, last of all, src[904:5000]" in str(report)
+    (mismatch,) = report.mismatches
+    assert "it read, last of all, src[904:5000]" in mismatch.text(with_flow=False)
+    assert mismatch.sources == [("src", (n,)) for n in range(1, 5000)]
 
 
 def test_a_value_that_passed_through_local_memory_is_found():

@@ -1,0 +1,178 @@
+"""How a wrong element was computed: its slice, held against the reference.
+
+The slice is the steps that made the value and no others. Each part is worked out when it is first asked for.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dualimpl.conformance.explain import elements
+from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
+from dualimpl.conformance.explain.influence import Influence, Loaded, compare_influence
+from dualimpl.conformance.explain.perturbing import Mask
+from dualimpl.conformance.job import Index, Job, Operand
+from dualimpl.errors import BuildError
+from dualimpl.findings import Position, element_name
+from dualimpl.ranges import Element, box_text, elements_text
+
+if TYPE_CHECKING:
+    from dualimpl.numba_sim.observe.slices.result import Elements, Slice
+
+_MOST_PLACES = 2  # in the source, for one remark
+_MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
+
+
+class Remark(NamedTuple):
+    """A conclusion, and the lines of the source that it points at, each with its part."""
+
+    text: str
+    places: Sequence[tuple[str, Position]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """`writer` is the work-item that stored `simulated` last, if that is known."""
+
+    job: Job
+    output: Operand
+    index: Index
+    simulated: Any
+    writer: Index | None
+
+    @cached_property
+    def slice(self) -> "Slice":
+        from dualimpl.numba_sim.observe.slices import slice_of  # slow to import
+        from dualimpl.numba_sim.observe.slices.result import Slice
+
+        job, output = self.job, self.output
+        try:
+            return slice_of(
+                job.launches,
+                job.memory,
+                output.pointer,
+                output.view.offset_of(self.index),
+                global_id=self.writer if len(job.launches) == 1 else None,
+                names={operand.pointer.buffer: operand.name for operand in reversed(job.operands)},
+                limits=job.limits,
+            )
+        except BuildError:  # the build that records a slice is larger, and may pass a limit
+            return Slice([], [], [], [], complete=False)
+
+    @cached_property
+    def sources(self) -> list[Element]:
+        return [pair for part in self.slice.sources for pair in part.pairs()]
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        if not (self.output.reference and self.slice.complete):
+            return Dependence()
+        masks = (self._masks(parts) for parts in (self.slice.sources, self.slice.steering))
+        return compare_inputs(self.job, self.output, self.index, *masks)
+
+    @cached_property
+    def influence(self) -> Influence:
+        """Sought only where nothing else explains the element."""
+        found = self.dependence
+        is_explained = found.missing or found.extra or found.undecided or self.slice.suspicions
+        if is_explained or not (self.writer and found.agreed):
+            return Influence()
+        loads = self._loads(self.slice.sources)
+        return compare_influence(self.job, self.output, self.index, self.writer, self.simulated, loads)
+
+    def remarks(self) -> Iterator[Remark]:
+        element, found = element_name(self.output.name, self.index), self.dependence
+        if found.missing or found.undecided:
+            yield from self._left_out(element)
+        elif not found.agreed and (dropped := self._dropped()):
+            yield Remark(
+                f"its work-group read {self._text(_elements_of(dropped))}, which never reached an output",
+                self._places("that got as far as", dropped),
+            )
+        if found.extra:
+            loads = _among(self._loads(self.slice.sources), found.extra)
+            text = f"the kernel used {self._text(found.extra)}, which the reference does not"
+            yield Remark(text, self._places("it read that at", loads))
+        if self.influence.unlike:
+            yield self._unlike()
+
+    def _left_out(self, element: str) -> Iterator[Remark]:
+        found = self.dependence
+        places = self._places(
+            "that was read, and got as far as", _among(self._loads(self.slice.dropped), found.missing)
+        )
+        boxes = ", ".join(box_text(name, box, self._shapes[name]) for name, box in found.undecided)
+        if not found.missing:
+            yield Remark(f"the reference uses elements in {boxes} that never reached {element}")
+            return
+        yield Remark(f"the reference uses {self._text(found.missing)}, which never reached {element}", places)
+        if boxes:
+            yield Remark(f"more may be left out in {boxes}, which there was no time to try one by one")
+
+    def _unlike(self) -> Remark:
+        unlike, swaps = self.influence.unlike, self.influence.swaps
+        if swaps:
+            used, wanted = min(swaps, key=self._size_of_input)
+            text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
+            return Remark(text, self._places("it read that at", _among(unlike, [used])))
+        apart = self._text(_elements_of(unlike))
+        text = (
+            f"a change of {apart} moves the kernel's result and the reference's apart\n"
+            f"a change of {self._text(self.influence.alike)} moves both alike"
+        )
+        return Remark(text, self._places("it read the former at", unlike))
+
+    def _size_of_input(self, swap: tuple[Element, Element]) -> int:
+        """Either factor of a product could be the misplaced one. The smaller input is easier to check."""
+        return self.job.operand(swap[0][0]).view.size
+
+    def _dropped(self) -> list[Loaded]:
+        """Other inputs than those that the element is made from say nothing about it."""
+        used = {part.buffer for part in self.slice.sources}
+        return self._loads([part for part in self.slice.dropped if part.buffer in used])
+
+    def _loads(self, parts: Sequence["Elements"]) -> list[Loaded]:
+        loads = []
+        for part in parts:
+            if len(part.offsets) <= _MOST_LISTED and part.view == self.job.operand(part.name).view:
+                indices = part.indices()
+                for site in dict.fromkeys(part.site.tolist()):
+                    own = list(filter(part.view.contains, map(tuple, indices[part.site == site].tolist())))
+                    loads += [Loaded(part.name, own, part.positions[site])] if own else []
+        return loads
+
+    def _masks(self, parts: Sequence["Elements"]) -> dict[str, Mask]:
+        """By operand, since several may share a buffer."""
+        masks: dict[str, Mask] = {}
+        for part in parts:
+            sizes = np.full(len(part.offsets), part.view.dtype.itemsize)
+            for operand in self.job.operands:
+                if operand.pointer.buffer == part.buffer:
+                    flat = elements.flat_index(operand, elements.split(operand, part.offsets, sizes)[1])
+                    mask = masks.setdefault(operand.name, np.zeros(operand.view.shape, bool))
+                    mask.flat[flat[flat >= 0]] = True
+        return masks
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {operand.name: operand.view.shape for operand in self.job.operands}
+
+    def _text(self, listed: Sequence[Element]) -> str:
+        return elements_text(listed, self._shapes)
+
+    @staticmethod
+    def _places(words: str, loads: Sequence[Loaded]) -> list[tuple[str, Position]]:
+        lines = {(one.position.file, one.position.line): one.position for one in loads}
+        return [(words, position) for position in list(lines.values())[:_MOST_PLACES]]
+
+
+def _elements_of(loads: Sequence[Loaded]) -> list[Element]:
+    return [(one.name, index) for one in loads for index in one.indices]
+
+
+def _among(loads: Sequence[Loaded], listed: Sequence[Element]) -> list[Loaded]:
+    chosen = set(listed)
+    return [one for one in loads if not chosen.isdisjoint(_elements_of([one]))]

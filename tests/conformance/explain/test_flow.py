@@ -1,0 +1,114 @@
+"""A computed value: the steps that made it, and how its inputs differ from the reference's."""
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl.conformance.explain import dependence, influence
+
+X = np.random.default_rng(0).normal(size=(4, 12)).astype(np.float32)
+TAPS, BIAS = np.float32([[1, 2], [3, 5]]), np.float32([0.5])
+FILTER = """kernel void k(global float *x, global float *taps, global float *bias, global float *y) {
+    int at = get_global_id(0);
+    float sum = *bias;
+    for (int i = 0; i < 2; i++) for (int j = 0; j < 2; j++) {
+        float pixel = x[i * 12 + at + j];
+        sum += pixel * taps[i * 2 + j];
+    }
+    y[at] = sum;
+}"""
+SUM = """kernel void k(global const float *x, global float *y) {
+    local float part[12];
+    int lane = get_local_id(0);
+    part[lane] = x[get_global_id(0)];
+    for (int live = 6; live > 0; live /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (lane < live) part[lane] += part[lane + live];
+    }
+    if (!lane) y[get_group_id(0)] = part[0];
+}"""
+
+
+@pytest.fixture(autouse=True)
+def no_time_limit(monkeypatch):
+    for module in (dependence, influence):
+        monkeypatch.setattr(module, "_SECONDS", 600)
+
+
+def filtered(right, wrong):
+    def reference(x, taps, bias):
+        return bias + sum(x[i, j : j + 8] * taps[i, j] for i in range(2) for j in range(2))
+
+    assert right in FILTER
+    y = di.Out(np.empty(8, np.float32), reference, atol=1e-5)
+    return di.Kernel(FILTER.replace(right, wrong), "k").check(8, None, X, TAPS, BIAS, y, device=False)
+
+
+def summed(expect):
+    return di.Kernel(SUM, "k").check(
+        48, 12, X, di.Out(np.empty(4, np.float32), expect, atol=1e-5), device=False
+    )
+
+
+def test_inputs_that_a_reduction_drops_are_named_with_a_function_or_without():
+    report = summed(lambda x: x.sum(1))
+    assert "the reference uses x[0, 2::3], which never reached y[0]" in str(report)
+    last = report.mismatches[-1]
+    assert last.sources == [("x", (3, n)) for n in range(12) if n % 3 != 2]
+    assert (last.missing, last.extra) == ([("x", (3, n)) for n in (2, 5, 8, 11)], [])
+    assert report.as_json()["differences"][0]["first"]["missing"][0] == ["x", [0, 2]]
+
+    report = summed(X.sum(1))
+    assert "its work-group read x[0, 2::3], which never reached an output" in str(report)
+    assert "that got as far as <source>:7" in str(report)
+    assert report.mismatches[0].missing == []
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "remark", "line"),
+    [
+        ("at + j", "at + 2 * j", "the kernel used x[0:2, 2], which the reference does not", 5),
+        ("i * 2 + j", "j * 2 + i", "the kernel uses taps[0, 1] where the reference uses taps[1, 0]", 6),
+        ("= *bias", "= -*bias", "a change of bias[0] moves the kernel's result and the reference's apart", 3),
+    ],
+)
+def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
+    report = filtered(right, wrong)
+    assert remark in str(report)
+    *_, last = report.mismatches[0].flow.remarks()
+    assert [position.line for _, position in last.places] == [line]
+    assert f'class="line error" id="line-0-{line}"' in report.html()
+
+
+def test_a_fault_that_touches_every_input_blames_none_of_them():
+    report = filtered("= sum;", "= 2 * sum;")
+    assert list(report.mismatches[0].flow.remarks()) == []
+    assert "made from x[0:2, 0:2], taps[:, :], bias[0]" in str(report)
+
+
+def test_an_operator_has_a_reference_to_perturb():
+    job = di.check(di.conv1x1, np.ones((1, 3, 2, 2), "f4"), np.ones((2, 3), "f4"), device=False).job
+    output = job.operand("output")
+    found = dependence.compare_inputs(job, output, (0, 1, 0, 1), {}, {})
+    x, weights = output.reference.inputs
+    assert found.missing == [*((x, (0, c, 0, 1)) for c in range(3)), *((weights, (1, c)) for c in range(3))]
+
+
+@pytest.mark.parametrize(
+    ("x", "expect", "ignore", "lines"),
+    [
+        ([1, -1], None, (), [2]),
+        ([1, -1], [2, 2], (), [2]),
+        ([1, -1], None, ["non_finite"], []),
+        ([1, -1], [2, np.nan], (), []),
+        ([1, np.nan], None, (), []),
+    ],
+)
+def test_a_nan_that_the_kernel_made_is_a_warning_unless_it_is_expected(x, expect, ignore, lines):
+    source = """kernel void k(global const float *x, global float *y) {
+        float root = sqrt(x[get_global_id(0)]);
+        y[get_global_id(0)] = root + 1;
+    }"""
+    y = di.Out(np.empty(2, np.float32), expect)
+    report = di.Kernel(source, "k").check(2, None, np.float32(x), y, ignore=ignore, device=False)
+    assert [(one.kind, one.line) for one in report.findings] == [("non_finite", line) for line in lines]
