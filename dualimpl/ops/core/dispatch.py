@@ -67,6 +67,10 @@ def _call(
 
 def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
     """Validate a call of a public operator without running it. Device arrays are copied to the host."""
+    if isinstance(operator, type):
+        raise TypeError(
+            f"give an instance with its parameters, as in {operator.__name__}(...), not the class"
+        )
     call: Call = operator(*args, backend=_PREPARE, **kwargs)
     return call
 

@@ -111,6 +111,7 @@ def test_mistakes_are_named():
         (lambda: Idle()(X, backend="sim"), ValueError, "gave `out` to no kernel"),
         (lambda: NoType()(X, backend="sim"), TypeError, r"must give \(shape, dtype\)"),
         (lambda: ScaleTwice([2])(X), TypeError, "must be hashable"),
+        (lambda: di.check(Argmax, X), TypeError, "not the class"),
         (lambda: Argmax()(X, X), TypeError, "does not take 2 arrays"),
         (lambda: Argmax()(X, variant="classic"), ValueError, "variant must be one of 'tuned', not"),
         (lambda: Argmax()(X.astype(object)), TypeError, "plain numbers"),
