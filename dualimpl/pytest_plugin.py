@@ -6,7 +6,7 @@ pytest loads this in every project where dualimpl is installed, so it imports no
 import os
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +62,11 @@ def _start(config: pytest.Config, options: Namespace) -> None:
         ignore = tuple(map(Ignore.parse, options.dualimpl_ignore))
         settings = Settings(ignore, imitate=options.dualimpl_imitate, device=options.dualimpl_device)
         shares_server = _is_xdist_worker() and pytest_session.is_offered()
-        session = None if shares_server else pytest_session.Session(settings)
+        capture = config.pluginmanager.get_plugin("capturemanager")
+        with (
+            capture.global_and_fixture_disabled() if capture else nullcontext()
+        ):  # for the server's last words
+            session = None if shares_server else pytest_session.Session(settings)
     except (DeviceError, OSError, ValueError) as error:
         raise pytest.UsageError(f"--dualimpl: {error}") from None
     pytest_session.raise_faults()

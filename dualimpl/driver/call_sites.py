@@ -33,7 +33,7 @@ class CallSite:
         """Learn what can be learnt only while the host is still in the call."""
         if host.process.python and not self.position:
             self.position = host.process.python.position(host)
-        if not self.position and not self.frames:
+        if not self.position:  # The frames that came with the call may end inside a library.
             scratch = host.scratch()
             count = host.call("backtrace", scratch.address, _FRAMES) & 0xFF
             self.frames = scratch.data[: 8 * count].tobytes()

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import monotonic_ns
 
-from dualimpl.driver.call_sites import CallSite
 from dualimpl.driver.checks.ordering import Moment, Timeline
-from dualimpl.driver.constants import COMPLETE, QUEUE_OUT_OF_ORDER, QUEUED, RUNNING, SUBMITTED, Status
+from dualimpl.driver.constants import COMPLETE, QUEUE_OUT_OF_ORDER, QUEUED, SUBMITTED, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused
 from dualimpl.driver.reporter import LaunchRecord, Observed, Place
@@ -67,7 +67,7 @@ class Command:
         self.callbacks = [callback for callback in self.callbacks if self.status > callback[0]]
         for status, function, event, data in sorted(due, key=lambda callback: -callback[0]):
             host.callbacks.append((function, event, self.status if self.status < 0 else status, data))
-            host.after_callbacks.append(host.process.handles.objects[event])
+            host.after_callbacks.append(host.process.handles.objects[event].drop_hold)
             if status == COMPLETE:
                 self.moment.tell_host()
 
@@ -76,16 +76,19 @@ class Command:
         assert self.queue
         self.moment = Moment([command.moment for command in self.after], self.queue.timeline)
         self.times.append(monotonic_ns())
-        status: int = COMPLETE
+        status: int = Status.OUT_OF_HOST_MEMORY
         try:
             if any(command.status < 0 for command in self.wait_list):
-                status = Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-            elif self.action:
-                self.status = RUNNING
+                raise Refused(Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "")
+            if self.action:
                 self.action(host, self)
+            status = COMPLETE
         except Refused as refusal:
             status = refusal.status
-            raise
+            if (
+                status != Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+            ):  # Only a blocking call returns that.
+                raise
         finally:
             self.times.append(monotonic_ns())
             self._end(host, status)
@@ -100,10 +103,8 @@ class Command:
             for command in blocker.dependents:
                 command.blockers -= 1
                 if not command.blockers:
-                    try:
+                    with suppress(Refused):  # Its event has the status, and the summary the reason.
                         command.run(host)
-                    except Refused as refusal:
-                        host.observed.append(api_error(command.name, refusal, command.site))
                     ended.append(command)
             blocker.dependents = []
         host.process.progress.notify_all()
@@ -116,10 +117,6 @@ class Command:
             self.call_back(host)
         for one in held:
             one.drop_hold(host)
-
-
-def api_error(function: str, refusal: Refused, site: CallSite) -> Observed:
-    return Observed("api_error", f"{function} gave CL_{refusal.status.name}: {refusal.reason}", site)
 
 
 class Queue(Object):

@@ -16,7 +16,6 @@ from dualimpl.driver.shim.calls import MESSAGE_BYTES, RETURNED
 if TYPE_CHECKING:
     from dualimpl.driver.arena import Block
     from dualimpl.driver.call_sites import CallSite
-    from dualimpl.driver.objects import Object
     from dualimpl.driver.process import Process
     from dualimpl.driver.reporter import Observed, Remark
 
@@ -58,8 +57,8 @@ class Host:
         self._message_address, self._attached = message_address, attached
         self._calls: list[bytes] = []
         self._data = b""
-        self.callbacks: list[tuple[int | bytes, ...]] = []  # each a function and its arguments
-        self.after_callbacks: list[Object] = []  # held until then
+        self.callbacks: list[tuple[int, ...]] = []  # each a function and its arguments
+        self.after_callbacks: list[Callable[[Host], None]] = []
         self.observed: list[Observed | Remark] = []
 
     def call(self, function: str | int, *arguments: int | bytes) -> int:

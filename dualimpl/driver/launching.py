@@ -46,7 +46,7 @@ def launch_kernel(placed: PlacedLaunch, host: Host, command: Command) -> None:
     except (BuildError, ValueError, TypeError, MemoryError) as error:
         _run_unchecked(placed, memory, host, command, _first_line(error))
     except KeyboardInterrupt:  # The host has the signal too, and acts on it once this call returns.
-        raise Refused(Status.INVALID_OPERATION, "") from None
+        host.process.reporter.send("failure", f"a launch of {placed.launch.kernel} was interrupted")
 
 
 def _check(placed: PlacedLaunch, memory: HostMemory, host: Host, command: Command) -> None:
@@ -68,14 +68,27 @@ def _check(placed: PlacedLaunch, memory: HostMemory, host: Host, command: Comman
     if run.output:
         host.print(run.output)
     observed = [_observed(placed, command, one) for one in run.findings if one.severity != "note"]
-    host.observed += observed
     stored = {number: _observed(placed, command, finding) for number, finding in run.deferred.items()}
+    observed += [stored.pop(n) for n in list(stored) if _is_all_unset(placed, run.deferred[n], defined[n])]
+    host.observed += observed
     for number, (storage, start, _) in enumerate(placed.extents):
         storage.definedness.after_launch(start, defined[number], stored.get(number))
     command.site.wanted |= bool(stored)
     _note_accesses(placed, memory, run if may_conflict else None, host, command)
     if for_device is not None and not any(map(process.reporter.is_error, observed)):
         _compare(placed, run, memory, for_device, host, command)
+
+
+def _is_all_unset(placed: PlacedLaunch, finding: Finding, states: Bytes | None) -> bool:
+    """Whether a variable that was never set has spoilt a whole buffer. That needs no read to be a fault."""
+    buffers = [
+        one.name for one in placed.signature.parameters if one.space in ("global", "constant", "image")
+    ]
+    return (
+        finding.argument not in buffers
+        and states is not None
+        and bool((states == abi.STORED_UNDEFINED).all())
+    )
 
 
 def _observed(placed: PlacedLaunch, command: Command, finding: Finding) -> Observed:

@@ -31,11 +31,8 @@ class Session:
         self._server, theirs = Pipe()
         with theirs:
             command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(os.path.abspath, sys.path)]
-            # It gets no output of its own: pytest may be capturing that, or a caller waiting for it to close.
             quiet = subprocess.DEVNULL
-            self._process = subprocess.Popen(
-                command, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[theirs.fileno()]
-            )
+            self._process = subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()])
         self._server.send(settings)
         if isinstance(folder := self._server.recv(), Exception):
             raise folder

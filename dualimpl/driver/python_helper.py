@@ -7,6 +7,7 @@ import re
 import sys
 import traceback
 from contextlib import suppress
+from itertools import islice
 
 _BINDINGS = re.compile(r"/(pyopencl|pytools|ctypes)/|<pyopencl invoker|<generated")
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib/python[\d.]+/|/bin/pytest$|^<frozen")
@@ -15,7 +16,7 @@ _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib/python[\d.]+/|/bin/pytest$
 def describe(address: int, capacity: int, package: bytes) -> None:
     """Write the line that called the bindings and, if that is in a library, the program's own line too."""
     places: list[tuple[str, int, str]] = []
-    for frame, line in list(traceback.walk_stack(sys._getframe()))[1:]:
+    for frame, line in islice(traceback.walk_stack(sys._getframe()), 1, None):
         file = frame.f_code.co_filename
         if _BINDINGS.search(file) or file.startswith(package.decode()):
             continue

@@ -26,6 +26,7 @@ sys._dualimpl["export"](address)''', dict(path=%a, address=%d))\0"""
 class PythonHost:
     def __init__(self) -> None:
         self.fault_hook = 0  # makes an exception class from a pickled KernelFault
+        self.was_interrupted = False
         self._helpers: tuple[int, ...] = ()
 
     @staticmethod
@@ -38,6 +39,9 @@ class PythonHost:
         scratch = host.scratch()
         scratch.data[0] = 0
         host.call(self._helpers[0], scratch.address, SCRATCH_BYTES, _PACKAGE)
+        if not scratch.data[0] and self.was_interrupted:  # The Ctrl-C struck the helper, where it is lost.
+            self.was_interrupted = False
+            host.call("PyErr_SetInterrupt")
         position = None
         for file, line, text in reversed(json.loads(scratch.data.tobytes().partition(b"\0")[0] or b"[]")):
             position = Position(file, line, text=text, caller=position)

@@ -162,6 +162,8 @@ class Server:
         if status := os.waitstatus_to_exitcode(os.waitpid(process_id, 0)[1]):
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             self.summary.failures.append(f"dualimpl's simulator died ({cause})")
+            if not self._prints_errors:  # The host ends too, and so will never ask for the summary.
+                print(self.summary.failures[-1], file=sys.stderr, flush=True)
 
     def _collect(self, launches: memoryview) -> None:
         self.summary.checked += launches[0] - launches[1]
@@ -177,6 +179,7 @@ def environment(folder: Path, inherited: Mapping[str, str]) -> dict[str, str]:
         "LD_LIBRARY_PATH": ":".join(libraries),
         "PYOPENCL_CTX": "dualimpl",
         "PYOPENCL_TEST": "dualimpl",
+        "PYOPENCL_NO_CACHE": "1",  # It adds a random line to each source, and can miss an edited header.
     }
 
 

@@ -14,13 +14,12 @@ from dualimpl.driver.api import FUNCTIONS
 from dualimpl.driver.api.registry import Function, Words, call, uints
 from dualimpl.driver.call_sites import CallSite, remember_modules
 from dualimpl.driver.checks.leaks import leaks
-from dualimpl.driver.commands import api_error
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host, Thread
 from dualimpl.driver.objects import Refused
 from dualimpl.driver.process import Greeting, Process
 from dualimpl.driver.python_host import PythonHost
-from dualimpl.driver.reporter import Reporter
+from dualimpl.driver.reporter import Observed, Reporter
 from dualimpl.driver.shim.calls import CALLS, Call
 from dualimpl.driver.simulator import Simulator
 
@@ -68,9 +67,17 @@ def work(control: socket.socket, server: Connection, simulator: Simulator) -> No
     process_id = _CREDENTIALS.unpack(
         control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     )[0]
-    reporter, process = Reporter(simulator.settings, server, process_id), None
+    reporter = Reporter(simulator.settings, server, process_id)
+    process: Process | None = None
     threading.stack_size(_STACK_BYTES)
-    signal.signal(signal.SIGINT, lambda *_: process and process.python and simulator.interrupt())
+
+    def interrupt(*_: object) -> None:
+        """Python acts on a Ctrl-C only between calls, so a long launch must make way."""
+        if process and process.python:
+            process.python.was_interrupted = True
+            simulator.interrupt()
+
+    signal.signal(signal.SIGINT, interrupt)
     with suppress(ConnectionError):
         while (received := socket.recv_fds(control, _GREETING.size, 2))[0]:
             greeting, (channel, shared_file) = Greeting(*_GREETING.unpack(received[0])), received[1]
@@ -114,6 +121,13 @@ def _serve(thread: Thread, message: bytes) -> None:
         except MemoryError as error:
             status = Status.MEM_OBJECT_ALLOCATION_FAILURE
             result = _refuse(host, name, function, words, Refused(status, str(error) or "out of memory"))
+        except ConnectionError:
+            raise
+        except Exception:  # One call's bug should not end a whole test session.
+            process.reporter.send(
+                "failure", f"dualimpl itself failed in {name}:\n{traceback.format_exc().rstrip()}"
+            )
+            result = _refuse(host, name, function, words, Refused(Status.OUT_OF_HOST_MEMORY, ""))
     if site.wanted and process.python:
         site.capture(host)
     if host.observed:
@@ -125,7 +139,8 @@ def _serve(thread: Thread, message: bytes) -> None:
 
 def _refuse(host: Host, name: str, function: Function, words: Words, refusal: Refused) -> int:
     if name.startswith(_REPORTED) and refusal.reason:
-        host.observed.append(api_error(name, refusal, host.site))
+        message = f"{name} gave CL_{refusal.status.name}: {refusal.reason}"
+        host.observed.append(Observed("api_error", message, host.site))
     if function.returns_pointer:
         host.write(words[-1], uints(refusal.status))
     return refusal.handle if function.returns_pointer or name == "clSVMAlloc" else refusal.status
@@ -134,11 +149,10 @@ def _refuse(host: Host, name: str, function: Function, words: Words, refusal: Re
 def _call_back(host: Host) -> None:
     """Callbacks run outside the lock, since they may call OpenCL or wait for a thread that does."""
     while host.callbacks:
-        callbacks, held = host.callbacks, host.after_callbacks
+        callbacks, clean_ups = host.callbacks, host.after_callbacks
         host.callbacks, host.after_callbacks = [], []
         for function, *arguments in callbacks:
-            assert isinstance(function, int)
             host.call(function, *arguments)
         with host.process.lock:
-            for one in held:
-                one.drop_hold(host)
+            for clean_up in clean_ups:
+                clean_up(host)

@@ -95,7 +95,7 @@ def clEnqueueMapImage(
         Status.INVALID_VALUE,
         "a pitch has no place to go",
     )
-    work = transfers.map_(host, image, _region(host, image, origin, extent), flags, blocking)
+    work = transfers.map_(host, queue, image, _region(host, image, origin, extent), flags, blocking)
     host.write(row_pitch, words(image.layout.row_pitch))
     host.write(slice_pitch, words(image.slice_pitch))
     return work

@@ -1,6 +1,7 @@
 """Coarse-grained shared virtual memory (SVM). The host reaches an allocation by its address."""
 
 import mmap
+from functools import partial
 
 from dualimpl.driver.api import transfers
 from dualimpl.driver.api.registry import Uint, Work, call, enqueues
@@ -47,7 +48,10 @@ def clEnqueueSVMFree(host: Host, queue: Queue, count: Uint, array: int, function
 
     def action(host: Host, command: Command) -> None:
         if function:
-            host.callbacks.append((function, queue.handle, count, pointers, data))
+            block = host.process.arena.allocate(host, len(pointers))  # The host's own array may be gone.
+            block.data.data[:] = pointers
+            host.callbacks.append((function, queue.handle, count, block.address, data))
+            host.after_callbacks.append(partial(host.process.arena.free, block=block))
         else:
             for pointer in memoryview(pointers).cast("Q"):
                 host.process.free_svm(host, pointer)

@@ -113,7 +113,8 @@ def copy(source: Memory, origin: Region, target: Memory, region: Region) -> Work
     return Work(copying(source.storage, origin, target.storage, region), [source, target])
 
 
-def map_(host: Host, memory: Memory, region: Region, flags: int, blocking: int) -> Work:
+def map_(host: Host, queue: Queue, memory: Memory, region: Region, flags: int, blocking: int) -> Work:
+    require(memory.context is queue.context, Status.INVALID_CONTEXT, "the queue is of another context")
     own_copy = region.moved(memory.host_pointer - memory.offset) if memory.is_cached else None
     mapping, action = mapping_of(host, memory.storage, region, flags, own_copy)
     _check_host_access(memory, reads=bool(flags & MAP_READ), writes=flags > MAP_READ)
@@ -188,7 +189,7 @@ def clEnqueueFillBuffer(
 def clEnqueueMapBuffer(
     host: Host, queue: Queue, buffer: Buffer, blocking: Uint, flags: int, offset: int, size: int
 ) -> Work:
-    return map_(host, buffer, buffer.range(offset, size), flags, blocking)
+    return map_(host, queue, buffer, buffer.range(offset, size), flags, blocking)
 
 
 @enqueues("UNMAP_MEM_OBJECT")

@@ -149,3 +149,5 @@ def test_a_spare_member_passes_but_an_unset_sum_beside_structs_does_not(context,
     kernels["sum"](queue, (1,), None, structs, total)
     with finds("uninitialized_read", "total"):
         cl.enqueue_copy(queue, np.empty(1, "i4"), total)
+    with finds("uninitialized_read", "total"):
+        kernels["sum"](queue, (1,), None, structs, filled(context, count=1))
