@@ -40,6 +40,8 @@ def _simulate(options: Namespace) -> int:
     job, trace, profile = report.job, None, None
     (launch,) = job.launches
     to_save = {path: _array(report, name) for name, path in options.save}
+    if options.trace and job.variables:
+        raise ValueError("--trace cannot start from variables that earlier launches have set")
     if options.trace:
         only = {"variables": options.trace_variable, "lines": options.trace_line}
         trace = numba_sim.trace(
@@ -48,7 +50,7 @@ def _simulate(options: Namespace) -> int:
     if options.profile:
         from dualimpl.numba_sim.observe import traffic
 
-        profile = traffic.profile(launch, job.memory, limits=job.limits)
+        profile = traffic.profile(launch, job.memory, limits=job.limits, variables=job.variables)
 
     if options.json:
         steps = {"trace": [_step_as_json(step) for step in trace.steps]} if trace else {}
@@ -69,7 +71,7 @@ def _simulate(options: Namespace) -> int:
             np.save(content := io.BytesIO(), array, allow_pickle=False)
             write_whole(path, content.getvalue())
     if options.html:
-        report.save(options.html)
+        report.save(options.html, profile=options.profile)
     if options.save_failure and not report.ok:
         report.save_launch(options.save_failure)
     return CLEAN if report.ok else FAULTS

@@ -18,15 +18,15 @@ __all__ = ["Difference", "Report", "Verdict"]
 class Report(Result):
     """What the back ends made of the same launches. It shows itself as a page in a notebook."""
 
-    def html(self) -> str:
-        """A page that needs no other file. Making it replays the launches."""
+    def html(self, *, profile: bool = False) -> str:
+        """A page that needs no other file, made by replaying. `profile` adds each line's memory traffic."""
         from dualimpl.conformance.report.page import render  # most checks never need its template engine
 
-        return render(self)
+        return render(self, profile)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, profile: bool = False) -> None:
         """Write `html()` to a file."""
-        write_whole(path, self.html().encode())
+        write_whole(path, self.html(profile=profile).encode())
 
     def save_launch(self, folder: str | os.PathLike[str]) -> None:
         """Write the launch with its sources, inputs and expected values, for `dualimpl sim` to replay."""

@@ -17,13 +17,15 @@ from dualimpl.conformance.report.packing import pack_indices, pack_numbers, pack
 from dualimpl.conformance.report.result import Result
 from dualimpl.conformance.report.source_view import file_labels, source_files
 from dualimpl.findings import Position
+from dualimpl.numba_sim.observe.traffic import profile
+from dualimpl.numba_sim.observe.traffic.result import Profile
 
 _LABELLED_ELEMENTS = 1 << 18  # a larger input is drawn without its values
 _LARGEST_DRAWN = 1 << 28
 _STORIES = 3  # for each output and back end, beside the first; each takes a slice and calls of the reference
 
 
-def render(result: Result) -> str:
+def render(result: Result, with_profile: bool) -> str:
     job, omissions = result.job, []
     written = [operand for operand in job.operands if operand.name in result.outputs["sim"]]
     outputs = [
@@ -49,7 +51,8 @@ def render(result: Result) -> str:
         n for output in outputs for n in np.flatnonzero(np.bincount(output.site[output.writer >= 0])).tolist()
     }
     stores = {number: position for position, number in sites.items() if number in used}
-    sources = source_files(result, stores.values())
+    profiles = _profiles(result) if with_profile and result.replayable else []
+    sources = source_files(result, stores.values(), [line for one in profiles for line in one.lines])
     labels = file_labels(sources)
     data = {
         "launches": [
@@ -74,7 +77,9 @@ def render(result: Result) -> str:
         "outputs": [_output_data(result, output) for output in outputs],
     }
     template = _templates().get_template("report.html")
-    return template.render(report=result, sources=sources, labels=labels, data=data, omissions=omissions)
+    return template.render(
+        report=result, sources=sources, profiles=profiles, labels=labels, data=data, omissions=omissions
+    )
 
 
 def embed(page: str) -> str:
@@ -87,6 +92,10 @@ def embed(page: str) -> str:
 def _templates() -> Environment:
     loader = PackageLoader("dualimpl.conformance.report")
     return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+
+
+def _profiles(result: Result) -> list[Profile]:
+    return [profile(stage.launch, stage.memory, limits=result.job.limits) for stage in result.job.stages()]
 
 
 def _operand_data(result: Result, operand: Operand) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import PurePath
 
@@ -10,10 +10,12 @@ from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.report.result import Result
 from dualimpl.findings import Position, element_name
+from dualimpl.numba_sim.observe.traffic.result import LineProfile
 
 _CONTEXT_LINES = 25
 _MOST_FOLDED_LINES = 5000  # a longer stretch with no remark is left out
-_KINDS = "error", "warning", "note"
+_COUNTS = "instructions", "sectors", "ideal_sectors", "bank_conflicts"
+_SEVERITIES = "error", "warning", "note"
 
 
 @dataclass(slots=True)
@@ -21,10 +23,11 @@ class Line:
     number: int
     text: str
     remarks: list[tuple[str, str]] = field(default_factory=list)  # with their severities
+    traffic: LineProfile | None = None
 
     @property
     def severity(self) -> str:
-        return min((severity for severity, _ in self.remarks), key=_KINDS.index, default="")
+        return min((severity for severity, _ in self.remarks), key=_SEVERITIES.index, default="")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +52,10 @@ def file_labels(paths: Collection[str]) -> dict[str, str]:
     return {path: label(own) for path, own in parts.items()}
 
 
-def source_files(result: Result, stores: Collection[Position]) -> dict[str, list[Stretch]]:
-    """By path, each file that has a remark or one of the `stores`."""
+def source_files(
+    result: Result, stores: Collection[Position], traffic: Collection[LineProfile]
+) -> dict[str, list[Stretch]]:
+    """By path, each file that has a remark, one of the `stores`, or a line with traffic."""
     noted: dict[str, dict[int, Line]] = defaultdict(dict)
     for position, severity, remark in [*_remarks(result), *((store, "", "") for store in stores)]:
         for place in position.stack():
@@ -58,7 +63,17 @@ def source_files(result: Result, stores: Collection[Position]) -> dict[str, list
             entry = severity, remark if place is position else f"calls {position}"
             if remark and entry not in line.remarks:
                 line.remarks.append(entry)
+    for row in traffic:
+        line = noted[row.file].setdefault(row.line, Line(row.line, row.code))
+        line.traffic = _sum(line.traffic, row) if line.traffic else row
     return {path: _stretches(result.job.lines_of(path), lines) for path, lines in noted.items()}
+
+
+def _sum(one: LineProfile, other: LineProfile) -> LineProfile:
+    """Of a line that several launches ran."""
+    counts = {name: getattr(one, name) + getattr(other, name) for name in _COUNTS}
+    idle = one.idle_lanes * one.instructions + other.idle_lanes * other.instructions
+    return replace(one, idle_lanes=idle / max(counts["instructions"], 1), **counts)
 
 
 def _remarks(result: Result) -> Iterator[tuple[Position, str, str]]:
@@ -101,7 +116,9 @@ def _flow(flow: Flow) -> Iterator[tuple[Position, str, str]]:
 
 def _stretches(texts: list[str], noted: dict[int, Line]) -> list[Stretch]:
     """After `#line`, a file's text is not known, and only the noted lines are there."""
-    lines = {number: Line(number, text) for number, text in enumerate(texts, 1)} | noted
+    lines = dict(noted)
+    for number, text in enumerate(texts, 1):
+        lines.setdefault(number, Line(number, text)).text = text
     near = {n for number in noted for n in range(number - _CONTEXT_LINES, number + _CONTEXT_LINES + 1)}
     stretches = []
     for is_near, group in groupby(sorted(lines), near.__contains__):

@@ -2,12 +2,15 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.conformance import Bench
 from dualimpl.conformance.report import maps, reads
+from dualimpl.conformance.threeway import check_job
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--"
 SOURCE = f"""
@@ -227,3 +230,24 @@ def test_a_page_describes_the_run_that_was_checked_after_its_files_are_edited(tm
     header.write_text("int shifted(int i) { return i; }")
     main.unlink()
     assert report.html() == before
+
+
+def test_a_computed_element_shows_its_steps_and_its_lines_show_their_traffic(browser, tmp_path):
+    source = """kernel void k(global const int *x, global int *y) {
+        int i = get_global_id(0);
+        y[i] = x[8 * i] + x[8 * i + 1];
+    }"""
+    y = di.Out(np.empty(32, np.int32), lambda x: x[:, :3].sum(1))
+    report = di.Kernel(source, "k").check(32, 32, np.ones((32, 8), np.int32), y, device=False)
+    report.save(tmp_path / "page.html", profile=True)
+    text = visit(browser, tmp_path / "page.html")
+    assert text("story").startswith("the reference uses x[0, 2], which never reached y[0]")
+    assert text("story").endswith("made from x[0, 0:2]")
+    assert text("input-title") == "int32 (32, 8) flowed in left out"
+    assert browser.find_element("css selector", "#line-0-3 .waste").text == "68 / 12"
+
+
+def test_a_line_that_two_launches_ran_shows_their_traffic_together():
+    job = spoilt((64,), 0).job
+    report = check_job(replace(job, launches=[*job.launches] * 2), Bench.find(False), explained=False)
+    assert ">8 / 8</b>" in report.html(profile=True)
