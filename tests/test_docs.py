@@ -2,9 +2,11 @@
 
 A block without a language shows what the block just before it prints: a `python` sample, or a `py` excerpt of
 the example that the page named last. It may be part of the output, and `...` stands for any text.
+A `console` block has commands after `$ `, each followed by what it prints and by what is typed at its prompt.
 """
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -60,6 +62,22 @@ def test_examples_print_what_is_shown(page, tmp_path, device):
             *_, example = re.findall(r"examples/\w+\.py", excerpt.string[: excerpt.start()])
             printed = printed_by(ROOT / example, tmp_path)
             assert is_shown_in(printed, shown), f"The page shows:\n{shown}\n{example} prints:\n{printed}"
+
+
+@pages_with("console")
+def test_commands_print_what_is_shown(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for block, _ in blocks(page, "console"):
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block["text"], re.MULTILINE):
+            program, *arguments = shlex.split(command)
+            words = [sys.executable, "-m", program] if program == "dualimpl" else [program]
+            typed = "".join(re.findall(r"^\(debug\) (.*\n)", shown, re.MULTILINE))
+            done = subprocess.run(
+                [*words, *arguments], cwd=tmp_path, input=typed, capture_output=True, text=True
+            )
+            assert is_shown_in(done.stdout, shown), (
+                f"The page shows:\n{shown}\n{command} prints:\n{done.stdout}"
+            )
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,9 @@ class Operations:
     def _only_chooses(self, one: ir.Select) -> bool:
         """A maximum is computed from both of its operands, even if it is written as a choice."""
         call = self._calls.get(one)
-        return not call or not call.is_pure or call.end.name.startswith(("select", "shuffle"))
+        if not call or call.end.name.startswith(("select", "shuffle")):
+            return True
+        return not (call.is_pure or "_reduce_" in call.end.name or "_scan_" in call.end.name)
 
     def _lane_by_lane(self, one: ir.Instruction, operand: int) -> Iterator[Link]:
         """An operand of another shape than the result counts as a whole, for each lane."""

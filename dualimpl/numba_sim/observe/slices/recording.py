@@ -160,12 +160,14 @@ class Recording:
             hits=address_of(hits),
         )
         jit.callable_from_python(sweep.sweep_tape)(ctypes.addressof(arguments))
-        return self._by_operation(hits[: arguments.hit_count][::-1])
+        return self._by_operation(hits[: arguments.hit_count])
 
     def _by_operation(self, hits: NDArray[Any]) -> Iterator[Runs]:
         numbers = hits["operation"].astype(np.min_scalar_type(len(self.plan.operations)))
         order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
         ends = np.cumsum(counts)
         for number in np.flatnonzero(counts):
-            chosen = order[ends[number] - counts[number] : ends[number]]
+            chosen = order[ends[number] - counts[number] : ends[number]][
+                ::-1
+            ]  # the sweep met the latest first
             yield Runs(self.plan, self.plan.operations[number], hits.take(chosen), self._tape.words)

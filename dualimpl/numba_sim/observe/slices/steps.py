@@ -162,7 +162,7 @@ class Folder:
         shown = [part.runs for part in parts if part.runs.operation.recorded]
         # A struct that is copied whole is recorded as bytes.
         if not shown or (size == 1 and leaf.size != 1):
-            return name
+            return f"set {name}" if parts[0].runs.operation.is_store else name
         return f"{name} = {_listed(shown, not leaf.scalar.startswith('u'))}"
 
     def _lane_offsets(self, part: Part) -> NDArray[np.int64]:

@@ -99,8 +99,8 @@ def cells_behind(sweep: Record, entry: Record, size: int) -> tuple[int, bool]:
 
 @native
 def combined(cell: int, other: int) -> int:
-    """The sweep meets a value's last use first, so a cell keeps the store that it has."""
-    return cell | other & (_PASSED_ON if cell & _LAST_STORE else _PASSED_ON | _LAST_STORE)
+    """Of two stores, it keeps the one that comes later in the code."""
+    return max(cell, other) & _LAST_STORE | cell & ~_LAST_STORE | other & _PASSED_ON
 
 
 @native
