@@ -28,6 +28,7 @@ class Sample:
     skips: tuple[int, ...] = ()
     order: tuple[int, ...] = ()
     largest: float | None = None
+    infinities: int = 0
 
     def array(self, number: int, digit: int | None) -> NDArray[Any]:
         """With no digit, the elements are left undefined: enough for planning."""
@@ -37,7 +38,7 @@ class Sample:
         elif self.largest is None:
             whole = telltale(stored, self.dtype, digit)
         else:
-            whole = noise(stored, self.dtype, self.largest, number)
+            whole = noise(stored, self.dtype, self.largest, number, self.infinities)
         index: tuple[Any, ...] = (*self._slices(), ...)
         return np.asarray(whole.transpose(self._axes())[index])
 
@@ -45,7 +46,8 @@ class Sample:
         head = f"{self._stored_shape()}, {self.dtype!r}"
         text = f"telltale({head}{f', {digit}' * bool(digit)})"
         if self.largest is not None:
-            text = f"noise({head}, {self.largest}, seed={number})"
+            extra = f", infinities={self.infinities}" if self.infinities else ""
+            text = f"noise({head}, {self.largest}, seed={number}{extra})"
         if self._axes() != tuple(range(len(self.shape))):
             text += f".transpose{self._axes()}"
         cuts = [

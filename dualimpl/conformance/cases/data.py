@@ -37,11 +37,18 @@ def digits(count: int, dtype: DTypeLike) -> int:
     return max(1, math.ceil((count - 1).bit_length() / min(8 * np.dtype(dtype).itemsize, 32)))
 
 
-def noise(shape: int | Sequence[int], dtype: DTypeLike, largest: float = 1, seed: int = 0) -> NDArray[Any]:
-    """Numbers to compute with, spread evenly from `-largest` to `largest` as far as the type allows."""
+def noise(
+    shape: int | Sequence[int], dtype: DTypeLike, largest: float = 1, seed: int = 0, infinities: int = 0
+) -> NDArray[Any]:
+    """Numbers to compute with, spread evenly from `-largest` to `largest` as far as the type allows.
+
+    Among floats, `infinities` of them are replaced by an infinity.
+    """
     generator = np.random.default_rng(seed)
     if np.dtype(dtype).kind in "iu":
         limits = np.iinfo(np.dtype(dtype).name)
         low, high = max(-int(largest), limits.min), min(int(largest), limits.max)
         return generator.integers(low, high, shape, np.dtype(dtype), endpoint=True)
-    return generator.uniform(-largest, largest, shape).astype(dtype)
+    numbers = generator.uniform(-largest, largest, shape).astype(dtype)
+    numbers.flat[generator.choice(numbers.size, infinities, replace=False)] = np.inf
+    return numbers

@@ -72,7 +72,14 @@ def quick() -> list[Case]:
 
 def full(bench: Bench) -> list[Case]:
     """The quick cases, the whole product of the awkward ones, and a case for each code path."""
-    return [*quick(), *_tuned_movement(), *_classic_movement(), *_convolutions(), *covering(bench)]
+    return [
+        *quick(),
+        *_tuned_movement(),
+        *_classic_movement(),
+        *_convolutions(),
+        *_rare_branches(),
+        *covering(bench),
+    ]
 
 
 def covering(bench: Bench) -> list[Case]:
@@ -228,3 +235,18 @@ def _convolutions() -> Iterator[Case]:
         yield convolution(
             (2, 5, height, width), 3, "float32", layout=layout, variant="classic", target="bifrost"
         )
+
+
+def _rare_branches() -> Iterator[Case]:
+    """Code that only a large array or an unusual value reaches."""
+    large = [  # enough to prefetch
+        _moving("upsample", (3, 2, 51, 53), "float32", scale=6),
+        _moving("batch_to_space", (50, 7, 41, 43), "float32", block=5),
+        _moving("strided_slice", (1100, 503), "float32", **slicing(*_[:, 1:-1])),
+        convolution((1, 16, 264, 264), 8, "float32"),
+    ]
+    yield from (replace(case, target="nvidia") for case in large)
+    for layout in LAYOUTS:  # Tensor cores get these wrong, so the kernel sums them again.
+        case = convolution((2, 24, 5, 8), 20, "float32", layout=layout, target="nvidia")
+        x, *others = case.samples
+        yield replace(case, samples=(replace(x, infinities=5), *others))
