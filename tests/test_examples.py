@@ -14,6 +14,12 @@ SHOWN = {
         "all 10 cases passed",
     ],
     "missing_barrier.py": ["data_race", "with the barrier: [ 496. 1520.]"],
+    "sub_group_sum.py": [
+        "sub-groups of 32: sum: ok",
+        "total[0] is 2016, expected 8128",
+        "values[64:128], which never reached total[0]",
+        "mended, sub-groups of 8: sum: ok",
+    ],
     "own_kernel.py": ["blur: ok", "all 30 cases passed"],
     "new_operator.py": ["[3 4 0 1 2]", "roll (tuned): ok"],
 }

@@ -89,7 +89,8 @@ class State(ctypes.Structure):
         *words("entry check_barrier sites slot_count frames frame_size stops by_sub_groups"),
         # Where the scheduler is
         *words("group item group_id0 group_id1 group_id2 first_id0 first_id1 first_id2"),
-        *words("local_size0 local_size1 local_size2 item_count"),  # of this group, which may be a smaller one
+        *words("local_size0 local_size1 local_size2 item_count"),  # of this group
+        *words("sizes_differ"),  # whether the last group along some axis is smaller
         *words("phase group_stops diverged steps stepping_item"),  # `phase` counts barriers alone
         # The work-items of this pass; the first that goes on, and one that does not wait as that one did
         *words("sub_group first_item end_item first_local_id0 first_local_id1 first_local_id2"),

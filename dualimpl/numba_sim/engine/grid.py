@@ -44,7 +44,7 @@ class Grid:
         self.local_size = width, height, depth = (*local_size, 1, 1)[:3]
         self.offset = (*(launch.global_offset or ()), 0, 0, 0)[:3]
         self.num_groups = -(-x // width), -(-y // height), -(-z // depth)
-        self._shortfall = -x % width, -y % height, -z % depth  # how much smaller the last group is
+        self.shortfall = -x % width, -y % height, -z % depth  # how much smaller the last group is
         self.sub_group_size = signature.required_sub_group_size or launch.program.profile.sub_group_size
         if self.sub_group_size.bit_count() != 1 or self.sub_group_size > abi.MOST_LANES:
             raise ValueError(
@@ -86,7 +86,7 @@ class Grid:
         return _flatten(groups, self.num_groups) * self.group_size + _flatten(items, extents)
 
     def _extent(self, axis: int, group_id: Any) -> Any:
-        return self.local_size[axis] - (group_id == self.num_groups[axis] - 1) * self._shortfall[axis]
+        return self.local_size[axis] - (group_id == self.num_groups[axis] - 1) * self.shortfall[axis]
 
 
 def _flatten(ids: Sequence[int], extents: Sequence[int]) -> int:

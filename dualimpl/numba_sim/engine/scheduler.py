@@ -73,10 +73,11 @@ def enter_group(state: Record, ordinal: int) -> None:
     state.first_id0 = state.global_offset0 + x
     state.first_id1 = state.global_offset1 + y
     state.first_id2 = state.global_offset2 + z
-    state.local_size0 = min(state.enqueued_size0, state.global_size0 - x)
-    state.local_size1 = min(state.enqueued_size1, state.global_size1 - y)
-    state.local_size2 = min(state.enqueued_size2, state.global_size2 - z)
-    state.item_count = state.end_item = state.local_size0 * state.local_size1 * state.local_size2
+    if state.sizes_differ:
+        state.local_size0 = min(state.enqueued_size0, state.global_size0 - x)
+        state.local_size1 = min(state.enqueued_size1, state.global_size1 - y)
+        state.local_size2 = min(state.enqueued_size2, state.global_size2 - z)
+        state.item_count = state.end_item = state.local_size0 * state.local_size1 * state.local_size2
     state.first_item = state.group_stops = state.copy_count = 0
     first_epochs(state, ordinal)
     fill_bytes(state.local_tables, 0, state.local_tables_size)

@@ -67,6 +67,9 @@ class Workspace:
             grid.group_size,
             grid.sub_group_size,
         )
+        state.local_size0, state.local_size1, state.local_size2 = grid.local_size
+        state.item_count = state.end_item = grid.group_size
+        state.sizes_differ = any(grid.shortfall)
         state.entry, state.slot_count = self.code.entry, len(build.regions)
         state.sites = ctypes.addressof(build.site_table)
         if build.has_barriers:

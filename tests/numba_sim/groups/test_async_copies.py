@@ -99,16 +99,16 @@ def arrays():
 
 
 @pytest.mark.parametrize("body", CLEAN)
-def test_correct_copies(kernel, body):
+def test_correct_copies(one_of, body):
     source, out = arrays()
-    assert kernel(f"{HEAD}{body} }}").simulate((8,), (4,), source, out).findings == []
+    assert one_of(HEAD, CLEAN, body).simulate((8,), (4,), source, out).findings == []
     assert out[:4].tolist() == out[8:12].tolist() == CLEAN[body]
 
 
 @pytest.mark.parametrize("body", FAULTY)
-def test_faulty_copies(kernel, findings, body):
+def test_faulty_copies(one_of, findings, body):
     kind, words = FAULTY[body]
-    [finding] = findings(kernel(f"{HEAD}{body} }}"), (8,), (4,), *arrays())
+    [finding] = findings(one_of(HEAD, FAULTY, body), (8,), (4,), *arrays())
     assert finding.kind == kind
     assert words in finding.message
 

@@ -53,9 +53,9 @@ CLEAN = [
 
 
 @pytest.fixture
-def run(kernel, findings):
+def run(one_of, findings):
     def simulate(body):
-        built = kernel(f"{HEAD}{body} }}", "-cl-std=CL2.0", sub_group_size=8)
+        built = one_of(HEAD, [*FAULTY, *CLEAN], body, "-cl-std=CL2.0", sub_group_size=8)
         return findings(built, (12,), (12,), np.zeros(32, "i4"))
 
     return simulate

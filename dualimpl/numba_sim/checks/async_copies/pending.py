@@ -91,6 +91,8 @@ def add_span(
     span.start = span.end = 0
     if count and 0 <= start < region.size:
         span.start, span.end = start, min(start + (count - 1) * span.step + size, region.size)
+        if span.step == size:  # without gaps, it is quicker to see as one element
+            span.step = span.size = span.end - start
 
 
 @native
