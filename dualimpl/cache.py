@@ -23,15 +23,11 @@ def directory() -> Path:
 
 def cached(kind: str, key: str | bytes, make: Callable[[], bytes]) -> bytes:
     """What `make` returns, from disk if it was stored before. `key` must cover all that it depends on."""
-    name = sha256(key.encode(errors="surrogatepass") if isinstance(key, str) else key).hexdigest()
-    path = directory() / kind / name
-    with suppress(OSError):
-        seal, _, content = path.read_bytes().partition(b"\n")
-        if seal == _seal(name, content):
-            with suppress(OSError):
-                os.utime(path)
-            return content
-    content = make()
+    content = stored(kind, key)
+    if content is not None:
+        return content
+    content, path = make(), _path(kind, key)
+    name = path.name
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent) as scratch:
@@ -41,6 +37,26 @@ def cached(kind: str, key: str | bytes, make: Callable[[], bytes]) -> bytes:
         if name.startswith("00"):  # Listing the folder takes too long to do for every entry.
             _prune(path.parent)
     return content
+
+
+def stored(kind: str, key: str | bytes) -> bytes | None:
+    """An entry, if the cache has it."""
+    path = _path(kind, key)
+    with suppress(OSError):
+        seal, _, content = path.read_bytes().partition(b"\n")
+        if seal == _seal(path.name, content):
+            with suppress(OSError):
+                os.utime(path)
+            return content
+    return None
+
+
+def _path(kind: str, key: str | bytes) -> Path:
+    return (
+        directory()
+        / kind
+        / sha256(key.encode(errors="surrogatepass") if isinstance(key, str) else key).hexdigest()
+    )
 
 
 def _prune(folder: Path) -> None:

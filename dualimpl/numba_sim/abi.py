@@ -58,6 +58,7 @@ MOST_LANES = 128  # in a sub-group
 MOST_COPIES = 1 << 16  # async copies that a group has not waited for
 FIRST_EVENT = 0x5EED << 32  # an event is this, plus the number of the group's stop that made it
 
+FEWEST_STEPS = 16  # that a loop's iteration, or a work-item's way to a barrier, counts for
 LARGEST_VALUE = 128  # bytes in a long16
 PAGE_SHIFT = 12
 PAGE_SAVED = 1 << 62  # in the state of a page, above a count of the accesses that have asked for that

@@ -62,7 +62,7 @@ def simulate(
     outcome = replay.run(log)
     output = printed(replay, outcome, log) if log else ""
     run = diagnose(replay, outcome, ignore)
-    if build.analysis.kernel.filters_linearly:
+    if build.layout.filters_linearly:
         run = replace(run, filters_linearly=True)
     if not run.ok or run.deferred:
         run = replace(run, first_contents=replay.memory.first_contents)

@@ -15,7 +15,7 @@ def rule(state: Record, access: Access) -> bool:
 
 
 def inline(access: InlineAccess) -> None:
-    if access.site.align > 1:
+    if access.site.align > 1 and not access.is_proved:
         excess = access.out.let(f"and i64 {access.offset}, {access.site.align - 1}")
         access.require(access.out.let(f"icmp eq i64 {excess}, 0"))
 

@@ -18,8 +18,16 @@ def rule(state: Record, access: Access) -> bool:
 
 
 def inline(access: InlineAccess) -> None:
+    _require_room(access)
+    if access.tracking.paged:
+        access.require_saved_pages()
+
+
+def _require_room(access: InlineAccess) -> None:
     """The limits are the region's size, or 0 if the runtime wants to see every load or store."""
     out, site = access.out, access.site
+    if access.is_proved:
+        return
     if site.slot >= 0 and access.tracking.space == abi.PRIVATE:
         limit = str(access.analysis.regions[site.slot].size)
     else:
@@ -27,8 +35,6 @@ def inline(access: InlineAccess) -> None:
     compute = out.invariant if site.slot >= 0 else out.let
     room = compute(f"call i64 @llvm.usub.sat.i64(i64 {limit}, i64 {site.nbytes - 1})")
     access.require(out.let(f"icmp ult i64 {access.offset}, {room}"))
-    if access.tracking.paged:
-        access.require_saved_pages()
 
 
 def wording(fault: Fault) -> Finding:

@@ -5,11 +5,16 @@ from dualimpl.frontend.ir.instruction import Binary, Instruction
 from dualimpl.frontend.ir.syntax import integer, vector, with_lanes
 from dualimpl.numba_sim.checks.overflow import INTEGER_OVERFLOW, CheckedArithmetic, calculation
 from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.simulated import Ranges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 class Division(CheckedArithmetic):
+    def cannot_fail(self, ranges: Ranges) -> bool:
+        divisors = ranges.operand_bounds(self, 1, signed=self.operator[0] == "s")
+        return divisors is not None and divisors[0] > 0
+
     def emit(self, out: Writer) -> None:
         type_, (dividend, divisor) = self.type, self.operands
         flags = with_lanes(type_, "i1")

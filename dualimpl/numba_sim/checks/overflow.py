@@ -4,7 +4,7 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir.instruction import Binary, Instruction
 from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Checked
+from dualimpl.numba_sim.compile.simulated import Checked, Ranges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -24,6 +24,13 @@ def overflowing(out: Writer, one: Binary) -> tuple[str, str]:
 
 
 class CheckedArithmetic(Binary, Checked):
+    depends_on_operands_alone = True
+
+    def emit_unchecked(self, out: Writer) -> None:
+        out.do(
+            f"{self.result} = {self.operator}{' nsw' * self.is_signed} {self.typed(0)}, {self.operands[1]}"
+        )
+
     def report(self, out: Writer, code: int) -> None:
         with out.first_fault(self.site, code):  # hash functions overflow on purpose, at every step
             left, right = (out.word(self.type, value, self.operator[0] != "u") for value in self.operands)
@@ -31,6 +38,9 @@ class CheckedArithmetic(Binary, Checked):
 
 
 class SignedArithmetic(CheckedArithmetic):
+    def cannot_fail(self, ranges: Ranges) -> bool:
+        return ranges.never_wraps(self)
+
     def emit(self, out: Writer) -> None:
         result, overflowed = overflowing(out, self)
         out.do(f"{self.result} = {result}")

@@ -6,7 +6,7 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.inline import FlatKernel
-from dualimpl.numba_sim.compile.simulated import Checked
+from dualimpl.numba_sim.compile.simulated import Counted
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.events import report, stop
 from dualimpl.numba_sim.engine.scheduler import must_stop
@@ -15,18 +15,17 @@ from dualimpl.numba_sim.native import Record, exported, native, state_at, words_
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 _STEPS_PER_CALL = 1 << 14  # between two calls to the runtime
-_FEWEST_STEPS = 16  # that a loop's iteration, or a work-item's way to a barrier, counts for
 
 
 @dataclass(eq=False)
-class Iteration(Checked):
+class Iteration(Counted):
     """The start of a loop's iteration, which has `steps` instructions apart from those of inner loops."""
 
     steps: int = 0
 
     def emit(self, out: Writer) -> None:
         counter = out.counter("steps")
-        total = out.add_to(counter, max(self.steps, _FEWEST_STEPS))
+        total = out.add_to(counter, max(self.steps, abi.FEWEST_STEPS))
         with out.rarely(out.let(f"icmp sgt i64 {total}, {_STEPS_PER_CALL}")):
             out.do(f"store i64 0, ptr {counter}")
             out.branch_unless(out.let(f"icmp eq i64 {out.runtime(count_loop_steps, self.site)}, 0"), "%exit")
@@ -65,12 +64,12 @@ def count_loop_steps(state_address: int, site: int) -> int:
     if not state.stops and state.stepping_item != state.item:
         state.stepping_item, state.steps = state.item, 0
     count_steps(state, site, _STEPS_PER_CALL)
-    return 1 if must_stop(state, _STEPS_PER_CALL // _FEWEST_STEPS) else 0
+    return 1 if must_stop(state, _STEPS_PER_CALL // abi.FEWEST_STEPS) else 0
 
 
 @native
 def barrier_rule(state: Record, waiter: int) -> bool:
-    steps = (state.end_item - state.first_item) * _FEWEST_STEPS
+    steps = (state.end_item - state.first_item) * abi.FEWEST_STEPS
     count_steps(state, barrier_site(words_at(state.stops)[waiter]), steps)
     return True
 

@@ -8,7 +8,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import array_length, integer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Checked
+from dualimpl.numba_sim.compile.simulated import Checked, Ranges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -18,6 +18,14 @@ class Subscript(Checked):
     """Its operands are the address that is accessed, and one of the indices that led there."""
 
     length: int
+    depends_on_operands_alone = True
+
+    def cannot_fail(self, ranges: Ranges) -> bool:
+        indices = ranges.operand_bounds(self, 1, signed=True)
+        return indices is not None and 0 <= indices[0] <= indices[1] < self.length
+
+    def emit_unchecked(self, out: Writer) -> None:
+        pass
 
     def emit(self, out: Writer) -> None:
         index = out.word(self.types[1], self.operands[1])

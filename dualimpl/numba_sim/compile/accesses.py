@@ -25,6 +25,7 @@ class InlineAccess:
 
     def __init__(self, out: Writer, analysis: Analysis, tracking: Tracking, site: Translate, pointer: str):
         self.out, self.analysis, self.tracking, self.site = out, analysis, tracking, site
+        self.is_proved = site.site in out.proved_sites  # to be in bounds, aligned and allowed
         self.runtime = out.name()
         self.slot: int | str = site.slot
         if site.slot < 0:
@@ -38,7 +39,7 @@ class InlineAccess:
         if tracking.space == abi.PRIVATE and analysis.frame_size is not None:
             own = out.let(f"mul i64 %item, {self.region('item_stride')}")
             self.start = out.let(f"add i64 {self.offset}, {own}")
-        self.address = out.at(self.region("base", "ptr"), self.start)
+        self.address = out.at(out.on_stack.get(site.slot) or self.region("base", "ptr"), self.start)
 
     def require(self, condition: str) -> None:
         """Leave the access to the runtime unless `condition` holds."""
@@ -70,16 +71,19 @@ def translate(
     out: Writer,
     analysis: Analysis,
     site: Translate,
-    trackings: Sequence[Tracking] | None,
     forms: Sequence[InlineForm],
 ) -> None:
-    pointer = out.word(site.types[0], site.operands[0])
+    pointer, trackings = out.word(site.types[0], site.operands[0]), out.tracking
     if not (trackings and site.slots and _fits_inline(site, trackings[site.slots[0]])):
         out.do(f"{site.result} = inttoptr i64 {_ask_runtime(out, site, pointer)} to ptr")
         return
     access, joined = InlineAccess(out, analysis, trackings[site.slots[0]], site, pointer), out.name()
+    first_line = len(out.lines)
     for form in forms:
         form(access)
+    if not any(f"label {access.runtime}" in line for line in out.lines[first_line:]):
+        out.do(f"{site.result} = bitcast ptr {access.address} to ptr")
+        return
     passed = out.new_block()
     out.do(f"br label {joined}")
     out.block(access.runtime)

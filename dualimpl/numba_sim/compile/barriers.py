@@ -97,6 +97,16 @@ class NonUniformCall(Stop):
 
 def _places(out: Writer, variables: Sequence[Kept]) -> list[tuple[str, str, int]]:
     """Each variable's address, its place in the frame, and its size. Companions get a second frame."""
+    if out.in_step:  # Each variable has an array with an element for each work-item, as vectors load them.
+        frames, items = out.state("frames", "ptr"), int(out.state("group_size"))
+        return [
+            (
+                name,
+                out.let(f"getelementptr [{size} x i8], ptr {out.at(frames, offset * items)}, i64 %item"),
+                size,
+            )
+            for name, offset, size in variables
+        ]
     places = [(name, out.at("%frame", offset), size) for name, offset, size in variables]
     for name, offset, size in variables:
         if name in out.companions:
@@ -113,7 +123,7 @@ def resume(out: Writer, waits: Sequence[Stop], frame_size: int) -> None:
         out.do(f"%companion.frame = getelementptr i8, ptr %frame, i64 {all_frames}")
     out.do(f"%stop = getelementptr i64, ptr {stops}, i64 %item")
     cases = " ".join(f"i32 {one.site + abi.FIRST_BARRIER}, label %resume{one.site}" for one in waits)
-    where = out.let("load i32, ptr %stop")
+    where = "%from" if out.in_step else out.let("load i32, ptr %stop")
     out.do(f"switch i32 {where}, label %next [i32 {abi.NOT_STARTED}, label %start {cases}]")
     out.block("%start")
 

@@ -1,29 +1,35 @@
 """A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
 
 import math
+import pickle
 from collections import defaultdict
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
+from hashlib import sha256
 
+from dualimpl.cache import cached, stored
 from dualimpl.findings import Position
-from dualimpl.frontend.compilation import build_limits, compile_program
+from dualimpl.frontend.compilation import Compiled, build_limits, compile_program
 from dualimpl.frontend.ir.instruction import Instruction, Where
 from dualimpl.frontend.signatures import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import barriers, images, jit, subnormals, work_items
 from dualimpl.numba_sim.compile.analysis import Analysis, analyse
-from dualimpl.numba_sim.compile.emit import argument_offsets, emit
+from dualimpl.numba_sim.compile.emit import emit
 from dualimpl.numba_sim.compile.hooks import Instrumentation, Variant
 from dualimpl.numba_sim.compile.inline import Inliner
+from dualimpl.numba_sim.compile.layout import Layout, layout_of
 from dualimpl.numba_sim.compile.prepare import Marker, Primitive
-from dualimpl.numba_sim.compile.simulated import Translate
+from dualimpl.numba_sim.compile.simulated import Checked, Translate
+from dualimpl.numba_sim.compile.tracking import Proved
 
-_KEPT_VARIANTS = 8
+_KEPT_VARIANTS = 12
 _LONGEST_OPTIMISATION = 20  # seconds
 
 # What an optimised build takes, by a fit to the benchmark's kernels and to unrolled ones.
 _SECONDS_PER_BUILD = 0.012
-_SECONDS_PER_SITE = 1e-3
+_SECONDS_PER_CHECK = 1e-3
 _SECONDS_PER_INSTRUCTION = 2e-5
 _SECONDS_PER_PAIR_OF_RACE_CHECKS = 1e-5
 
@@ -31,73 +37,114 @@ _SECONDS_PER_PAIR_OF_RACE_CHECKS = 1e-5
 class Code:
     """One variant of a kernel, loaded. `initial` has the address of each module variable's first value."""
 
-    def __init__(self, build: "Build", variant: Variant) -> None:
-        analysis = build.analysis
-        initialised = [
-            slot
-            for slot, region in enumerate(analysis.regions)
-            if region.symbol in analysis.kernel.variables and region.space != abi.LOCAL
-        ]
-        exports = ["run", *(f"initial.{slot}" for slot in initialised)]
-        text = emit(analysis, variant, [unit.inline for unit in build.units if unit.inline])
-        if build.declared.flushes_subnormals:
-            text = subnormals.flushing(text)
-        self._library = jit.load_kernel(text, exports, optimised=variant.tracking is not None)
+    def __init__(self, layout: Layout, variant: Variant, machine_code: bytes) -> None:
+        symbols = {slot: f"initial.{slot}" for slot in layout.initialised_slots}
+        self._library = jit.load_kernel(machine_code, ["run", *symbols.values()])
         self.variant, self.entry = variant, self._library["run"]
-        self.initial = {slot: self._library[f"initial.{slot}"] for slot in initialised}
+        self.initial = {slot: self._library[symbol] for slot, symbol in symbols.items()}
 
 
 class Build:
+    """`key` names it in the cache. Its IR is read only when something that is not there needs it."""
+
     def __init__(
         self,
-        declared: DeclaredKernel,
+        compiled: Compiled,
+        name: str,
         units: tuple[Instrumentation, ...],
         limits: Limits,
         for_trace: bool,
         fixed: images.Fixed,
     ) -> None:
-        self.declared, self.units = declared, units
-        self.analysis = analysis = _instrumented(declared, units, limits, for_trace, fixed)
-        self.regions, self.sites = analysis.regions, analysis.sites
-        self.accesses = [site for site in self.sites if isinstance(site, Translate)]
-        self.site_kinds = {type(site) for site in self.sites}
-        self.argument_offsets = argument_offsets(analysis)
-        self.has_barriers = analysis.frame_size is not None
-        self.has_copies = any(access.by_copy for access in self.accesses)
-        self.has_unknown_pointers = any(access.slot < 0 for access in self.accesses)
-        atomic_slots = {
-            slot for access in self.accesses if access.kind == abi.ATOMIC for slot in access.slots
-        }
-        self.needs_one_thread = any(kind.needs_one_thread for kind in self.site_kinds) or any(
-            self.regions[slot].space == abi.GLOBAL for slot in atomic_slots
+        self.declared, self.units = declared_kernel(compiled, name), units
+        self._settings = limits, for_trace, fixed
+        identity = name, [unit.name for unit in units], self._settings, compiled.flushes_subnormals
+        self.key = sha256(f"{jit.fingerprint()}{identity}{compiled.ir}".encode(errors="replace")).hexdigest()
+        self.is_new = False
+        self.layout: Layout = pickle.loads(cached("layouts", self.key, self._pickled_layout))
+        layout = self.layout
+        self.regions, self.site_kinds, self.has_barriers = (
+            layout.regions,
+            layout.site_kinds,
+            layout.frame_size is not None,
         )
-        self.site_table = (abi.Site * len(self.sites))()
-        for one in self.accesses:
-            self.site_table[one.site] = abi.Site(
-                one.slot, one.kind, one.nbytes, one.align, one.may_peek, one.by_copy
-            )
+        self.site_table = (abi.Site * layout.site_count).from_buffer_copy(layout.site_table)
+        self.needs_one_thread = any(kind.needs_one_thread for kind in layout.site_kinds)
         # What earlier launches have shown.
-        self.unoptimised_seconds = 0.0
+        self.seconds_lost = 0.0  # on slower code and on proofs, for want of an optimised build
         self.rewrites_outputs = False
         self.variants: dict[Variant, Code] = {}
+        self.proofs: dict[Hashable, Proved | None] = {}
+        self._not_on_disk: set[Variant] = set()
+
+    def _pickled_layout(self) -> bytes:
+        self.is_new = True
+        return pickle.dumps(layout_of(self.analysis))
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return _instrumented(self.declared, self.units, *self._settings)
+
+    @property
+    def sites(self) -> list[Checked]:
+        return self.analysis.sites
+
+    @cached_property
+    def accesses(self) -> list[Translate]:
+        return [site for site in self.sites if isinstance(site, Translate)]
 
     @cached_property
     def seconds_to_optimise(self) -> float:
-        """About how long an optimised build takes. Infinite if too long to try."""
-        race_checks = sum(any(self.regions[slot].written for slot in one.slots) for one in self.accesses)
-        seconds = (
-            _SECONDS_PER_BUILD
-            + _SECONDS_PER_SITE * len(self.sites)
-            + _SECONDS_PER_INSTRUCTION * len(self.analysis.body)
-            + _SECONDS_PER_PAIR_OF_RACE_CHECKS * race_checks**2
-        )
+        """About how long it takes to build optimised code with every check."""
+        return self._estimate(self.layout.site_count, self.layout.race_checks)
+
+    def seconds_to_build(self, proved: Proved | None) -> float:
+        """The same for the checks that a proof leaves. Infinite if it is too long to try."""
+        seconds = self.seconds_to_optimise
+        if proved:
+            written = {slot for slot, region in enumerate(self.regions) if region.written}
+            written -= proved.race_free | proved.unchecked
+            race_checks = sum(
+                row.kind != 0 and (row.slot < 0 or row.slot in written) for row in self.site_table
+            )
+            left = self._estimate(max(self.layout.site_count - len(proved.sites), race_checks), race_checks)
+            seconds *= left / self._estimate(self.layout.site_count, self.layout.race_checks)
         return seconds if seconds < _LONGEST_OPTIMISATION else math.inf
 
+    def _estimate(self, checks: int, race_checks: int) -> float:
+        return (
+            _SECONDS_PER_BUILD
+            + _SECONDS_PER_CHECK * checks
+            + _SECONDS_PER_INSTRUCTION * self.layout.instructions
+            + _SECONDS_PER_PAIR_OF_RACE_CHECKS * race_checks**2
+        )
+
+    def has_code(self, variant: Variant) -> bool:
+        """Whether a variant can be had without compiling."""
+        if not (variant in self.variants or self.is_new or variant.probe or variant in self._not_on_disk):
+            if machine_code := stored("kernels", self.key + variant.key):
+                self._load(variant, machine_code)
+            else:
+                self._not_on_disk.add(variant)
+        return variant in self.variants
+
     def code(self, variant: Variant) -> Code:
-        code = self.variants.get(variant)
-        if not code:
-            code = Code(self, variant)
-            self.variants = dict([*self.variants.items(), (variant, code)][-_KEPT_VARIANTS:])
+        if code := self.variants.get(variant):
+            return code
+        if variant.probe:  # its settings may be anything, so only its IR can name it
+            text = self._text(variant)
+            key = f"{jit.fingerprint()}{variant.tracking is None}{text}"
+            return self._load(variant, cached("kernels", key, lambda: _compiled(text, variant)))
+        key = self.key + variant.key
+        return self._load(variant, cached("kernels", key, lambda: _compiled(self._text(variant), variant)))
+
+    def _text(self, variant: Variant) -> str:
+        text = emit(self.analysis, variant, [unit.inline for unit in self.units if unit.inline])
+        return subnormals.flushing(text) if self.declared.flushes_subnormals else text
+
+    def _load(self, variant: Variant, machine_code: bytes) -> Code:
+        code = Code(self.layout, variant, machine_code)
+        self.variants = dict([*self.variants.items(), (variant, code)][-_KEPT_VARIANTS:])
         return code
 
     def position(self, where: Where | None) -> Position:
@@ -109,6 +156,10 @@ class Build:
 
     def site_position(self, site: int) -> Position:
         return self.position(self.sites[site].where)
+
+
+def _compiled(text: str, variant: Variant) -> bytes:
+    return jit.compile_kernel(text, optimised=variant.tracking is not None, vectorised=bool(variant.proved))
 
 
 @bounded_nesting()
@@ -144,10 +195,9 @@ def build_for(
     limits: Limits,
     for_trace: bool = False,
 ) -> Build:
-    declared = declared_kernel(compile_program(launch.program, limits), launch.kernel)
-    return _build(
-        declared, units, build_limits(limits), for_trace, images.fixed_arguments(launch, declared.signature)
-    )
+    compiled = compile_program(launch.program, limits)
+    fixed = images.fixed_arguments(launch, declared_kernel(compiled, launch.kernel).signature)
+    return _build(compiled, launch.kernel, units, build_limits(limits), for_trace, fixed)
 
 
 _build = lru_cache(maxsize=KEPT_KERNELS)(Build)

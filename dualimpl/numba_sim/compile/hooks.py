@@ -8,7 +8,7 @@ from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.prepare import Marker, Primitive
-from dualimpl.numba_sim.compile.tracking import Tracking
+from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 from dualimpl.numba_sim.compile.writer import Writer
 
 
@@ -31,6 +31,12 @@ class Instrumentation:
     inline: Callable[[InlineAccess], None] | None = None
     """Writes the instructions with which optimised code checks an access."""
 
+    @property
+    def name(self) -> str:
+        """Tells it from other units in the cache."""
+        hooks = (*self.marks.values(), *self.primitives.values(), self.flattened, self.analysed, self.inline)
+        return " ".join(sorted({hook.__module__ for hook in hooks if hook}))
+
 
 class Probe:
     """Adds instructions to one variant of a kernel, for a replay that must see more than faults."""
@@ -52,3 +58,10 @@ class Variant:
     tracking: tuple[Tracking, ...] | None = None
     probe: type[Probe] | None = None
     settings: Hashable = None  # for the probe
+    proved: Proved | None = None
+
+    @property
+    def key(self) -> str:
+        """Names a variant without a probe in the cache."""
+        proved = [sorted(part) if isinstance(part, frozenset) else part for part in self.proved or ()]
+        return f"{self.tracking}{proved}"

@@ -15,12 +15,15 @@ def runs_by_sub_groups(site_kinds: Iterable[type[Instruction]]) -> bool:
     return any(issubclass(kind, (SubGroupCall, NonUniformCall)) for kind in site_kinds)
 
 
-def item_loop(out: Writer, site_kinds: Iterable[type[Instruction]]) -> AbstractContextManager[None]:
-    return _over_a_sub_group(out) if runs_by_sub_groups(site_kinds) else _over_the_group(out)
+def item_loop(
+    out: Writer, site_kinds: Iterable[type[Instruction]], marks: str = ""
+) -> AbstractContextManager[None]:
+    """`marks` is metadata for the loop over x."""
+    return _over_a_sub_group(out) if runs_by_sub_groups(site_kinds) else _over_the_group(out, marks)
 
 
 @contextmanager
-def _over_the_group(out: Writer) -> Iterator[None]:
+def _over_the_group(out: Writer, marks: str) -> Iterator[None]:
     """The innermost loop is over x, so what depends on y and z alone leaves it."""
     for axis, outer in (2, "%begin"), (1, "%loop2"), (0, "%loop1"):
         out.do(f"br label %loop{axis}\nloop{axis}:")
@@ -32,7 +35,7 @@ def _over_the_group(out: Writer) -> Iterator[None]:
     for axis, after in (0, "%end1"), (1, "%end2"), (2, "%exit"):
         out.do(f"end{axis}:\n%next.id{axis} = add nuw nsw i64 %local.id{axis}, 1")
         more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
-        out.do(f"br i1 {more}, label %loop{axis}, label {after}")
+        out.do(f"br i1 {more}, label %loop{axis}, label {after}{marks * (axis == 0)}")
 
 
 @contextmanager

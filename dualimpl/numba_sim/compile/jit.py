@@ -73,21 +73,36 @@ def callable_from_python(function: Callable[..., int]) -> Callable[..., int]:
     return ctypes.CFUNCTYPE(ctypes.c_int64, *words)(address(function))
 
 
-def load_kernel(ir: str, exports: Sequence[str], *, optimised: bool) -> Library:
-    def compile_kernel() -> bytes:
+def compile_kernel(ir: str, *, optimised: bool, vectorised: bool = False) -> bytes:
+    """An object file."""
+
+    def compile_module() -> bytes:
         with llvm.create_context() as context, _parse(ir, context) as module:
             if optimised:
-                _optimise(module)
+                _optimise(module, vectorised)
             return bytes(_machine(2 if optimised else 0).emit_object(module))
 
-    def load() -> Library:
-        code = cached("kernels", _key(ir), compile_kernel) if optimised else compile_kernel()
-        return Library(code, exports, _imports(code))
+    return _for_a_kernel(compile_module)
 
+
+def load_kernel(code: bytes, exports: Sequence[str]) -> Library:
+    return _for_a_kernel(lambda: Library(code, exports, _imports(code)))
+
+
+def _for_a_kernel(work: Callable[[], _Result]) -> _Result:
     try:
-        return _on_llvm_thread(load)
+        return _on_llvm_thread(work)
     except RuntimeError as error:
         raise BuildError(f"the simulator cannot compile this kernel: {error}") from error
+
+
+@cache
+def fingerprint() -> str:
+    """Changes with the host, and with any code that has a say in a kernel's machine code."""
+    package = Path(native.__file__).parent
+    files = [*(package / "compile").rglob("*.py"), *(package / "compile").rglob("*.h")]
+    files += (package.parent / "frontend").rglob("*.py")
+    return _key(_native_sources(), sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest())
 
 
 def _imports(code: bytes) -> dict[str, int]:
@@ -145,10 +160,11 @@ def _key(*sources: str) -> str:
     return "\0".join([llvmlite.__version__, *_host(), *sources])
 
 
-def _optimise(module: llvm.ModuleRef) -> None:
+def _optimise(module: llvm.ModuleRef, vectorised: bool = False) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    # Every access has a branch to the runtime, so these cost build time and gain nothing.
-    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    # While every access has a branch to the runtime, these cost build time and gain nothing.
+    tuning.loop_vectorization = tuning.loop_unrolling = vectorised
+    tuning.loop_interleaving = False
     builder = llvm.create_pass_builder(_machine(2), tuning)
     passes = builder.getModulePassManager()
     passes.run(module, builder)

@@ -1,10 +1,18 @@
 """Instructions that only the simulator has, and that write their own IR."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
-from dualimpl.frontend.ir.instruction import Branch, Instruction
+from dualimpl.frontend.ir.instruction import Binary, Branch, Instruction
 from dualimpl.numba_sim.compile.writer import Writer
+
+
+class Ranges(Protocol):
+    """What a proof knows of the values at an instruction."""
+
+    def operand_bounds(self, one: Instruction, place: int, *, signed: bool) -> tuple[int, int] | None: ...
+
+    def never_wraps(self, one: Binary) -> bool: ...
 
 
 class Emitted(Instruction):
@@ -16,7 +24,26 @@ class Checked(Emitted):
     """An instruction that faults and events can name. Its `site` is its number in the kernel."""
 
     needs_one_thread: ClassVar[bool] = False  # the order of work-groups shows in what it does
+    depends_on_operands_alone: ClassVar[bool] = (
+        False  # and not on memory, so the same ones give the same verdict
+    )
     site: int
+
+    def cannot_fail(self, ranges: Ranges) -> bool:
+        return False
+
+    def emit_unchecked(self, out: Writer) -> None:
+        """Stands in for `emit` once it has been proved that it cannot fail, or cannot be reached."""
+        self.emit(out)
+
+
+class Counted(Checked):
+    """Counts towards a limit, so either all of its kind can be left out or none."""
+
+    depends_on_operands_alone = True
+
+    def emit_unchecked(self, out: Writer) -> None:
+        pass
 
 
 class BuiltinBranch(Branch):

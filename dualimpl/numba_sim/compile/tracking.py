@@ -1,4 +1,4 @@
-"""What the simulator keeps beside a region's bytes in one launch."""
+"""What optimised code is built for: the tables beside each region, and what has been proved of the launch."""
 
 from typing import NamedTuple
 
@@ -26,3 +26,18 @@ class Tracking(NamedTuple):
             | self.defined_granule << 24
             | self.paged << 32
         )
+
+
+class Proved(NamedTuple):
+    """What is known about a launch before it runs, and so needs no checking."""
+
+    sites: frozenset[int]  # cannot fail; an access among them is in bounds, aligned and allowed
+    race_free: frozenset[int]  # the slots of buffers that need no race cells
+    unchecked: frozenset[int]  # the slots of local and private regions that need no tables at all
+    local_size: tuple[int, ...]
+    in_step: bool  # a group's work-items always stop together
+    complete: bool  # no check is left, so the launch will never have to start over
+
+    def includes(self, other: "Proved") -> bool:
+        """Whether code that was built for another launch is right for this one too."""
+        return self.sites >= other.sites and self[1:] == other[1:]

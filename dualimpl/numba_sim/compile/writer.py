@@ -1,18 +1,30 @@
 """Writes the IR of one function, and knows where the shared structures lie."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from dualimpl.frontend.ir.syntax import Types, overload, vector
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 
 LIKELY, UNLIKELY = "!prof !1", "!prof !2"
+ACCESS_GROUP, INDEPENDENT_ITERATIONS = ", !llvm.access.group !3", ", !llvm.loop !4"
 METADATA = """\
 !0 = !{}
 !1 = !{!"branch_weights", i32 1048576, i32 1}
 !2 = !{!"branch_weights", i32 1, i32 1048576}
+!3 = distinct !{}
+!4 = distinct !{!4, !5}
+!5 = !{!"llvm.loop.parallel_accesses", !3}
 """
+
+
+def _sizes(local_size: Sequence[int]) -> dict[str, int]:
+    return {f"local_size{axis}": size for axis, size in enumerate(local_size)} | {
+        "group_size": math.prod(local_size)
+    }
 
 
 class Writer:
@@ -21,16 +33,23 @@ class Writer:
     A branch to `%exit` gives up the work-group.
     """
 
-    def __init__(self, types: Types, optimised: bool) -> None:
-        self.types, self.optimised = types, optimised
+    def __init__(
+        self, types: Types, tracking: Sequence[Tracking] | None, proved: Proved | None = None
+    ) -> None:
+        self.types, self.tracking, self.optimised = types, tracking, tracking is not None
+        self.proved_sites = proved.sites if proved else frozenset()
+        self.in_step = bool(proved and proved.in_step)
+        self._known_fields = _sizes(proved.local_size) if proved else {}
         self.lines: list[str] = []
         self.prologue: list[str] = []  # runs before the loop over work-items
         self.item_prologue: list[str] = []  # runs whenever a work-item starts or goes on
         self.declarations: dict[str, str] = {}
         # A probe's variables that cross barriers with those of the kernel that they stand beside.
         self.companions: dict[str, str] = {}
+        self.on_stack: dict[int, str] = {}  # the memory of private regions that need no tables, by slot
+        self.calls_runtime = False
         self._shared_values: dict[str, str] = {}
-        self._counters: dict[str, str] = {}
+        self.counters: dict[str, str] = {}
         self._names = 0
 
     def name(self) -> str:
@@ -135,6 +154,8 @@ class Writer:
 
     def state(self, field: str, type_: str = "i64") -> str:
         """A field that does not change while the kernel's code runs."""
+        if field in self._known_fields:
+            return str(self._known_fields[field])
         return self.invariant(f"load {type_}, ptr {self.state_field(field)}, align 8, !invariant.load !0")
 
     def region(self, slot: int | str, field: str, type_: str = "i64") -> str:
@@ -147,13 +168,18 @@ class Writer:
 
     def counter(self, field: str) -> str:
         """A variable that starts at 0, and is added to a field of the state in the end."""
-        if field not in self._counters:
-            self._counters[field] = self.variable("i64")
-            self.prologue.append(f"store i64 0, ptr {self._counters[field]}")
-        return self._counters[field]
+        return self.counters.setdefault(field, f"%counter.{field}")
+
+    def counter_definitions(self) -> list[str]:
+        return [f"{name} = alloca i64\nstore i64 0, ptr {name}" for name in self.counters.values()]
+
+    def function(self, state: str) -> str:
+        """All that was written, as the function `run`."""
+        lines = [*self.counter_definitions(), *self.prologue, *self.lines]
+        return "\n".join([f"define i64 @run({state}) nounwind {{\nbegin:", *lines, "ret i64 0\n}"])
 
     def flush_counters(self) -> None:
-        for field, counter in self._counters.items():
+        for field, counter in self.counters.items():
             self.add_to(self.state_field(field), self.let(f"load i64, ptr {counter}"))
 
     def is_sink(self, address: str) -> str:
@@ -182,7 +208,7 @@ class Writer:
 
     def runtime(self, function: str | Callable[..., int], *words: int | str) -> str:
         """Call a function that is marked `native.exported`. It gets the state's address, then `words`."""
-        name = function if isinstance(function, str) else function.__name__
+        name, self.calls_runtime = function if isinstance(function, str) else function.__name__, True
         self.do(f"store i64 %item, ptr {self.state_field('item')}")
         arguments = ", ".join(["ptr %state", *(f"i64 {word}" for word in words)])
         if name not in self.declarations:

@@ -12,7 +12,7 @@ from dualimpl.launch import HostMemory, Launch, Limits, Local, Pointer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, Region
 from dualimpl.numba_sim.compile.build import Build
-from dualimpl.numba_sim.compile.tracking import Tracking
+from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 from dualimpl.numba_sim.engine.backup import Backup, Pages
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros, zeros
 from dualimpl.numba_sim.engine.strategy import Strategy
@@ -59,6 +59,7 @@ class Buffer:
     granule: int = LARGEST_GRANULE
     read: bool = False
     written: bool = False
+    has_output: bool = False
     starts_undefined: bool = False
     needs_initial_value: bool = False
     defined: Bytes | None = None  # from the Surroundings
@@ -91,7 +92,8 @@ class Memory:
             raise TypeError(
                 f"{launch.kernel} takes {len(build.declared.parameters)} arguments, not {len(launch.args)}"
             )
-        self.host, self.surroundings, self.partial, self._regions = host, surroundings, partial, build.regions
+        self.host, self.surroundings, self.partial = host, surroundings, partial
+        self._regions: list[Region] = build.regions
         self.sizes = [region.size for region in build.regions]
         self.pointers: dict[int, Pointer] = {}
         self.buffers: dict[int, Buffer] = {}
@@ -148,6 +150,7 @@ class Memory:
         buffer.granule = min(buffer.granule, region.granule)
         buffer.read |= region.read
         buffer.written |= self.may_write(slot) and (region.written or role == "output")
+        buffer.has_output |= role == "output"
         buffer.starts_undefined = role == "output" and len(buffer.slots) == 1
 
     def may_write(self, slot: int) -> bool:
@@ -158,10 +161,20 @@ class Memory:
 
     # Tables
 
-    def track(self, strategy: Strategy) -> tuple[Tracking, ...]:
-        """Decide what the next run keeps beside each region."""
-        self.tracking = tuple(self._tracking(slot, strategy) for slot in range(len(self._regions)))
-        return self.tracking
+    def track(self, strategy: Strategy, proved: Proved | None = None) -> tuple[Tracking, ...]:
+        """What a run keeps beside each region."""
+        tracking = [self._tracking(slot, strategy) for slot in range(len(self._regions))]
+        if proved:
+            for slot in proved.unchecked:
+                tracking[slot] = Tracking(tracking[slot].space, tracking[slot].at_origin)
+            for slot in proved.race_free:
+                buffer, full = self.buffers[slot], tracking[slot]
+                # Without cells, only a map can tell which bytes of an output were written.
+                defined_granule = full.defined_granule or buffer.granule * buffer.has_output
+                tracking[slot] = Tracking(
+                    full.space, full.at_origin, 0, 0, defined_granule, full.paged and not proved.complete
+                )
+        return tuple(tracking)
 
     def _tracking(self, slot: int, strategy: Strategy) -> Tracking:
         region, buffer = self._regions[slot], self.buffers.get(slot)
@@ -189,8 +202,8 @@ class Memory:
             region.space, at_origin, granule, cell_size, defined_granule, buffer.pages is not None
         )
 
-    def fresh_tables(self) -> dict[Buffer, Tables]:
-        tables = {}
+    def fresh_tables(self, trackings: tuple[Tracking, ...]) -> dict[Buffer, Tables]:
+        self.tracking, tables = trackings, {}
         for buffer in self.distinct:
             tracking, allocate = self.tracking[buffer.slots[0]], sparse_zeros if buffer.pages else zeros
             cells, defined = (

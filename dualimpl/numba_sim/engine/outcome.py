@@ -37,14 +37,20 @@ class Outcome:
     def wrote_all(self, buffer: Buffer) -> bool:
         if self.tables[buffer].cell_size == 1:
             return self.sum_of_cells(buffer) == buffer.granules * abi.WRITTEN_ONCE
-        return bool((self._flags(buffer) & abi.EVER_WRITTEN).all())
+        return bool(self._written_granules(buffer).all())
 
     def wrote(self, buffer: Buffer, offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
         return (self._flags(buffer)[offsets // buffer.granule] & abi.EVER_WRITTEN).astype(np.bool_)
 
     def written_bytes(self, buffer: Buffer) -> NDArray[np.bool_]:
-        written = (self._flags(buffer) & abi.EVER_WRITTEN).astype(np.bool_)
-        return np.repeat(written, buffer.granule)[: buffer.data.size]
+        return np.repeat(self._written_granules(buffer), buffer.granule)[: buffer.data.size]
+
+    def _written_granules(self, buffer: Buffer) -> NDArray[np.bool_]:
+        """Of an output, which has a map of defined bytes if it has no cells."""
+        cells, _, defined, _ = self.tables[buffer]
+        if cells is None and defined is not None:
+            return defined.view(np.bool_)
+        return (self._flags(buffer) & abi.EVER_WRITTEN).astype(np.bool_)
 
     def ranges(self, buffer: Buffer, kinds: int) -> NDArray[np.int64]:
         """The bytes that some kinds of access touched, as a first byte and an end in each row."""

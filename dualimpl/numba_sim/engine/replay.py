@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,18 @@ from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build, Code
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
+from dualimpl.numba_sim.compile.tracking import Proved, Tracking
+from dualimpl.numba_sim.engine import tiers
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Buffer, Memory, Surroundings, Tables
 from dualimpl.numba_sim.engine.outcome import Outcome
+from dualimpl.numba_sim.engine.proofs import launches
 from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.strategy import NARROW_CELLS, WIDE_CELLS, Ending, Strategy, next_strategy
 from dualimpl.numba_sim.engine.supervisor import THREADS, Supervisor
 from dualimpl.numba_sim.engine.workspace import Workspace
 
 _CHUNKS_PER_THREAD = 64
-_FEWEST_SECONDS_UNOPTIMISED = 0.001
-_FEWEST_SECONDS_PER_SITE = 2e-9  # without optimisation
 
 _ALONE = Surroundings()
 
@@ -45,12 +47,11 @@ class Replay:
     ) -> None:
         self.build, self.launch, self.grid, self.limits = build, launch, grid, limits
         self.memory = Memory(build, launch, host, limits, surroundings, partial=groups is not None)
-        self.memory.back_up()
         self._groups = None if groups is None else np.array(groups, np.int64)
         self._group_count = grid.group_count if groups is None else len(groups)
         fewest_stamps = (grid.group_size + 1) * (1 + build.has_barriers)
         self._strategy = Strategy(
-            optimised=False,
+            refusals=0,
             threaded=THREADS > 1 and not build.needs_one_thread,
             stamp_size=WIDE_CELLS if self._stamps_per_group(NARROW_CELLS) < fewest_stamps else NARROW_CELLS,
             stamps_outputs=build.rewrites_outputs,
@@ -81,15 +82,19 @@ class Replay:
 
         With an observer, it stays on one thread unless `threaded`.
         """
-        strategy = replace(
-            self._strategy, optimised=False, threaded=self._strategy.threaded and (threaded or not observer)
+        may_thread = self._strategy.threaded and (threaded or not observer)
+        strategy, items = (
+            replace(self._strategy, refusals=0, threaded=may_thread),
+            self._group_count * self.grid.group_size,
         )
+        is_plain = not (observer or probe or self.memory.partial or self.memory.surroundings.tracks_reads)
         while True:
             tracking = self.memory.track(strategy)
-            optimised = Variant(tracking, probe, settings)
-            seconds = 0 if strategy.optimised else self._seconds_without_optimising(optimised)
-            variant = Variant(None, probe, settings) if seconds else optimised
-            outcome, ending = self._attempt(strategy, variant, observer, seconds or math.inf)
+            provable = self._provable(strategy) if is_plain else None
+            choice = tiers.choose(
+                self.build, Variant(tracking, probe, settings), provable, items, strategy.refusals
+            )
+            outcome, ending = self._attempt(strategy, choice, choice.variant.tracking or tracking, observer)
             following = next_strategy(strategy, ending)
             if not following:
                 self._strategy = replace(strategy, threaded=self._strategy.threaded) if observer else strategy
@@ -97,39 +102,57 @@ class Replay:
                 return outcome
             strategy = following
 
-    def _seconds_without_optimising(self, optimised: Variant) -> float:
-        """How long to try unoptimised code first. 0 means not at all."""
-        build = self.build
-        if optimised in build.variants:
-            return 0
-        # All launches together may run unoptimised for as long as the build would take. If that is under a
-        # second, one launch gets only the square of it, since the wait for the build is hardly felt.
-        cost = build.seconds_to_optimise
-        left = min(cost - build.unoptimised_seconds, max(cost * min(cost, 1), _FEWEST_SECONDS_UNOPTIMISED))
-        least = self._group_count * self.grid.group_size * len(build.sites) * _FEWEST_SECONDS_PER_SITE
-        return left if left > least else 0
+    def _provable(self, strategy: Strategy) -> tiers.Provable:
+        def first_group() -> Outcome:
+            trial = self.of_groups([0])
+            trial.memory.back_up(everything=True)
+            try:
+                return trial._attempt(strategy, tiers.Choice(Variant()), trial.memory.track(strategy), None)[
+                    0
+                ]
+            finally:
+                trial.memory.rewind()
+
+        def prove() -> Proved | None:
+            self._rewind()
+            tables = self.memory.fresh_tables(self.memory.track(strategy))
+            workspace = self._workspace(strategy, self.build.code(Variant()), abi.Shared(), tables)
+            return launches.prove(workspace, self.grid, first_group)
+
+        key = launches.key_of(self.launch, self.grid, self.memory, self.step_limit)
+        return tiers.Provable(key, prove, partial(self.memory.track, strategy))
+
+    def _rewind(self) -> None:
+        if self._has_run:
+            self.memory.rewind()
+        self._has_run = False
 
     def _stamps_per_group(self, stamp_size: int) -> int:
         bits = min(8 * stamp_size, 62) - abi.STAMP_SHIFT
         return ((1 << bits) - 2) // max(self._group_count, 1)
 
     def _attempt(
-        self, strategy: Strategy, variant: Variant, observer: Observer | None, deadline: float
+        self,
+        strategy: Strategy,
+        choice: tiers.Choice,
+        tracking: tuple[Tracking, ...],
+        observer: Observer | None,
     ) -> tuple[Outcome, Ending]:
-        build, memory, code = self.build, self.memory, self.build.code(variant)
-        if self._has_run:
-            memory.rewind()
+        build, memory, (variant, seconds) = self.build, self.memory, choice
+        code = build.code(variant)
+        self._rewind()
+        if not (variant.proved and variant.proved.complete):
+            memory.back_up()
         self._has_run = True
-        tables, shared = memory.fresh_tables(), abi.Shared()
+        tables, shared = memory.fresh_tables(tracking), abi.Shared()
         main = self._workspace(strategy, code, shared, tables)
         if observer:
             observer(main)
 
-        threaded = strategy.threaded and variant.tracking is not None
-        supervisor = Supervisor(self.launch.kernel, main, shared, threaded, deadline)
-        seconds = supervisor.run()
-        if variant.tracking is None:
-            build.unoptimised_seconds += seconds
+        threaded = strategy.threaded and variant.tracking is not None and not build.layout.atomic_slots
+        spent = (supervisor := Supervisor(self.launch.kernel, main, shared, threaded, seconds)).run()
+        if not math.isinf(seconds):
+            build.seconds_lost += spent
         outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables)
         threads_met = shared.threaded and (shared.stop or _lost_an_update(outcome, supervisor.workspaces))
         return outcome, Ending(shared.stop, supervisor.too_slow, bool(threads_met))

@@ -10,7 +10,7 @@ WIDE_CELLS, NARROW_CELLS = 8, 4
 
 @dataclass(frozen=True, slots=True)
 class Strategy:
-    optimised: bool
+    refusals: int  # how often the code that it ran has proved too slow
     threaded: bool
     stamp_size: int  # the bytes in a race cell
     stamps_outputs: bool  # without it, a buffer that is never read gets cells of one byte
@@ -20,7 +20,7 @@ class Ending(NamedTuple):
     """How an attempt ended."""
 
     stop: int  # why it stopped early, or abi.RUNNING
-    too_slow: bool  # it ran unoptimised for long enough to pay for an optimised build
+    too_slow: bool  # it would have run for long enough to pay for better code
     threads_met: bool  # it ran on several threads, and what it found may depend on their timing
 
 
@@ -30,8 +30,8 @@ def next_strategy(strategy: Strategy, ending: Ending) -> Strategy | None:
         return replace(strategy, stamps_outputs=True)
     if ending.stop == abi.OUT_OF_STAMPS and strategy.stamp_size == NARROW_CELLS:
         return replace(strategy, stamp_size=WIDE_CELLS)
+    if ending.too_slow:
+        return replace(strategy, refusals=strategy.refusals + 1)
     if ending.threads_met:
         return replace(strategy, threaded=False)
-    if ending.too_slow:
-        return replace(strategy, optimised=True)
     return None

@@ -22,6 +22,7 @@ _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _WORK_BEFORE_FIRST_POLL = 1 << 13
 _POLL_SECONDS = 0.01
 _SECONDS_BEFORE_THREADS = 0.00005
+_SECONDS_BEFORE_PROJECTING = 0.0005
 _SECONDS_BEFORE_PROGRESS = 1
 
 
@@ -34,7 +35,7 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 class Supervisor:
     """Runs on the calling thread, which the runtime hands back to Python every few milliseconds.
 
-    If `threaded`, more threads join in. The run is cancelled after `deadline` seconds.
+    If `threaded`, more threads join in. The run is cancelled if it will take more than `deadline` seconds.
     """
 
     def __init__(
@@ -100,7 +101,13 @@ class Supervisor:
 
     def _poll(self, elapsed: float) -> None:
         state, shared = self.workspaces[0].state, self._shared
-        if elapsed > self._deadline and shared.stop == abi.RUNNING:
+        # The groups so far say how long all will take, at the least.
+        projected = (
+            elapsed * state.group_count / max(shared.next_group, 1)
+            if elapsed > _SECONDS_BEFORE_PROJECTING
+            else 0
+        )
+        if max(elapsed, projected) > self._deadline and shared.stop == abi.RUNNING:
             self.too_slow, shared.stop = True, abi.CANCELLED
         waiting = -(-(state.group_count - shared.next_group) // state.chunk)
         if (

@@ -34,7 +34,7 @@ class Workspace:
         self.build, self.memory, self.code = build, memory, code
         self.shadowed: Collection[int] = ()  # the slots for which a probe needs as much memory again
         self._geometries: list[Any] = []
-        self._map(bytearray(build.argument_offsets[-1]))
+        self._map(bytearray(build.layout.argument_offsets[-1]))
 
     def _map(self, block: bytearray) -> None:
         self.block = block
@@ -73,12 +73,11 @@ class Workspace:
         state.entry, state.slot_count = self.code.entry, len(build.regions)
         state.sites = ctypes.addressof(build.site_table)
         if build.has_barriers:
-            state.check_barrier, state.frame_size = jit.address("check_barrier"), build.analysis.frame_size
+            state.check_barrier, state.frame_size = jit.address("check_barrier"), build.layout.frame_size
             state.by_sub_groups = runs_by_sub_groups(build.site_kinds)
-        state.epoch_size = epoch_size(grid, build.analysis.has_sub_group_barriers)
-        offsets, slots = build.argument_offsets, build.analysis.slots
-        for place, parameter in enumerate(build.analysis.kernel.parameters):
-            argument, slot = launch.args[place], slots.get(parameter.name)
+        state.epoch_size = epoch_size(grid, build.layout.has_sub_group_barriers)
+        offsets = build.layout.argument_offsets
+        for place, (argument, slot) in enumerate(zip(launch.args, build.layout.parameter_slots, strict=True)):
             if slot:
                 address = abi.origin(slot) if isinstance(argument, Local) else 0
                 if slot in memory.pointers:
@@ -130,7 +129,7 @@ class Workspace:
                 for backup in (buffer.backup, buffer.defined_backup)
             )
         # A pointer of unknown descent into a shared buffer could be any of its parameters'.
-        ambiguous = self.build.has_unknown_pointers and len(buffer.slots) > 1
+        ambiguous = self.build.layout.has_unknown_pointers and len(buffer.slots) > 1
         row.writable = buffer.written and (row.writable or ambiguous)
         if row.writable and slot in self.memory.pointers and not ambiguous:
             view = self.memory.pointers[slot].view
@@ -143,14 +142,14 @@ class Workspace:
     def allocate(self) -> None:
         build, state = self.build, self.state
         parts, local_tables = self._variables()
-        if (frame_size := build.analysis.frame_size) is not None:
+        if (frame_size := build.layout.frame_size) is not None:
             frames = state.group_size * (2 if self.code.variant.probe else 1)  # a probe may have companions
             parts += [(state, "frames", frames * frame_size), (state, "stops", state.group_size * 8)]
-        if build.analysis.has_sub_group_barriers:
+        if build.layout.has_sub_group_barriers:
             parts.append((state, "sub_group_barriers", 2 * state.group_size * 8))
-        if build.has_copies:
+        if build.layout.has_copies:
             parts.append((state, "copies", 2 * abi.MOST_COPIES * ctypes.sizeof(abi.CopySpan)))
-        faults = len(build.sites) * abi.FAULT_CODES
+        faults = build.layout.site_count * abi.FAULT_CODES
         parts += [(state, "fault_counts", faults * 8), (state, "local_tables", 0), *local_tables]
         self._arena = np.zeros(sum(size + abi.LARGEST_VALUE for _, _, size in parts), np.uint8)
         end = address_of(self._arena)

@@ -26,8 +26,9 @@ class Block(ctypes.Structure):
 
 def compiled_inline_form(space, kind, cell_size, lanes):
     """A function that applies it to the first cells of region 1, and returns whether it passed the access."""
-    out = Writer(Types({}), optimised=True)
+    out = Writer(Types({}), ())
     site = Translate("%host", "ptr", ["ptr"], [], Load("", "", [], []), kind, 4 * lanes, 4, (1,), 1)
+    site.site = 0
     analysis = SimpleNamespace(
         frame_size=0, has_sub_group_barriers=False, regions=[None, SimpleNamespace(read=True)]
     )
@@ -35,9 +36,9 @@ def compiled_inline_form(space, kind, cell_size, lanes):
     cells.inline(access)
     out.flush_counters()
     out.do(f"ret i64 1\n{access.runtime[1:]}:\nret i64 0")
-    body = "\n".join([*out.prologue, *out.item_prologue, *out.lines])
+    body = "\n".join([*out.counter_definitions(), *out.prologue, *out.item_prologue, *out.lines])
     text = f"define i64 @run(ptr %state, i64 %item) {{\n{body}\n}}\n{METADATA}"
-    library = jit.load_kernel(text, ["run"], optimised=False)
+    library = jit.load_kernel(jit.compile_kernel(text, optimised=False), ["run"])
     return library, ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(library["run"])
 
 

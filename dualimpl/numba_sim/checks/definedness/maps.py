@@ -58,6 +58,8 @@ class Forget(Emitted):
     one_for_each_item: bool
 
     def emit(self, out: Writer) -> None:
+        if out.tracking and not out.tracking[self.slot].defined_granule:
+            return
         entries = out.region(self.slot, "defined", "ptr")
         if self.one_for_each_item:
             entries = out.at(entries, out.let(f"mul i64 %item, {self.entries}"))

@@ -1,0 +1,57 @@
+"""All that a launch without faults needs to know of a kernel. It is cached, so such a launch reads no IR."""
+
+from dataclasses import dataclass
+
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.analysis import Analysis, Region
+from dualimpl.numba_sim.compile.emit import argument_offsets
+from dualimpl.numba_sim.compile.simulated import Checked, Translate
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    regions: list[Region]
+    parameter_slots: list[int | None]
+    argument_offsets: list[int]
+    initialised_slots: list[int]
+    site_table: bytes  # an abi.Site for each
+    site_count: int
+    site_kinds: frozenset[type[Checked]]
+    frame_size: int | None
+    has_unknown_pointers: bool
+    has_copies: bool
+    has_sub_group_barriers: bool
+    filters_linearly: bool
+    atomic_slots: frozenset[int]  # the global regions that atomics update
+    instructions: int
+    race_checks: int  # accesses to regions that the kernel writes
+
+
+def layout_of(analysis: Analysis) -> Layout:
+    kernel, regions = analysis.kernel, analysis.regions
+    accesses = [site for site in analysis.sites if isinstance(site, Translate)]
+    table = (abi.Site * len(analysis.sites))()
+    for one in accesses:
+        table[one.site] = abi.Site(one.slot, one.kind, one.nbytes, one.align, one.may_peek, one.by_copy)
+    updated = {slot for one in accesses if one.kind == abi.ATOMIC for slot in one.slots}
+    return Layout(
+        regions=regions,
+        parameter_slots=[analysis.slots.get(parameter.name) for parameter in kernel.parameters],
+        argument_offsets=argument_offsets(analysis),
+        initialised_slots=[
+            slot
+            for slot, one in enumerate(regions)
+            if one.symbol in kernel.variables and one.space != abi.LOCAL
+        ],
+        site_table=bytes(table),
+        site_count=len(table),
+        site_kinds=frozenset(map(type, analysis.sites)),
+        frame_size=analysis.frame_size,
+        has_unknown_pointers=any(one.slot < 0 for one in accesses),
+        has_copies=any(one.by_copy for one in accesses),
+        has_sub_group_barriers=analysis.has_sub_group_barriers,
+        filters_linearly=kernel.filters_linearly,
+        atomic_slots=frozenset(slot for slot in updated if regions[slot].space == abi.GLOBAL),
+        instructions=len(analysis.body),
+        race_checks=sum(any(regions[slot].written for slot in one.slots) for one in accesses),
+    )

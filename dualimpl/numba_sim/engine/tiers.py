@@ -1,0 +1,100 @@
+"""Chooses the code that a run starts on, and how long it may take before better code is worth having.
+
+There are three tiers. Quick code builds at once, and calls the runtime at every access. Optimised code has
+its checks inline. Proved code is optimised too, and lacks the checks that a proof has shown this launch not
+to need.
+"""
+
+import math
+import pickle
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+from dualimpl.cache import cached, stored
+from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.hooks import Variant
+from dualimpl.numba_sim.compile.tracking import Proved, Tracking
+
+_KEPT_PROOFS = 1024
+_SHORTEST_TRY = 0.001  # seconds
+_SECONDS_PER_PROOF = 0.001
+_SECONDS_PER_INSTRUCTION_PROVED = 5e-6
+_SECONDS_PER_QUICK_SITE = 2e-9  # at the very least
+
+
+class Choice(NamedTuple):
+    variant: Variant
+    seconds: float = math.inf  # a run that would take longer starts over, and asks for better code
+
+
+class Provable(NamedTuple):
+    """A launch that proofs may be used for."""
+
+    key: Hashable  # all that a proof depends on, apart from the kernel
+    prove: Callable[[], Proved | None]
+    track: Callable[[Proved | None], tuple[Tracking, ...]]
+
+
+def choose(
+    build: Build, optimised: Variant, provable: Provable | None, work_items: int, refusals: int
+) -> Choice:
+    """`refusals` counts the choices for this run that have proved too slow."""
+    has_optimised, cost = build.has_code(optimised), build.seconds_to_build(None)
+    at_hand = optimised if has_optimised else replace(optimised, tracking=None)
+    least = 0 if has_optimised else work_items * build.layout.site_count * _SECONDS_PER_QUICK_SITE
+    better = optimised
+    # Launches that keep changing would each need a proof, so after a while they share optimised code.
+    is_worth_it = has_optimised or not 0 < cost <= build.seconds_lost
+    if provable and is_worth_it and not math.isinf(build.seconds_to_optimise):
+        if not _is_known(build, provable.key):
+            proving = _SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions
+            if not refusals and least < 2 * proving and cost > 0:
+                return Choice(at_hand, 2 * proving)
+            _prove(build, provable)
+            refusals = max(refusals - 1, 0)
+        if proved := build.proofs[provable.key]:
+            better, cost = _proved_variant(build, provable, proved), build.seconds_to_build(proved)
+    if build.has_code(better):
+        return Choice(better)
+    if math.isinf(cost):
+        return Choice(at_hand)
+    # All launches together may lose as much time as the build would take. If that is under a second, one
+    # launch
+    # may lose only the square of it, since the wait for the build is hardly felt.
+    seconds = min(cost - build.seconds_lost, max(cost * min(cost, 1), _SHORTEST_TRY))
+    return Choice(better) if refusals or seconds <= least else Choice(at_hand, seconds)
+
+
+def _is_known(build: Build, key: Hashable) -> bool:
+    if key not in build.proofs and not build.is_new and (entry := stored("proofs", f"{build.key}{key}")):
+        _keep(build, key, entry)
+    return key in build.proofs
+
+
+def _prove(build: Build, provable: Provable) -> None:
+    started = time.perf_counter()
+    _keep(
+        build,
+        provable.key,
+        cached("proofs", f"{build.key}{provable.key}", lambda: pickle.dumps(provable.prove())),
+    )
+    if len(build.proofs) > 1:
+        build.seconds_lost += time.perf_counter() - started
+
+
+def _keep(build: Build, key: Hashable, entry: bytes) -> None:
+    if len(build.proofs) >= _KEPT_PROOFS:
+        build.proofs = {}
+    proved = pickle.loads(entry)
+    build.proofs[key] = next((known for known in build.proofs.values() if known == proved), proved)
+
+
+def _proved_variant(build: Build, provable: Provable, proved: Proved) -> Variant:
+    """Code that checks a little more than this launch needs is better than another build."""
+    variant = Variant(provable.track(proved), proved=proved)
+    if variant in build.variants:
+        return variant
+    others = (one for one in build.variants if one.proved and one.tracking == variant.tracking)
+    return next((one for one in others if one.proved and proved.includes(one.proved)), variant)
