@@ -1,4 +1,7 @@
-"""An access must lie inside its buffer or variable. One that does not is skipped, and a load gives zeros."""
+"""An access must lie inside its buffer or variable.
+
+Else it is skipped, and a load gives zeros for the bytes outside.
+"""
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi

@@ -1,9 +1,11 @@
 """A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
 
+import gc
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from hashlib import sha256
 
@@ -34,6 +36,20 @@ _SECONDS_PER_INSTRUCTION = 2e-5
 _SECONDS_PER_PAIR_OF_RACE_CHECKS = 1e-5
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A large kernel makes a million objects that all stay, and the collector would go over them
+    many times.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Code:
     """One variant of a kernel, loaded. `initial` has the address of each module variable's first value."""
 
@@ -41,6 +57,7 @@ class Code:
         symbols = {slot: f"initial.{slot}" for slot in layout.initialised_slots}
         self._library = jit.load_kernel(machine_code, ["run", *symbols.values()])
         self.variant, self.entry = variant, self._library["run"]
+        self.last_seconds = math.inf  # that a run of it took
         self.initial = {slot: self._library[symbol] for slot, symbol in symbols.items()}
 
 
@@ -83,7 +100,8 @@ class Build:
 
     @cached_property
     def analysis(self) -> Analysis:
-        return _instrumented(self.declared, self.units, *self._settings)
+        with without_garbage_collection():
+            return _instrumented(self.declared, self.units, *self._settings)
 
     @property
     def sites(self) -> list[Checked]:
@@ -139,7 +157,8 @@ class Build:
         return self._load(variant, cached("kernels", key, lambda: _compiled(self._text(variant), variant)))
 
     def _text(self, variant: Variant) -> str:
-        text = emit(self.analysis, variant, [unit.inline for unit in self.units if unit.inline])
+        with without_garbage_collection():
+            text = emit(self.analysis, variant, [unit.inline for unit in self.units if unit.inline])
         return subnormals.flushing(text) if self.declared.flushes_subnormals else text
 
     def _load(self, variant: Variant, machine_code: bytes) -> Code:

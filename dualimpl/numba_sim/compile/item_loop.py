@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.numba_sim.compile.barriers import NonUniformCall, SubGroupCall
-from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.compile.writer import ITEM_LOOP, Writer
 
 
 def runs_by_sub_groups(site_kinds: Iterable[type[Instruction]]) -> bool:
@@ -35,7 +35,9 @@ def _over_the_group(out: Writer, marks: str) -> Iterator[None]:
     for axis, after in (0, "%end1"), (1, "%end2"), (2, "%exit"):
         out.do(f"end{axis}:\n%next.id{axis} = add nuw nsw i64 %local.id{axis}, 1")
         more = out.let(f"icmp ult i64 %next.id{axis}, {out.state(f'local_size{axis}')}")
-        out.do(f"br i1 {more}, label %loop{axis}, label {after}{marks * (axis == 0)}")
+        out.do(
+            f"br i1 {more}, label %loop{axis}, label {after}{marks if axis == 0 else ITEM_LOOP * bool(marks)}"
+        )
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dualimpl.frontend.ir.instruction import AtomicUpdate, Cast
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis, Region
 from dualimpl.numba_sim.compile.emit import argument_offsets
@@ -23,6 +24,7 @@ class Layout:
     has_sub_group_barriers: bool
     filters_linearly: bool
     atomic_slots: frozenset[int]  # the global regions that atomics update
+    accumulations: dict[int, tuple[str, int]]  # of those that they only accumulate in: the operator and size
     instructions: int
     race_checks: int  # accesses to regions that the kernel writes
 
@@ -52,6 +54,35 @@ def layout_of(analysis: Analysis) -> Layout:
         has_sub_group_barriers=analysis.has_sub_group_barriers,
         filters_linearly=kernel.filters_linearly,
         atomic_slots=frozenset(slot for slot in updated if regions[slot].space == abi.GLOBAL),
+        accumulations=_accumulations(analysis, accesses, updated),
         instructions=len(analysis.body),
         race_checks=sum(any(regions[slot].written for slot in one.slots) for one in accesses),
     )
+
+
+def _accumulations(
+    analysis: Analysis, accesses: list[Translate], slots: set[int]
+) -> dict[int, tuple[str, int]]:
+    used: set[str] = set()
+    for one in reversed(analysis.body if slots else ()):
+        if not isinstance(one, Cast) or one.result in used:
+            used.update(one.operands)
+    found = {}
+    for slot in slots:
+        (operator, nbytes), *others = {
+            (_accumulation(one, used), one.nbytes) for one in accesses if slot in one.slots
+        }
+        if operator and not others:
+            found[slot] = operator, nbytes
+    return found
+
+
+def _accumulation(site: Translate, used: set[str]) -> str:
+    """The operator of an atomic whose result goes unused, if it does not matter in which order it
+    is applied.
+    """
+    one = site.access
+    if not isinstance(one, AtomicUpdate) or one.result in used or site.align < site.nbytes:
+        return ""
+    commutes = one.operator in ("add", "sub", "and", "or", "xor", "min", "max", "umin", "umax")
+    return one.operator.replace("sub", "add") if commutes else ""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.item_loop import item_loop
-from dualimpl.numba_sim.compile.writer import ACCESS_GROUP, INDEPENDENT_ITERATIONS, Writer
+from dualimpl.numba_sim.compile.writer import ACCESS_GROUP, INDEPENDENT_ITEM_LOOP, ITEM_LOOP, Writer
 
 
 def functions(
@@ -25,7 +25,7 @@ def functions(
     ]
     text += [*item.prologue, *item.item_prologue, *item.lines, "next:\nret i1 true\nexit:\nret i1 false\n}"]
 
-    with item_loop(loops, (), INDEPENDENT_ITERATIONS if independent else ""):
+    with item_loop(loops, (), INDEPENDENT_ITEM_LOOP if independent else ITEM_LOOP):
         goes_on = loops.let(
             f"call i1 @work_item(ptr %state, i32 %from, {ids}{counters}){ACCESS_GROUP * independent}"
         )

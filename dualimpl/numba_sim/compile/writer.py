@@ -10,14 +10,21 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 
 LIKELY, UNLIKELY = "!prof !1", "!prof !2"
-ACCESS_GROUP, INDEPENDENT_ITERATIONS = ", !llvm.access.group !3", ", !llvm.loop !4"
+# For the loop over work-items. Unrolling it would take long to build, and gain little.
+ITEM_LOOP, INDEPENDENT_ITEM_LOOP, ACCESS_GROUP = (
+    ", !llvm.loop !7",
+    ", !llvm.loop !4",
+    ", !llvm.access.group !3",
+)
 METADATA = """\
 !0 = !{}
 !1 = !{!"branch_weights", i32 1048576, i32 1}
 !2 = !{!"branch_weights", i32 1, i32 1048576}
 !3 = distinct !{}
-!4 = distinct !{!4, !5}
+!4 = distinct !{!4, !5, !6}
 !5 = !{!"llvm.loop.parallel_accesses", !3}
+!6 = !{!"llvm.loop.unroll.disable"}
+!7 = distinct !{!7, !6}
 """
 
 
@@ -194,6 +201,9 @@ class Writer:
     @contextmanager
     def first_fault(self, site: int, code: int) -> Iterator[None]:
         """What is written within must report the fault. It runs once; later faults are only counted."""
+        if not self.optimised:  # the runtime counts them too, and this is less to compile
+            yield
+            return
         counter, later, done = self.fault_count(site, code), self.name(), self.name()
         self.branch_unless(self.let(f"icmp eq i64 {self.let(f'load i64, ptr {counter}')}, 0"), later)
         yield
@@ -209,7 +219,13 @@ class Writer:
     def runtime(self, function: str | Callable[..., int], *words: int | str) -> str:
         """Call a function that is marked `native.exported`. It gets the state's address, then `words`."""
         name, self.calls_runtime = function if isinstance(function, str) else function.__name__, True
-        self.do(f"store i64 %item, ptr {self.state_field('item')}")
+        # Quick code calls the runtime all the time, so it says just once whose turn it is.
+        turn, lines = (
+            f"store i64 %item, ptr {self.state_field('item')}",
+            self.lines if self.optimised else self.item_prologue,
+        )
+        if self.optimised or turn not in lines:
+            lines.append(turn)
         arguments = ", ".join(["ptr %state", *(f"i64 {word}" for word in words)])
         if name not in self.declarations:
             self._declare(name, len(words))

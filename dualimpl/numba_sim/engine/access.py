@@ -11,6 +11,7 @@ from dualimpl.numba_sim.native import (
     Record,
     all_of,
     call,
+    copy_bytes,
     exported,
     fill_bytes,
     native,
@@ -77,6 +78,10 @@ def export_access_check(rules: Sequence[AccessRule]) -> None:
             log(state, kind, site, slot, offset, nbytes, address if allowed and kind != abi.STORE else value)
         if not allowed:
             fill_bytes(state_address + _SINK_OFFSET, 0, abi.LARGEST_VALUE)
+            # As on a device, a vector that runs off the end still has its other lanes.
+            if kind == abi.LOAD and nbytes <= abi.LARGEST_VALUE and -nbytes < offset < region.size:
+                first, end = max(-offset, 0), min(region.size - offset, nbytes)
+                copy_bytes(state_address + _SINK_OFFSET + first, address + first, end - first)
             return state_address + _SINK_OFFSET
         if region.watched:
             call(state.access_watcher, (state_address, site, slot, offset, nbytes, value))

@@ -22,6 +22,7 @@ from dualimpl.numba_sim.engine.proofs import launches
 from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.strategy import NARROW_CELLS, WIDE_CELLS, Ending, Strategy, next_strategy
 from dualimpl.numba_sim.engine.supervisor import THREADS, Supervisor
+from dualimpl.numba_sim.engine.totals import can_be_split
 from dualimpl.numba_sim.engine.workspace import Workspace
 
 _CHUNKS_PER_THREAD = 64
@@ -149,8 +150,12 @@ class Replay:
         if observer:
             observer(main)
 
-        threaded = strategy.threaded and variant.tracking is not None and not build.layout.atomic_slots
+        threaded = strategy.threaded and variant.tracking is not None and can_be_split(build.layout, memory)
         spent = (supervisor := Supervisor(self.launch.kernel, main, shared, threaded, seconds)).run()
+        for workspace in supervisor.workspaces:
+            for totals in workspace.totals.values():
+                totals.combine()
+        code.last_seconds = spent
         if not math.isinf(seconds):
             build.seconds_lost += spent
         outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables)

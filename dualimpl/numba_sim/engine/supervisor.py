@@ -22,6 +22,7 @@ _POLL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _WORK_BEFORE_FIRST_POLL = 1 << 13
 _POLL_SECONDS = 0.01
 _SECONDS_BEFORE_THREADS = 0.00005
+_SECONDS_WORTH_THREADS = 0.0002
 _SECONDS_BEFORE_PROJECTING = 0.0005
 _SECONDS_BEFORE_PROGRESS = 1
 
@@ -63,6 +64,9 @@ class Supervisor:
             callback = _POLL(polls.send)
             main.state.poll = ctypes.cast(callback, ctypes.c_void_p).value
             try:
+                # Proved code has few places to poll from, so its threads cannot wait for a poll.
+                if main.code.variant.proved and main.code.last_seconds > _SECONDS_WORTH_THREADS:
+                    self._add_threads()
                 run(main.address)
                 while (
                     self._threads
@@ -109,21 +113,21 @@ class Supervisor:
         )
         if max(elapsed, projected) > self._deadline and shared.stop == abi.RUNNING:
             self.too_slow, shared.stop = True, abi.CANCELLED
-        waiting = -(-(state.group_count - shared.next_group) // state.chunk)
-        if (
-            self._may_add_threads
-            and elapsed > _SECONDS_BEFORE_THREADS
-            and waiting > 0
-            and not shared.contested
-        ):
+        if elapsed > _SECONDS_BEFORE_THREADS:
+            self._add_threads()
+        if elapsed > _SECONDS_BEFORE_PROGRESS and sys.stderr and sys.stderr.isatty():
+            self._show_progress = self._show_progress or self._start_progress()
+            self._show_progress()
+
+    def _add_threads(self) -> None:
+        state, shared = self.workspaces[0].state, self._shared
+        waiting = -(-(state.group_count - max(shared.next_group, state.chunk)) // state.chunk)
+        if self._may_add_threads and waiting > 0 and not shared.contested:
+            self._may_add_threads = False
             for _ in range(min(THREADS - 1, waiting)):
                 shared.threaded = True
                 self.workspaces.append(self.workspaces[0].for_another_thread())
                 self._threads.append(_pool(os.getpid()).submit(self._run_groups, self.workspaces[-1]))
-            self._may_add_threads = False
-        if elapsed > _SECONDS_BEFORE_PROGRESS and sys.stderr and sys.stderr.isatty():
-            self._show_progress = self._show_progress or self._start_progress()
-            self._show_progress()
 
     @staticmethod
     def _run_groups(workspace: Workspace) -> int:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dualimpl.cache import cached, stored
-from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.build import Build, without_garbage_collection
 from dualimpl.numba_sim.compile.hooks import Variant
 from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 
@@ -73,6 +73,7 @@ def _is_known(build: Build, key: Hashable) -> bool:
     return key in build.proofs
 
 
+@without_garbage_collection()
 def _prove(build: Build, provable: Provable) -> None:
     started = time.perf_counter()
     _keep(

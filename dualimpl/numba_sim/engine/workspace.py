@@ -18,6 +18,7 @@ from dualimpl.numba_sim.engine.epochs import epoch_size
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Buffer, Memory, Tables
 from dualimpl.numba_sim.engine.scratch import address_of
+from dualimpl.numba_sim.engine.totals import Totals
 from dualimpl.numba_sim.engine.views import geometry
 from dualimpl.tensor import round_up
 
@@ -33,6 +34,7 @@ class Workspace:
     def __init__(self, build: Build, memory: Memory, code: Code) -> None:
         self.build, self.memory, self.code = build, memory, code
         self.shadowed: Collection[int] = ()  # the slots for which a probe needs as much memory again
+        self.totals: dict[int, Totals] = {}
         self._geometries: list[Any] = []
         self._map(bytearray(build.layout.argument_offsets[-1]))
 
@@ -47,6 +49,12 @@ class Workspace:
         other._map(bytearray(self.block))
         other.state.poll = other.state.checksum = other.state.fault_count = 0
         other.allocate()
+        layout, buffers = self.build.layout, self.memory.buffers
+        other.totals = {
+            slot: Totals(buffers[slot].data, *layout.accumulations[slot]) for slot in layout.atomic_slots
+        }
+        for slot, totals in other.totals.items():
+            other.regions[slot].base = address_of(totals.own)
         return other
 
     def watch(self, slot: int) -> Any:

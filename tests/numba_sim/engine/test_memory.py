@@ -42,3 +42,9 @@ def test_it_can_say_which_bytes_were_touched():
         [[[4, 12]], []],
         [[], [[0, 4], [8, 12]]],
     ]
+
+
+def test_a_vector_that_runs_off_the_end_keeps_its_other_lanes(kernel, findings):
+    source = "kernel void k(global int *in, global int4 *out) { *out = vload4(0, in + 1); }"
+    [finding] = findings(kernel(source), (1,), None, np.int32([1, 2, 3]), out := np.ones(4, np.int32))
+    assert (finding.kind, out.tolist()) == ("out_of_bounds", [2, 3, 0, 0])

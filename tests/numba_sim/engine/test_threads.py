@@ -68,3 +68,24 @@ def test_a_lost_update_of_a_race_cell_sends_the_run_back_to_one_thread(monkeypat
     increment.simulate((data.size,), None, data, order)
     assert (data == 2).all()
     assert used == [2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("update", "combine", "threads"),
+    [
+        ("atomic_add(bin, value); atomic_sub(bin, 1)", None, 2),
+        ("atomic_min(bin, value)", np.minimum, 2),
+        ("atomic_max(bin, value)", np.maximum, 2),
+        ("atomic_and(bin, value)", np.bitwise_and, 2),
+        ("in[id] = atomic_xor(bin, value)", np.bitwise_xor, 1),
+    ],
+)
+def test_atomics_that_only_accumulate_run_on_several_threads(use_threads, update, combine, threads):
+    source = f"""kernel void k(global int *in, global int *bins) {{
+        int id = get_global_id(0), value = in[id]; global int *bin = bins + id % 4096; {update};
+    }}"""
+    values = np.random.default_rng(0).integers(-1000, 1000, (64, 4096), np.int32) | 0x55
+    used, bins = use_threads(2), np.full(4096, 77, np.int32)
+    expected = combine.reduce([bins, *values]) if combine else bins + (values - 1).sum(axis=0)
+    di.Kernel(source, "k").simulate((values.size,), None, values, bins)
+    assert (used[-1], bins.tolist()) == (threads, expected.tolist())

@@ -105,6 +105,7 @@ class ShadowValues(Probe):
         super().__init__(out, analysis, variant)
         assert isinstance(variant.settings, Sources)
         self._bits, self._reached = Bits(out), reached_from(analysis, variant.settings)
+        self._sink = out.variable(f"[{abi.LARGEST_VALUE} x i8]")
         self._shadows: dict[str, str] = {}
         self._translated: dict[str, Translate] = {}
         self._places = {one: place for place, one in enumerate(analysis.body)}
@@ -153,9 +154,11 @@ class ShadowValues(Probe):
             slot = out.let(f"call i64 @llvm.umin.i64(i64 {claimed}, i64 {len(self.analysis.regions) - 1})")
         host = out.word("ptr", address)
         offset = out.let(f"sub i64 {host}, {out.region(slot, 'base')}")
-        # The sink holds zeros, so it can be its own shadow.
         shadow = out.at(out.region(slot, "shadow", "ptr"), offset)
-        return out.let(f"select i1 {out.is_sink(host)}, ptr {address}, ptr {shadow}")
+        refused = out.is_sink(host)
+        with out.rarely(refused):
+            out.fill(self._sink, 0, abi.LARGEST_VALUE)
+        return out.let(f"select i1 {refused}, ptr {self._sink}, ptr {shadow}")
 
     def _access(self, one: ir.Access) -> None:
         out, bits, type_ = self.out, self._bits, self._bits.type_of(one.accessed)
