@@ -21,7 +21,7 @@ kernel void k(global const int2 *scripts, global const int *fences, global int *
             case 1: seen ^= MEMORY[next.y]; break;
             case 2: MEMORY[next.y] = id * 100 + step + 1000; break;
             case 3: atomic_inc(MEMORY + next.y); break;
-            case 4: seen ^= vload2(0, MEMORY + next.y).x; break;
+            case 4: seen ^= any(vload2(0, MEMORY + next.y)); break;
             case 5: vstore2((int2)(id * 100 + step + 1000), 0, MEMORY + next.y); break;
         }
         if (step % 2) barrier(fences[step / 2]);
@@ -128,3 +128,72 @@ def test_a_kind_can_be_switched_off_for_a_run_or_a_line(kernel):
     assert (
         kernel(source.replace("COMMENT", "// dualimpl: ignore misaligned, data_race")).simulate(*arguments).ok
     )
+
+
+def test_an_ignore_comment_hides_only_the_races_of_its_line(kernel, findings):
+    source = """kernel void k(global int *a, global int *out) {
+        int id = get_global_id(0);
+        if (id == 0) a[0] = 7; // dualimpl: ignore data_race
+        if (id > 0) a[id] = id;
+        if (id > 0) out[id] = a[id - 1];
+    }"""
+    [race] = findings(kernel(source), (8,), (4,), np.zeros(8, np.int32), np.zeros(8, np.int32))
+    assert (race.line, race.other_position.line, race.global_id, race.count) == (5, 4, (2,), 6)
+
+
+@pytest.mark.parametrize("readers", ["1", "id == 0", "id == 3"])
+def test_equal_stores_stay_a_note_when_a_read_races_with_them(kernel, findings, readers):
+    source = f"""kernel void k(global int *flag, global int *out) {{
+        int id = get_global_id(0);
+        *flag = 7;
+        if ({readers}) out[id] = *flag;
+    }}"""
+    race, note = findings(kernel(source), (4,), (4,), np.zeros(1, np.int32), np.zeros(4, np.int32))
+    assert (race.kind, race.line, race.other_position.line) == ("data_race", 4, 3)
+    assert (note.kind, note.line, note.count) == ("duplicate_write", 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("statement", "groups", "barrier_helps", "in_lockstep"),
+    [
+        ("p[0] += id + 1;", 1, False, False),
+        ("{ int old = p[0];\n p[0] = old + 1; }", 1, False, False),
+        ("for (int i = 0; i < 3; i++) p[0] += 1;", 1, False, False),
+        ("for (int i = 0; i < 3; i++) p[id + i] += 1;", 1, True, False),
+        ("p[id] = p[id + 1] + 1;", 1, True, False),
+        ("p[id] = p[id + 1] + 1;", 2, False, False),
+        ("p[id] = p[id ^ 16] + 1;", 2, True, True),
+        ("{ int first = p[63]; if (id == 63) p[63] = first + 1; }", 1, True, False),
+    ],
+)
+def test_advice_fits_the_race(kernel, findings, statement, groups, barrier_helps, in_lockstep):
+    source = f"kernel void k(global int *p) {{ int id = get_global_id(0); {statement} }}"
+    races = findings(kernel(source), (64 * groups,), (64,), np.arange(200, dtype=np.int32))
+    assert races
+    for race in races:
+        assert ("there is no barrier" in race.message) == barrier_helps
+        assert ("no barrier can order" in race.message) != barrier_helps
+        assert ("lockstep" in race.message) == in_lockstep
+
+
+@pytest.mark.parametrize(
+    ("type_", "written", "clean", "racing"),
+    [
+        ("int4", "w", "copy.x", "copy.w"),
+        ("int4", "w", "(copy + copy.yzxx).y", "(copy + copy.yzwx).z"),
+        ("Small", "b", "copy.a", "copy.b"),
+        ("Small", "b", "first(copy)", "second(copy)"),
+        ("Large", "b", "copy.a[7]", "copy.b"),
+    ],
+)
+def test_the_unused_part_of_a_copy_does_not_race(kernel, findings, type_, written, clean, racing):
+    source = f"""typedef struct {{ int a, b; }} Small; typedef struct {{ int a[40], b; }} Large;
+    int first(Small s) {{ return s.a; }} int second(Small s) {{ return s.b; }}
+    kernel void k(global int *data) {{
+        global {type_} *p = (global {type_} *)data;
+        {type_} copy = p[(get_global_id(0) + 1) % 4];
+        p[get_global_id(0)].{written} = USED + 1;
+    }}"""
+    for used, kinds in (clean, set()), (racing, {"data_race"}):
+        found = findings(kernel(source.replace("USED", used)), (4,), (2,), np.zeros(200, np.int32))
+        assert {finding.kind for finding in found} == kinds

@@ -1,18 +1,27 @@
 """Two work-items must not touch one byte, one of them writing, unless something orders them.
 
-cells     what a run notes of each access: the rule, and beside it the inline form
-sub_group_cells   the same for a kernel with sub-group barriers
-parties   finding the other party to a race, and the wording
+A run only notices what may be a race:
+    cells      what it notes of each access: the rule, and beside it the inline form
+    sub_group_cells  the same for a kernel with sub-group barriers
+    seeds      plain reads that count as atomic, since a compare-and-swap checks them
+
+A replay with vector clocks then decides:
+    replays    sets it up; `tracker` has its memory
+    histories  holds each access to a suspect byte against the earlier ones
+    ordering   what barriers, fences and atomics order; `clocks` has the vector clocks
+    uses       which bytes of a read can matter
+    verdicts   the findings, and why nothing orders the two accesses
 """
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim.checks.races import cells, parties
+from dualimpl.numba_sim.checks.races import cells, seeds, verdicts
 from dualimpl.numba_sim.unit import Check
 
 CHECK = Check(
     kind="data_race",
     primitives={"@__sim_fence": lambda call: ir.Fence("", ir.VOID, call.types, call.operands)},
+    analysed=seeds.mark_seeds,
     rule=cells.rule,
     inline=cells.inline,
-    investigate=parties.investigate,
+    investigate=verdicts.investigate,
 )

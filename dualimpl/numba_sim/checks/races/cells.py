@@ -27,12 +27,22 @@ from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.engine.access import Access
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
 from dualimpl.numba_sim.engine.events import report, stop
-from dualimpl.numba_sim.native import Record, native, region_in, same_bytes, shared_at, site_at
+from dualimpl.numba_sim.native import (
+    Record,
+    bytes_at,
+    native,
+    region_in,
+    same_bytes,
+    shared_at,
+    site_at,
+    words_at,
+)
 from dualimpl.numba_sim.unit import Fault, fault_code
 
 VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
 ORDERED = -1
 _SITE_SIZE = ctypes.sizeof(abi.Site)
+SUSPECT, SUSPECT_AT_WRITE = 1, 2  # the flags in a map of suspects
 
 _Case = Callable[[], tuple[str, str]]
 """Writes a condition on cells, and what they become if it holds."""
@@ -65,6 +75,13 @@ def effect_of(kind: int, may_peek: int, address: int, expected: int, nbytes: int
 def by_other_groups(state: Record, region: Record, cell: int) -> bool:
     is_own = 0 <= cell - state.group_stamp < state.stamps_per_group << abi.STAMP_SHIFT
     return bool(cell and region.space != abi.LOCAL and not is_own)
+
+
+@native
+def mark_suspect(state: Record, slot: int, cell: int, kind: int) -> None:
+    bytes_at(words_at(state.suspects)[slot])[cell] |= (
+        SUSPECT_AT_WRITE if kind & (abi.STORE | abi.ATOMIC) else SUSPECT
+    )
 
 
 @native
@@ -240,7 +257,10 @@ def rule(state: Record, access: Access) -> bool:
         if new != old:
             write_cell(region, cell, new)
             state.checksum += 0 if region.space == abi.LOCAL else new - old
-        if unordered != ORDERED and conflicts(unordered, kind) and verdict != DATA_RACE:
+        is_conflict = unordered != ORDERED and conflicts(unordered, kind)
+        if is_conflict and state.suspects:
+            mark_suspect(state, access.slot, cell, kind)
+        if is_conflict and verdict != DATA_RACE:
             begin, end = max(cell << shift, start), min((cell + 1) << shift, start + nbytes)
             stores = unordered == kind == abi.STORE and access.value != 0
             if not (stores and same_bytes(region.base + begin, access.value + begin - start, end - begin)):

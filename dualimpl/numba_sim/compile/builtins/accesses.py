@@ -7,10 +7,12 @@ and clang would widen a 3-vector to 4.
 import re
 from dataclasses import replace
 
+from dualimpl.frontend.ir.instruction import MemoryOrder, MemoryScope
 from dualimpl.numba_sim.compile.builtins.overloads import Overload, Type, mangle
 
 _VECTOR_ACCESS = re.compile(r"v(load|store)(a?)(_half)?(2|3|4|8|16)?(_rt[ezpn])?")
 _ATOMIC = re.compile(r"atom(?:ic)?_(?:fetch_)?(\w+?)(?:_explicit)?")
+_LEGACY_ATOMIC = re.compile(r"atom(ic)?_(add|sub|and|or|xor|min|max|xchg|inc|dec|cmpxchg)")  # of OpenCL 1.2
 
 # The operation of an atomicrmw, with its operand where the builtin has none.
 _UPDATES: dict[str, tuple[str, int | None]] = {
@@ -71,24 +73,26 @@ def _atomic(overload: Overload, operation: str) -> str | None:
     pointer, *others = overload.parameters
     kind, bits = pointer.value.ir, pointer.as_integer(True).ir
     target, align = f"{pointer.ir} %p0", f"align {pointer.bits // 8}"
+    ordered = f"{align}, {_ordering(overload)}"
     if operation == "init" and others:
         return _function(overload, "void", f"store {kind} %p1, {target}, {align}", "ret void")
     if operation == "load":
-        load = f"%value = load atomic {kind}, {target} monotonic, {align}"
+        load = f"%value = load atomic {kind}, {target} monotonic, {ordered}"
         return _function(overload, kind, load, f"ret {kind} %value")
     if operation == "cmpxchg" and len(others) == 2:
-        swap = f"%pair = cmpxchg {target}, {kind} %p1, {kind} %p2 monotonic monotonic, {align}"
+        swap = f"%pair = cmpxchg {target}, {kind} %p1, {kind} %p2 monotonic monotonic, {ordered}"
         return _function(
             overload, kind, swap, f"%old = extractvalue {{{kind}, i1}} %pair, 0", f"ret {kind} %old"
         )
     if operation.startswith("compare_exchange_") and len(others) >= 2:
         expected = f"{others[0].ir} %p1, {align}"
+        converted, desired = _as_integer(pointer, "%p2")
         return _function(
             overload,
             "i1",
             f"%expected = load {bits}, {expected}",
-            f"%desired = bitcast {kind} %p2 to {bits}",
-            f"%pair = cmpxchg {target}, {bits} %expected, {bits} %desired monotonic monotonic, {align}",
+            *converted,
+            f"%pair = cmpxchg {target}, {bits} %expected, {bits} {desired} monotonic monotonic, {ordered}",
             f"%old = extractvalue {{{bits}, i1}} %pair, 0",
             f"%swapped = extractvalue {{{bits}, i1}} %pair, 1",
             "br i1 %swapped, label %done, label %report",
@@ -105,14 +109,32 @@ def _atomic(overload: Overload, operation: str) -> str | None:
         update = f"u{update}"
     if constant is None and (not others or (pointer.is_float and update != "xchg")):
         return None
-    lines = [
-        f"%operand = bitcast {f'{kind} %p1' if constant is None else f'{bits} {constant}'} to {bits}",
-        f"%old = atomicrmw {update} {target}, {bits} %operand monotonic, {align}",
-    ]
+    lines, operand = _as_integer(pointer, "%p1") if constant is None else ([], str(constant))
     if operation in ("store", "flag_clear"):
-        return _function(overload, "void", *lines, "ret void")
+        store = f"store atomic {bits} {operand}, {target} monotonic, {ordered}"
+        return _function(overload, "void", *lines, store, "ret void")
+    lines.append(f"%old = atomicrmw {update} {target}, {bits} {operand} monotonic, {ordered}")
     if operation == "flag_test_and_set":
         return _function(overload, "i1", *lines, f"%was_set = icmp ne {bits} %old, 0", "ret i1 %was_set")
     return _function(
         overload, kind, *lines, f"%result = bitcast {bits} %old to {kind}", f"ret {kind} %result"
     )
+
+
+def _as_integer(pointer: Type, value: str) -> tuple[list[str], str]:
+    """The instructions that give a value's bits as an integer, and that integer."""
+    if not pointer.is_float:
+        return [], value
+    return [f"%bits = bitcast {pointer.value.ir} {value} to {pointer.as_integer(True).ir}"], "%bits"
+
+
+def _ordering(overload: Overload) -> str:
+    """An atomic's order and scope, as `frontend/ir/parser.py` reads them."""
+    orders, scopes = (
+        [f"%p{place}" for place, kind in enumerate(overload.parameters) if kind.element == element]
+        for element in ("memory_order", "memory_scope")
+    )
+    default = MemoryOrder.RELAXED if _LEGACY_ATOMIC.fullmatch(overload.name) else MemoryOrder.SEQ_CST
+    orders = orders or [str(default.value)]
+    scope = scopes[0] if scopes else MemoryScope.DEVICE.value
+    return f"!order {orders[0]}, !failure {orders[-1]}, !scope {scope}"

@@ -1,0 +1,102 @@
+"""Which bytes of each value a kernel can make any use of, whatever path it takes.
+
+`int4 v = p[i]; return v.x;` reads sixteen bytes, but a write to the other twelve cannot change what it does.
+"""
+
+from collections import defaultdict
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
+from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.simulated import Translate
+from dualimpl.numba_sim.compile.variables import Place
+
+_ALL = -1
+_LANE_BY_LANE = ir.Binary, ir.Unary, ir.Cast, ir.Compare, ir.Select, ir.Call
+_PURE = *_LANE_BY_LANE, ir.ExtractLane, ir.InsertLane, ir.Shuffle, ir.Member, ir.ElementPointer
+
+
+def variable_places(analysis: Analysis) -> dict[str, Place]:
+    """The addresses, simulated or translated, in the private variables that only their own name can reach."""
+    variables = analysis.variables
+    places = {name: place for name, place in variables.places.items() if place[0] not in variables.escaped}
+    translated = [one for one in analysis.body if isinstance(one, Translate) and one.operands[0] in places]
+    return places | {one.result: places[one.operands[0]] for one in translated}
+
+
+class Uses:
+    """Each mask has a bit for each byte."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._types, self._places = analysis.kernel.types, variable_places(analysis)
+        self._values: dict[str, int] = defaultdict(int)
+        self._variables: dict[str, int] = defaultdict(int)
+        self._read_through: dict[str, int] = defaultdict(int)
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            for one in reversed(analysis.body):
+                self._visit(one)
+
+    def is_used(self, value: str) -> bool:
+        return bool(self._values[value])
+
+    def bytes_read(self, site: Translate) -> int:
+        return self._read_through[site.result] & (1 << site.nbytes) - 1
+
+    def _visit(self, one: ir.Instruction) -> None:
+        used = self._values[one.result] if one.result else _ALL
+        if isinstance(one, ir.Load):
+            self._read(one.operands[0], used, self._types[one.type].accessed)
+        elif isinstance(one, ir.Store):
+            self._need(one.operands[1], self._later_read(one.operands[0], self._types[one.accessed].accessed))
+        elif isinstance(one, ir.Copy) and (nbytes := integer(one.operands[2])):
+            self._read(one.operands[1], self._later_read(one.operands[0], nbytes), nbytes)
+        elif isinstance(one, Translate):
+            self._need(one.operands[0], _ALL)
+        elif not isinstance(one, _PURE):
+            for operand in one.operands:
+                self._need(operand, _ALL)
+        elif used:
+            for operand, mask in zip(one.operands, self._operand_masks(one, used), strict=True):
+                self._need(operand, mask)
+
+    def _operand_masks(self, one: ir.Instruction, used: int) -> list[int]:
+        if isinstance(one, ir.Cast) and one.operator == "bitcast" and "i1>" not in one.types[0] + one.type:
+            return [used]
+        count, lanes = vector(one.type)[0], self._lanes(one.type, used)
+        if isinstance(one, ir.Shuffle):
+            picks, width = lane_constants(one.operands[2], count), vector(one.types[0])[0]
+            sides = ([picks[lane] - first for lane in lanes] for first in (0, width))
+            return [*(self._mask(one.types[0], side) for side in sides), _ALL]
+        if isinstance(one, ir.ExtractLane) and (index := integer(one.operands[1])) is not None:
+            return [self._mask(one.types[0], [index]), _ALL]
+        if isinstance(one, ir.InsertLane) and (index := integer(one.operands[2])) is not None:
+            return [used & ~self._mask(one.type, [index]), _ALL if index in lanes else 0, _ALL]
+        by_lanes = count and isinstance(one, _LANE_BY_LANE)
+        return [
+            self._mask(type_, lanes) if by_lanes and vector(type_)[0] == count else _ALL
+            for type_ in one.types
+        ]
+
+    def _lanes(self, type_: str, mask: int) -> list[int]:
+        return [lane for lane in range(vector(type_)[0]) if mask & self._mask(type_, [lane])]
+
+    def _mask(self, type_: str, lanes: list[int]) -> int:
+        count, lane_type = vector(type_)
+        size = self._types[lane_type].size
+        return sum((1 << size) - 1 << lane * size for lane in set(lanes) if 0 <= lane < count)
+
+    def _later_read(self, address: str, nbytes: int) -> int:
+        root, offset = self._places.get(address, ("", 0))
+        return self._variables[root] >> offset & (1 << nbytes) - 1 if root else _ALL
+
+    def _read(self, address: str, used: int, nbytes: int) -> None:
+        root, offset = self._places.get(address, ("", 0))
+        self._read_through[address] |= used
+        if root and (added := (used & (1 << nbytes) - 1) << offset & ~self._variables[root]):
+            self._variables[root] |= added
+            self._changed = True
+
+    def _need(self, value: str, mask: int) -> None:
+        self._values[value] |= mask

@@ -1,0 +1,225 @@
+"""Turns the verdicts of the happens-before replays into findings that say why nothing orders two accesses."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from dualimpl.findings import Finding, element_name
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.checks.races import tracker
+from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE, VERBS
+from dualimpl.numba_sim.checks.races.replays import (
+    HappensBefore,
+    Schedule,
+    atomic_sites,
+    has_legacy_fences,
+    narrowly_scoped,
+)
+from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, Question
+from dualimpl.numba_sim.engine.replay import Replay
+from dualimpl.numba_sim.unit import Fault, Inquiry
+
+_RELEASE_AND_ACQUIRE = tracker.ALL_ATOMICS_RELEASE | tracker.ALL_ATOMICS_ACQUIRE
+
+# What a kernel lacks if pretending so orders the two accesses, in the order that they are tried.
+_LACKS = {
+    tracker.ALL_BARRIERS_FENCE: "the barrier between them lacks {fence}",
+    tracker.ALL_SCOPES_WIDE: "atomics link them, but with too narrow a scope: "
+    "each atomic and fence needs a memory_scope that holds both work-items",
+    tracker.ALL_ATOMICS_RELEASE: "atomics link them, but a fence is missing: {other} needs {release}",
+    tracker.ALL_ATOMICS_ACQUIRE: "atomics link them, but a fence is missing: {who} needs {acquire}",
+    _RELEASE_AND_ACQUIRE: "atomics link them, but fences are missing: "
+    "{other} needs {release}, and {who} {acquire}",
+    _RELEASE_AND_ACQUIRE
+    | tracker.ALL_BARRIERS_FENCE
+    | tracker.ALL_SCOPES_WIDE: "atomics link them, but order nothing without a fence on each side "
+    "that has {fence} and a scope that holds both work-items",
+}
+
+
+@dataclass
+class _Race:
+    site: int
+    verdict: Any  # a tracker.Verdict
+    in_same_step: bool
+    lacks: int = 0  # a key of _LACKS
+    lock: int = 0  # the addresses of the locks that the two hold
+    other_lock: int = 0
+    blames_the_other: bool = False
+
+
+def investigate(inquiry: Inquiry) -> None:
+    replay = inquiry.replay
+    suspected = [one for one in inquiry.outcome.faults if one.code in (DATA_RACE, DUPLICATE_WRITE)]
+    narrow = narrowly_scoped(replay)
+    if not suspected and not narrow:
+        return
+
+    @cache
+    def is_ignored(site: int) -> bool:
+        return not inquiry.wanted(Finding("data_race", "", replay.build.site_position(site)))
+
+    # Without atomics, the cells are sure of a duplicate write unless a race has blurred them.
+    open_codes = (DATA_RACE, DUPLICATE_WRITE) if atomic_sites(replay) else (DATA_RACE,)
+    open_sites = {one.site for one in suspected if one.code in open_codes}
+    open_sites |= {site.site for site in atomic_sites(replay) if narrow.intersection(site.slots)}
+    if all(map(is_ignored, open_sites)):
+        return
+    found: dict[tuple[int, int], tuple[Fault, Finding]] = {}
+    with replay.memory.keeping_results():
+        forward = Schedule(replay, is_ignored)
+        for space in abi.GLOBAL, abi.LOCAL:
+            judgement = _judge(forward, space, narrow, found)
+            # Atomics may have ordered two accesses only because their groups happened to run in this order.
+            if judgement and judgement.needed_atomics and space == abi.GLOBAL and replay.grid.group_count > 1:
+                _judge(Schedule(replay, is_ignored, reversing=judgement), space, narrow, found)
+
+    # A confirmed fault takes the place of the suspicion at its site.
+    earlier, inquiry.findings = inquiry.findings, {}
+    for fault, finding in earlier.items():
+        site, code = fault.record.site, fault.record.code
+        if code not in (DATA_RACE, DUPLICATE_WRITE) or is_ignored(site):
+            inquiry.findings[fault] = finding
+        else:
+            inquiry.findings.update(
+                found.pop(key) for key in [(site, DATA_RACE), (site, DUPLICATE_WRITE)] if key in found
+            )
+    inquiry.findings.update(found.values())
+
+
+def _judge(
+    schedule: Schedule, space: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
+) -> Any:
+    """Add what one schedule shows in one address space to `found`, which is by site and fault code."""
+    replay = schedule.replay
+    slots = {
+        slot
+        for slot in (schedule.flagged | narrow) & schedule.suspects.keys()
+        if replay.build.regions[slot].space == space
+    }
+    if not slots:
+        return None
+    replays = HappensBefore(schedule, space, slots)
+    judgement = replays.judge()
+    verdicts, races = judgement.verdicts, dict[int, _Race]()
+    for site, (race, duplicate, _) in enumerate(verdicts):
+        if race.count:
+            races[site] = _Race(
+                site, race, bool(race.in_same_step or verdicts[race.other_site][tracker.RACE].in_same_step)
+            )
+        if duplicate.count:
+            fault = _fault(replay, DUPLICATE_WRITE, site, duplicate)
+            found.setdefault((site, DUPLICATE_WRITE), (fault, fault.described()))
+    # Where many work-items store one value and some read it meanwhile, it is the read that is wrong.
+    for site, (race, _, after_read) in enumerate(verdicts):
+        if after_read.count and not race.count:
+            races.setdefault(after_read.other_site, _Race(site, after_read, False, blames_the_other=True))
+    new = {site: race for site, race in races.items() if (site, DATA_RACE) not in found}
+    _find_what_is_lacking(replays, list(new.values()))
+    for site, race in new.items():
+        found[site, DATA_RACE] = _worded(replay, space, race)
+    return judgement
+
+
+def _find_what_is_lacking(replays: HappensBefore, races: list[_Race]) -> None:
+    replay = replays.replay
+    for race in races:
+        if race.verdict.group == race.verdict.other_group and race.verdict.phase != race.verdict.other_phase:
+            race.lacks = tracker.ALL_BARRIERS_FENCE
+    for pretending in _LACKS if atomic_sites(replay) else ():
+        unexplained = [race for race in races if not race.lacks]
+        if not unexplained or (pretending == tracker.ALL_BARRIERS_FENCE and not replay.build.has_barriers):
+            continue
+        questions = []
+        for one in (race.verdict for race in unexplained):
+            is_atomic = replay.build.site_table[one.other_site].kind == abi.ATOMIC
+            questions += [
+                Question(one.time, one.other_time, one.other_group, one.other_item, is_atomic),
+                Question(one.other_time),
+            ]
+        answers = replays.ask(questions, pretending)
+        for race, mine, others in zip(unexplained, answers[::2], answers[1::2], strict=True):
+            race.lacks, race.lock, race.other_lock = pretending * mine.is_ordered, mine.lock, others.lock
+
+
+def _fault(replay: Replay, code: int, site: int, verdict: Any) -> Fault:
+    place = verdict.group, verdict.item, verdict.phase, verdict.slot, verdict.offset
+    return Fault(replay, abi.Fault(site, code, verdict.count, *place))
+
+
+def _worded(replay: Replay, space: int, race: _Race) -> tuple[Fault, Finding]:
+    verdict = race.verdict
+    fault, other = (_fault(replay, DATA_RACE, site, verdict) for site in (race.site, verdict.other_site))
+    other.record.group, other.record.item = verdict.other_group, verdict.other_item
+    reasons = _reasons(
+        race, fault, other, "CLK_LOCAL_MEM_FENCE" if space == abi.LOCAL else "CLK_GLOBAL_MEM_FENCE"
+    )
+    if race.blames_the_other:
+        fault, other = other, fault
+    position, other_id = replay.build.site_position(other.record.site), replay.grid.global_id(other.item)
+    access = f"{_doer(fault)} {VERBS[fault.site.kind]} {fault.element}"
+    where = " called from ".join(map(str, position.stack()))
+    lines = [
+        f"{access}, which {_doer(other)} {VERBS[other.site.kind]}",
+        f"the other is at {where}: {position.code}",
+        *reasons,
+    ]
+    return fault, fault.finding("\n".join(lines), other_global_id=other_id, other_position=position)
+
+
+def _doer(fault: Fault) -> str:
+    return f"an async copy in the group of {fault.who}" if fault.site.by_copy else fault.who
+
+
+def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]:
+    replay, verdict = later.replay, race.verdict
+    atomics = sum(isinstance(fault.site.access, ir.Ordered) for fault in (later, earlier))
+    if atomics == 2:
+        return [
+            "both are atomic, but with too narrow a scope: each needs a memory_scope that holds them both"
+        ]
+    if race.lock != race.other_lock and not atomics and not (race.lacks and race.lock * race.other_lock == 0):
+        holdings = (
+            f"{fault.who} holds {_lock(replay, lock)}"
+            for fault, lock in ((later, race.lock), (earlier, race.other_lock))
+        )
+        return [f"they are not under the same lock: {', and '.join(holdings)}"]
+    if race.lacks:
+        is_legacy = has_legacy_fences(replay)
+        release = (
+            f"mem_fence({fence}) before its atomic"
+            if is_legacy
+            else "memory_order_release on its atomic or on a fence before it"
+        )
+        acquire = (
+            f"mem_fence({fence}) after its atomic"
+            if is_legacy
+            else "memory_order_acquire on its atomic or on a fence after it"
+        )
+        return [
+            _LACKS[race.lacks].format(
+                fence=fence, who=later.who, other=earlier.who, release=release, acquire=acquire
+            )
+        ]
+    half_atomic = ["only one of the two is atomic"] * atomics
+    if verdict.group != verdict.other_group:
+        return ["they are in different work-groups, which no barrier can order", *half_atomic]
+    if race.in_same_step:
+        return [
+            "several work-items write it in the same step, which no barrier can order: "
+            "use an atomic, or an element for each"
+        ]
+    if verdict.farthest == DEVICE:
+        return ["it also races between work-groups, which no barrier can order", *half_atomic]
+    reasons = [f"there is no barrier({fence}) between them"]
+    if verdict.farthest == SUB_GROUP:
+        reasons.append(
+            "both are in one sub-group, so the code relies on lockstep, which OpenCL does not promise"
+        )
+    return reasons
+
+
+def _lock(replay: Replay, address: int) -> str:
+    slot = address >> abi.SLOT_SHIFT
+    return element_name(*replay.memory.locate(slot, address - abi.origin(slot))) if address else "none"

@@ -1,0 +1,190 @@
+"""The idioms that are built on atomics: clean when written correctly, and otherwise a race that says why."""
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl.numba_sim.checks.races import replays
+
+FENCE = "mem_fence(CLK_GLOBAL_MEM_FENCE);"
+START = """kernel void k(global int *sync, global int *data) {
+    int id = get_global_id(0), lid = get_local_id(0), group = get_group_id(0);
+    global atomic_int *atom = (global atomic_int *)sync;
+"""
+
+
+@pytest.fixture
+def run(kernel, findings):
+    def simulate(body, version="1.2", items=32, group=8):
+        start = START if version != "1.2" else START.rpartition("global atomic_int *atom")[0]
+        sync, data = np.zeros(items + 1, np.int32), np.zeros(items + 1, np.int32)
+        found = findings(kernel(f"{start}{body}\n}}", f"-cl-std=CL{version}"), (items,), (group,), sync, data)
+        return found, data
+
+    return simulate
+
+
+def assert_verdict(found, reason):
+    assert bool(found) == bool(reason), "\n".join(map(str, found))
+    for race in found:
+        assert race.kind == "data_race"
+        assert reason in race.message
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        "int guess, seen = *p; do { guess = seen; seen = atomic_cmpxchg(p, guess, guess + 1); }"
+        "while (seen != guess);",
+        "int old; do old = data[id % 1]; while (atomic_cmpxchg(&data[id % 1], old, old + 1) != old);",
+        "union { int i; float f; } old, next; do { old.f = *(global float *)p; next.i = old.i + 1; }"
+        "while (atomic_cmpxchg(p, old.i, next.i) != old.i);",
+        "int old = *p; while (!atomic_compare_exchange_weak((global atomic_int *)p, &old, old + 1));",
+        "int old = *p; while (old < id + 1) old = atomic_cmpxchg(p, old, id + 1);",
+    ],
+)
+def test_a_read_that_seeds_a_swap_needs_no_replay(run, monkeypatch, add):
+    monkeypatch.delattr(replays.Schedule, "__init__")
+    found, data = run(f"volatile global int *p = data; {add}", "2.0")
+    assert (found, data[0]) == ([], 32)
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        "int old = *data; atomic_cmpxchg(data, old, old + 1);",
+        "int old; do old = *data; while (atomic_cmpxchg(data, old, *data + 1) != old);",
+        "int old = *data; sync[id] = old; while (atomic_cmpxchg(data, old, old + 1) != old) old++;",
+        "int old = data[1]; while (atomic_cmpxchg(data, old, old + 1) != old) old++; atomic_inc(data + 1);",
+        "int old; do old = *data; while (atomic_cmpxchg(data, old, old + 1) != old); if (id == 9) *data = 0;",
+    ],
+)
+def test_any_other_plain_access_races_with_the_swap(run, add):
+    assert {race.kind for race in run(add)[0]} == {"data_race"}
+
+
+@pytest.mark.parametrize(
+    ("lock", "acquire", "release", "reason"),
+    [
+        ("0", FENCE, FENCE, ""),
+        ("0", "read_" + FENCE, "write_" + FENCE, ""),
+        ("0", FENCE, "", "work-item (0) needs mem_fence(CLK_GLOBAL_MEM_FENCE) before its atomic"),
+        ("0", "", FENCE, "work-item (1) needs mem_fence(CLK_GLOBAL_MEM_FENCE) after its atomic"),
+        ("0", FENCE, FENCE.replace("GLOBAL", "LOCAL"), "a fence is missing"),
+        ("0", "", "", "fences are missing"),
+        ("id % 2", FENCE, FENCE, "work-item (1) holds sync[1], and work-item (0) holds sync[0]"),
+    ],
+)
+def test_a_spin_lock(run, lock, acquire, release, reason):
+    found, data = run(
+        f"while (atomic_cmpxchg(sync + {lock}, 0, 1)); {acquire}"
+        f"*data += 1; {release} atomic_xchg(sync + {lock}, 0);"
+    )
+    assert_verdict(found, reason)
+    assert data[0] == 32
+
+
+@pytest.mark.parametrize(
+    ("acquire", "release", "scope", "group", "reason"),
+    [
+        ("acquire", "release", "device", 8, ""),
+        ("seq_cst", "seq_cst", "work_group", 32, ""),
+        ("acquire", "release", "work_group", 8, "too narrow a scope"),
+        ("acquire", "relaxed", "device", 8, "work-item (0) needs memory_order_release"),
+        ("relaxed", "release", "device", 8, "work-item (1) needs memory_order_acquire"),
+    ],
+)
+def test_a_spin_lock_with_orders_and_scopes(run, acquire, release, scope, group, reason):
+    body = f"""while (atomic_exchange_explicit(atom, 1, memory_order_{acquire}, memory_scope_{scope}));
+        *data += 1;
+        atomic_store_explicit(atom, 0, memory_order_{release}, memory_scope_{scope});"""
+    assert_verdict(run(body, "2.0", group=group)[0], reason)
+
+
+@pytest.mark.parametrize(
+    ("fence", "reason"),
+    [
+        ("atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device);", ""),
+        (FENCE, "too narrow a scope"),
+    ],
+)
+def test_a_flag_between_fences(run, fence, reason):
+    body = f"""if (id == 0) {{ *data = 5; {fence} atomic_store_explicit(atom, 1, memory_order_relaxed); }}
+        while (!atomic_load_explicit(atom, memory_order_relaxed));
+        {fence} data[id + 1] = *data;"""
+    assert_verdict(run(body, "2.0")[0], reason)
+
+
+def test_a_lock_in_local_memory(run):
+    body = """local int lock, total;
+        if (!lid) lock = total = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        while (atomic_xchg(&lock, 1));
+        mem_fence(FLAGS); total++; mem_fence(FLAGS);
+        atomic_xchg(&lock, 0);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        data[id] = total;"""
+    assert_verdict(run(body.replace("FLAGS", "CLK_LOCAL_MEM_FENCE"))[0], "")
+    assert_verdict(run(body.replace("FLAGS", "CLK_GLOBAL_MEM_FENCE"))[0], "mem_fence(CLK_LOCAL_MEM_FENCE)")
+
+
+@pytest.mark.parametrize(
+    ("fence", "flags", "reason"),
+    [
+        (FENCE, "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE", ""),
+        ("", "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE", "a fence is missing"),
+        (FENCE, "CLK_LOCAL_MEM_FENCE", "lacks CLK_GLOBAL_MEM_FENCE"),
+    ],
+)
+def test_the_last_group_sums(run, fence, flags, reason):
+    body = f"""local int is_last;
+        if (!lid) {{ data[1 + group] = group; {fence} is_last = atomic_inc(sync) == 3; }}
+        barrier({flags});
+        if (is_last && lid < 4) atomic_add(data, data[1 + lid]);
+        if (is_last && !lid) *sync = 0;"""
+    found, data = run(body)
+    assert_verdict(found[:1], reason)
+    assert data[0] == 6
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"data[id + 1] = id; {FENCE} atomic_inc(sync); {FENCE} sync[id + 1] = data[id];",
+        f"""if (id == 0) *data = 1;
+        {FENCE} while (atomic_xchg(sync, 1)); {FENCE} atomic_xchg(sync, 0);
+        if (id == 31) data[1] = *data;""",
+    ],
+)
+def test_an_order_that_only_the_schedule_gave_is_a_race(run, body):
+    assert {race.kind for race in run(body)[0]} == {"data_race"}
+
+
+def test_waiting_for_an_earlier_group_is_clean_and_for_a_later_one_is_endless(kernel, findings):
+    source = f"""kernel void k(global int *flags, global int *sums, int step) {{
+        int group = get_group_id(0), other = group + step, sum = 1;
+        if (other >= 0 && other < 4) {{ while (!atomic_or(flags + other, 0)); {FENCE} sum += sums[other]; }}
+        sums[group] = sum; {FENCE} atomic_xchg(flags + group, 1);
+    }}"""
+    scan, sums = kernel(source, limits=di.Limits(steps=1 << 22)), np.zeros(4, np.int32)
+    assert findings(scan, (4,), (1,), np.zeros(4, np.int32), sums, -1) == []
+    assert sums.tolist() == [1, 2, 3, 4]
+    assert [one.kind for one in findings(scan, (4,), (1,), np.zeros(4, np.int32), sums, 1)] == ["step_limit"]
+
+
+def test_a_work_item_may_wait_for_more_flags_than_a_clock_first_holds(run):
+    body = f"""data[id + 1] = id; {FENCE} atomic_xchg(sync + id, 1);
+        if (id == 99) {{
+            for (int i = 0; i < WAITED; i++) while (!atomic_or(sync + i, 0));
+            {FENCE} for (int i = 0; i < 99; i++) *data += data[i + 1];
+        }}"""
+    assert run(body.replace("WAITED", "99"), items=100, group=10)[0] == []
+    [race] = run(body.replace("WAITED", "98"), items=100, group=10)[0]
+    assert (race.index, race.count) == ((99,), 1)
+
+
+def test_a_replay_that_outgrows_its_memory_starts_over(run, monkeypatch):
+    monkeypatch.setattr(replays, "_FIRST_ARENA", 1 << 10)
+    monkeypatch.setattr(replays, "_ARENA_BYTES_PER_WORK_ITEM", 1)
+    [race] = run("data[id] = data[id + 1] + 1;", items=4096)[0]
+    assert race.count == 4095
