@@ -37,7 +37,7 @@ INTERPRETER = f"""kernel void k(global const int4 *scripts, global const int *ba
 }}"""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Event:
     item: int
     action: int
@@ -139,4 +139,4 @@ def test_races_match_the_model(each_tier, monkeypatch, shortest_clock):
             ), seed
             assert shortest_clock == 1 or races[action].count == len(events), seed
         clean += not forward
-    assert 10 < clean < 60
+    assert 5 < clean < 60

@@ -170,7 +170,13 @@ def _remember(state: Record, tracker: Record, head: int, site: int, scope: int) 
         )
         if distance == DEVICE and not is_ordered and not has_published(tracker, newest.group):
             return  # nothing will ever be ordered after that one
-        if newest.scope != scope or not (is_ordered or _lies_between(state, tracker, newest)):
+        # An atomic whose scope holds the current one may still leave out the earlier one.
+        stands_for_it = scope <= WORK_ITEM or tracker.list_count < NARROW_LISTS or distance <= SUB_GROUP
+        if (
+            newest.scope != scope
+            or not stands_for_it
+            or not (is_ordered or _lies_between(state, tracker, newest))
+        ):
             depth = 0 if distance == DEVICE else newest.depth
             break
         if distance == WORK_ITEM and newest.site == site and newest.phase == state.phase:

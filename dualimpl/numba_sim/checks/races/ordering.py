@@ -348,7 +348,7 @@ def after_write(state_address: int, site: int, slot: int, offset: int, is_rememb
         _prepare_release(tracker, state.item, item, _clock(item, _SCRATCH))
     for scope in _scopes(tracker, region):
         released = _clock(item, _SCRATCH if releases else _RELEASED + scope)
-        has_news = released.size or tracker.remembered_group == state.group + 1
+        has_news = released.size or released.is_cut_short or tracker.remembered_group == state.group + 1
         publishes = bool(atomic and released.time and has_news and scope <= scope_of(tracker, tracker.scope))
         address = _location(
             state, tracker, region.origin + offset, scope, (_LOCATION_SIZE + CLOCK_SIZE) * publishes
