@@ -28,6 +28,15 @@ __kernel void flip(__global const float *src, __global float *dst, int width, in
     dst[y * width + x] = src[y * width + column];
 }
 """
+SHORT_SUM = """
+__kernel void centre(__global const float *x, __global float *y, int n)
+{
+    const int row = get_global_id(0) * n;
+    float sum = 0;
+    for (int j = 0; j < n - 2; j++) sum += x[row + j];
+    for (int j = 0; j < n; j++) y[row + j] = x[row + j] - sum / n;
+}
+"""
 PROGRAM = f"""
 import sys, numpy as np, pyopencl as cl, pyopencl.array
 from dualimpl.cl import default_device
@@ -67,6 +76,13 @@ def own_kernel(side: int) -> Rows:
     yield "`Kernel.check`, passing", lambda: kernel.check(*launch, 0).assert_ok()
     yield "`Kernel.check`, explaining", lambda: kernel.check(*launch, 1).mismatches[0].suspects[0]
     yield "`report.html()`", kernel.check(*launch, 1).html
+
+
+def wrong_sum(side: int) -> Rows:
+    kernel = di.Kernel(SHORT_SUM, "centre")
+    x = np.random.default_rng(0).random((side, side), np.float32)
+    out = di.Out(np.empty_like(x), lambda x: x - x.mean(axis=1, keepdims=True), atol=1e-5)
+    yield "`Kernel.check`, explaining a sum", lambda: str(kernel.check(side, None, x, out, side))
 
 
 def commands(side: int, folder: Path) -> Rows:
@@ -118,7 +134,7 @@ def main(words: list[str]) -> None:
     cells: dict[str, list[str]] = {}
     with TemporaryDirectory() as folder:
         for side in SIDES:
-            for rows in (operators(side), own_kernel(side), commands(side, Path(folder))):
+            for rows in (operators(side), own_kernel(side), wrong_sum(side), commands(side, Path(folder))):
                 for name, call in rows:
                     if not words or any(word in name for word in words):
                         cells.setdefault(name, []).append(shown(best_seconds(call)))

@@ -20,7 +20,7 @@ _KEPT_BYTES = 1 << 27  # of shared memory between launches
 _ALIGNMENT = 128
 
 
-class Extent(NamedTuple):
+class BufferPlace(NamedTuple):
     """Where one buffer lies in the shared memory."""
 
     start: int
@@ -35,12 +35,12 @@ def memory_file() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
 
 
-def lay_out(memory: HostMemory) -> list[Extent]:
-    extents, start = [], 0
+def lay_out(memory: HostMemory) -> list[BufferPlace]:
+    places, start = [], 0
     for buffer in memory:
-        extents.append(Extent(start, buffer.size, buffer.flags.writeable))
+        places.append(BufferPlace(start, buffer.size, buffer.flags.writeable))
         start += round_up(buffer.size, _ALIGNMENT)
-    return extents
+    return places
 
 
 class SharedMemory:
@@ -50,13 +50,13 @@ class SharedMemory:
         self._descriptor = descriptor
         self._bytes: Bytes = np.empty(0, np.uint8)
 
-    def buffers(self, extents: Sequence[Extent]) -> list[Bytes]:
-        needed = extents[-1].start + extents[-1].nbytes if extents else 0
+    def buffers(self, places: Sequence[BufferPlace]) -> list[Bytes]:
+        needed = places[-1].start + places[-1].nbytes if places else 0
         if needed > os.fstat(self._descriptor).st_size:
             os.ftruncate(self._descriptor, needed)
         if needed > self._bytes.size:
             self._bytes = np.frombuffer(mmap.mmap(self._descriptor, needed), np.uint8)
-        return [self._bytes[extent.start : extent.start + extent.nbytes] for extent in extents]
+        return [self._bytes[place.start : place.start + place.nbytes] for place in places]
 
     def trim(self) -> None:
         """Give back the pages of a large launch. Its buffers must not be used again."""

@@ -12,7 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from dualimpl.cl.channel import Extent, SharedMemory
+from dualimpl.cl.channel import BufferPlace, SharedMemory
 from dualimpl.cl.choice import default_device
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.launch import Launch
@@ -46,11 +46,13 @@ def _perform(shared: SharedMemory, action: str, *arguments: Any) -> Any:
     return function(default_device())
 
 
-def _run(shared: SharedMemory, folder: str, launches: Sequence[Launch], extents: Sequence[Extent]) -> None:
+def _run(
+    shared: SharedMemory, folder: str, launches: Sequence[Launch], places: Sequence[BufferPlace]
+) -> None:
     os.chdir(folder)  # headers and -I folders may be relative
-    memory = shared.buffers(extents)
-    for buffer, extent in zip(memory, extents, strict=True):
-        buffer.flags.writeable = extent.writeable
+    memory = shared.buffers(places)
+    for buffer, place in zip(memory, places, strict=True):
+        buffer.flags.writeable = place.writeable
     default_device().run(launches, memory)
 
 

@@ -85,15 +85,15 @@ class DeviceProcess:
         return self._child
 
     def _run(self, launches: Sequence[Launch], memory: HostMemory, seconds: float) -> str:
-        child, extents = self._started(), lay_out(memory)
+        child, places = self._started(), lay_out(memory)
         if not child.has_run:  # starting up does not count against the launch's time
             self._request(("ask", bool), _OPENING_SECONDS)
         child.has_run = True
-        shared = child.shared.buffers(extents)
+        shared = child.shared.buffers(places)
         for copy, buffer in zip(shared, memory, strict=True):
             copy[:] = buffer
         try:
-            self._request(("run", os.getcwd(), launches, extents), seconds)  # noqa: PTH109
+            self._request(("run", os.getcwd(), launches, places), seconds)  # noqa: PTH109
             for copy, buffer in zip(shared, memory, strict=True):
                 if buffer.flags.writeable:
                     buffer[:] = copy

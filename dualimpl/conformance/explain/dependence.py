@@ -15,7 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.compare import Allowance, differing
-from dualimpl.conformance.explain.perturbing import DOWN, UP, Budget, Mask, Probe, Unanswered, call_quietly
+from dualimpl.conformance.explain.perturbing import (
+    DOWN,
+    UP,
+    Budget,
+    Mask,
+    Perturber,
+    Unanswered,
+    call_quietly,
+)
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.ranges import Box, Element
 
@@ -42,22 +50,22 @@ def compare_inputs(
 ) -> Dependence:
     """By input: `sources` flowed into the element, and `steering` only decided branches and addresses."""
     found = Dependence()
-    probes = _probes(job, output, index)
+    perturbers = _perturbers(job, output, index)
     searches: list[Callable[[Budget, Dependence], None]] = []
-    first = Budget(MOST_CALLS - 2 - _LAST_CALLS * len(probes), _FIRST_SECONDS)
-    for name, probe in probes.items():
+    first = Budget(MOST_CALLS - 2 - _LAST_CALLS * len(perturbers), _FIRST_SECONDS)
+    for name, perturber in perturbers.items():
         nothing = np.zeros(job.operand(name).view.shape, bool)
         used = sources.get(name, nothing) | steering.get(name, nothing)
         with suppress(Unanswered):
             way = next(
-                (way for way in (UP, DOWN) if not used.all() and probe.uses(~used, [way], first)), None
+                (way for way in (UP, DOWN) if not used.all() and perturber.uses(~used, [way], first)), None
             )
             if way is None:
                 found.agreed.append(name)
             else:
-                searches.append(partial(_find_missing, name, probe, way, used))
+                searches.append(partial(_find_missing, name, perturber, way, used))
     searches += [
-        partial(_find_extra, name, probes[name], sources[name]) for name in probes if name in sources
+        partial(_find_extra, name, perturbers[name], sources[name]) for name in perturbers if name in sources
     ]
     budget = Budget(first.calls, _SECONDS)
     for done, search in enumerate(searches):
@@ -65,7 +73,7 @@ def compare_inputs(
     return found
 
 
-def _probes(job: Job, output: Operand, index: Index) -> dict[str, Probe]:
+def _perturbers(job: Job, output: Operand, index: Index) -> dict[str, Perturber]:
     """One for each input, or none unless the reference gives the same element twice."""
     if (reference := output.reference) is None:
         return {}
@@ -85,33 +93,37 @@ def _probes(job: Job, output: Operand, index: Index) -> dict[str, Probe]:
     if differing(again, before, Allowance.ANY_NAN).any():
         return {}
     return {
-        name: Probe(reference.function, arrays, number, element, before)
+        name: Perturber(reference.function, arrays, number, element, before)
         for number, name in enumerate(reference.inputs)
         if arrays[number].size
     }
 
 
-def _find_missing(name: str, probe: Probe, way: int, used: Mask, budget: Budget, found: Dependence) -> None:
+def _find_missing(
+    name: str, perturber: Perturber, way: int, used: Mask, budget: Budget, found: Dependence
+) -> None:
     """Search by the way that is known to show something, and then by the other if it shows more."""
     missing, candidates = np.zeros_like(used), np.array(~used)
     try:
-        _search(candidates, missing, used, lambda group: probe.uses(group, [way], budget))
+        _search(candidates, missing, used, lambda group: perturber.uses(group, [way], budget))
         rest, other_way = np.array(~used & ~missing), [UP + DOWN - way]
-        if rest.any() and probe.uses(rest, other_way, budget):
+        if rest.any() and perturber.uses(rest, other_way, budget):
             candidates = rest
-            _search(candidates, missing, used | missing, lambda group: probe.uses(group, other_way, budget))
+            _search(
+                candidates, missing, used | missing, lambda group: perturber.uses(group, other_way, budget)
+            )
     except Unanswered:
         if candidates.any():
             found.undecided.append((name, _bounds(candidates)))
     found.missing.extend(_elements(name, missing))
 
 
-def _find_extra(name: str, probe: Probe, sources: Mask, budget: Budget, found: Dependence) -> None:
+def _find_extra(name: str, perturber: Perturber, sources: Mask, budget: Budget, found: Dependence) -> None:
     """Search on the inputs as they are, and then put all that this cleared to the stricter test."""
-    cleared = _cleared(sources, lambda group: probe.uses(group, [UP, DOWN], budget))
+    cleared = _cleared(sources, lambda group: perturber.uses(group, [UP, DOWN], budget))
     with suppress(Unanswered):
-        if cleared.any() and not probe.ignores(cleared, Budget(_LAST_CALLS, _FIRST_SECONDS)):
-            cleared = _cleared(cleared, lambda group: not probe.ignores(group, budget))
+        if cleared.any() and not perturber.ignores(cleared, Budget(_LAST_CALLS, _FIRST_SECONDS)):
+            cleared = _cleared(cleared, lambda group: not perturber.ignores(group, budget))
         found.extra.extend(_elements(name, cleared))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
-from dualimpl.conformance.explain.influence import Influence, Loaded, compare_influence
+from dualimpl.conformance.explain.influence import Influence, LoadSite, compare_influence
 from dualimpl.conformance.explain.perturbing import Mask
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.errors import BuildError
@@ -26,7 +26,7 @@ _MOST_PLACES = 2  # in the source, for one remark
 _MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
 
 
-class Remark(NamedTuple):
+class Conclusion(NamedTuple):
     """A conclusion, and the lines of the source that it points at, each with its part."""
 
     text: str
@@ -83,65 +83,67 @@ class Flow:
         loads = self._loads(self.slice.sources)
         return compare_influence(self.job, self.output, self.index, self.writer, self.simulated, loads)
 
-    def remarks(self) -> Iterator[Remark]:
+    def conclusions(self) -> Iterator[Conclusion]:
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
             yield from self._left_out(element)
         elif not found.agreed and (dropped := self._dropped()):
-            yield Remark(
+            yield Conclusion(
                 f"its work-group read {self._text(_elements_of(dropped))}, which never reached an output",
                 self._places("that got as far as", dropped),
             )
         if found.extra:
             loads = _among(self._loads(self.slice.sources), found.extra)
             text = f"the kernel used {self._text(found.extra)}, which the reference does not"
-            yield Remark(text, self._places("it read that at", loads))
+            yield Conclusion(text, self._places("it read that at", loads))
         if self.influence.unlike:
             yield self._unlike()
 
-    def _left_out(self, element: str) -> Iterator[Remark]:
+    def _left_out(self, element: str) -> Iterator[Conclusion]:
         found = self.dependence
         places = self._places(
             "that was read, and got as far as", _among(self._loads(self.slice.dropped), found.missing)
         )
         boxes = ", ".join(box_text(name, box, self._shapes[name]) for name, box in found.undecided)
         if not found.missing:
-            yield Remark(f"the reference uses elements in {boxes} that never reached {element}")
+            yield Conclusion(f"the reference uses elements in {boxes} that never reached {element}")
             return
-        yield Remark(f"the reference uses {self._text(found.missing)}, which never reached {element}", places)
+        yield Conclusion(
+            f"the reference uses {self._text(found.missing)}, which never reached {element}", places
+        )
         if boxes:
-            yield Remark(f"more may be left out in {boxes}, which there was no time to try one by one")
+            yield Conclusion(f"more may be left out in {boxes}, which there was no time to try one by one")
 
-    def _unlike(self) -> Remark:
+    def _unlike(self) -> Conclusion:
         unlike, swaps = self.influence.unlike, self.influence.swaps
         if swaps:
             used, wanted = min(swaps, key=self._size_of_input)
             text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
-            return Remark(text, self._places("it read that at", _among(unlike, [used])))
+            return Conclusion(text, self._places("it read that at", _among(unlike, [used])))
         apart = self._text(_elements_of(unlike))
         text = (
             f"a change of {apart} moves the kernel's result and the reference's apart\n"
             f"a change of {self._text(self.influence.alike)} moves both alike"
         )
-        return Remark(text, self._places("it read the former at", unlike))
+        return Conclusion(text, self._places("it read the former at", unlike))
 
     def _size_of_input(self, swap: tuple[Element, Element]) -> int:
         """Either factor of a product could be the misplaced one. The smaller input is easier to check."""
         return self.job.operand(swap[0][0]).view.size
 
-    def _dropped(self) -> list[Loaded]:
+    def _dropped(self) -> list[LoadSite]:
         """Other inputs than those that the element is made from say nothing about it."""
         used = {part.buffer for part in self.slice.sources}
         return self._loads([part for part in self.slice.dropped if part.buffer in used])
 
-    def _loads(self, parts: Sequence["Elements"]) -> list[Loaded]:
+    def _loads(self, parts: Sequence["Elements"]) -> list[LoadSite]:
         loads = []
         for part in parts:
             if len(part.offsets) <= _MOST_LISTED and part.view == self.job.operand(part.name).view:
                 indices = part.indices()
                 for site in dict.fromkeys(part.site.tolist()):
                     own = list(filter(part.view.contains, map(tuple, indices[part.site == site].tolist())))
-                    loads += [Loaded(part.name, own, part.positions[site])] if own else []
+                    loads += [LoadSite(part.name, own, part.positions[site])] if own else []
         return loads
 
     def _masks(self, parts: Sequence["Elements"]) -> dict[str, Mask]:
@@ -164,15 +166,15 @@ class Flow:
         return elements_text(listed, self._shapes)
 
     @staticmethod
-    def _places(words: str, loads: Sequence[Loaded]) -> list[tuple[str, Position]]:
+    def _places(words: str, loads: Sequence[LoadSite]) -> list[tuple[str, Position]]:
         lines = {(one.position.file, one.position.line): one.position for one in loads}
         return [(words, position) for position in list(lines.values())[:_MOST_PLACES]]
 
 
-def _elements_of(loads: Sequence[Loaded]) -> list[Element]:
+def _elements_of(loads: Sequence[LoadSite]) -> list[Element]:
     return [(one.name, index) for one in loads for index in one.indices]
 
 
-def _among(loads: Sequence[Loaded], listed: Sequence[Element]) -> list[Loaded]:
+def _among(loads: Sequence[LoadSite], listed: Sequence[Element]) -> list[LoadSite]:
     chosen = set(listed)
     return [one for one in loads if not chosen.isdisjoint(_elements_of([one]))]

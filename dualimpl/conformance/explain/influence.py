@@ -23,7 +23,7 @@ _SECONDS = 0.2
 _ALIKE = 1e-3  # of an effect, beyond rounding
 
 
-class Loaded(NamedTuple):
+class LoadSite(NamedTuple):
     """Elements of one input that one load in the source read."""
 
     name: str
@@ -35,7 +35,7 @@ class Loaded(NamedTuple):
 class Influence:
     """In each of `swaps`, the first element does for the kernel what the second does for the reference."""
 
-    unlike: list[Loaded] = field(default_factory=list)
+    unlike: list[LoadSite] = field(default_factory=list)
     alike: list[Element] = field(default_factory=list)
     swaps: list[tuple[Element, Element]] = field(default_factory=list)
 
@@ -43,7 +43,7 @@ class Influence:
 class _Effect(NamedTuple):
     """How far the element moved. `noise` is what rounding can explain."""
 
-    of: Loaded
+    of: LoadSite
     kernel: float
     reference: float
     noise: float
@@ -57,7 +57,7 @@ class _Effect(NamedTuple):
 
 
 def compare_influence(
-    job: Job, output: Operand, index: Index, writer: Index, actual: Any, loads: Sequence[Loaded]
+    job: Job, output: Operand, index: Index, writer: Index, actual: Any, loads: Sequence[LoadSite]
 ) -> Influence:
     """Nothing, unless some inputs are handled alike and others are not. `actual` is the simulator's value."""
     reference = output.reference
@@ -75,14 +75,26 @@ def compare_influence(
         effects = list(_effects(job, output, index, writer, actual, loads))
     clear = [one for one in effects if one.is_clear]
     unlike = [one for one in clear if not one.is_near(one.kernel, one.reference)]
-    if not 0 < len(unlike) < len(clear):
+    if not 0 < len(unlike) < len(clear) or not _stand_out(unlike, clear, loads):
         return Influence()
     alike = [(one.of.name, place) for one in clear if one not in unlike for place in one.of.indices]
     return Influence([one.of for one in unlike], alike, _swaps(unlike))
 
 
+def _stand_out(unlike: Sequence[_Effect], clear: Sequence[_Effect], loads: Sequence[LoadSite]) -> bool:
+    """Whether they are only a part of some input, or all come from one line while every other input is alike.
+
+    Otherwise they prove little, since a right factor has a wrong effect if the other factor is wrong.
+    """
+    names = {one.of.name for one in unlike}
+    if any(one.of.name in names for one in clear if one not in unlike):
+        return True
+    lines = {(one.of.position.file, one.of.position.line) for one in unlike}
+    return len(lines) == 1 and {one.of.name for one in clear} == {one.name for one in loads}
+
+
 def _effects(
-    job: Job, output: Operand, index: Index, writer: Index, actual: Any, loads: Sequence[Loaded]
+    job: Job, output: Operand, index: Index, writer: Index, actual: Any, loads: Sequence[LoadSite]
 ) -> Iterator[_Effect]:
     reference, budget = output.reference, Budget(MOST_CALLS, _SECONDS)
     assert reference
@@ -110,10 +122,11 @@ def _effects(
         return
     steps = _steps(job, loads)
     for one in loads:
-        array, where = job.operand(one.name).over(memory), tuple(np.array(one.indices, np.intp).T)
-        original = array[where].copy()
+        array, where = job.operand(one.name).over(memory).flat, _numbers(job, one)
+        original = array[where]
         with np.errstate(all="ignore"):
-            array[where] = _moved(original, steps[one.name])
+            # A difference of two elements would not notice equal steps.
+            array[where] = _moved(original, steps[one.name] * np.linspace(1, 0.25, len(one.indices)))
         after = results()
         array[where] = original
         if np.isfinite([*before, *after]).all():
@@ -121,20 +134,26 @@ def _effects(
             yield _Effect(one, after[0] - before[0], after[1] - before[1], noise)
 
 
-def _steps(job: Job, loads: Sequence[Loaded]) -> Mapping[str, float]:
-    """All elements of an input move by the same amount, so that their effects can be matched."""
+def _numbers(job: Job, site: LoadSite) -> NDArray[np.intp]:
+    """The elements' places in C order."""
+    axes = tuple(np.array(site.indices, np.intp).T)
+    return np.atleast_1d(np.ravel_multi_index(axes, job.operand(site.name).view.shape))
+
+
+def _steps(job: Job, loads: Sequence[LoadSite]) -> Mapping[str, float]:
+    """Single elements of an input all move by the same amount, so that their effects can be matched."""
     largest: dict[str, float] = {}
     for one in loads:
-        values = job.operand(one.name).over(job.memory)[tuple(np.array(one.indices, np.intp).T)]
+        values = job.operand(one.name).over(job.memory).flat[_numbers(job, one)]
         magnitudes = np.abs(values.astype(np.float64))
         largest[one.name] = magnitudes.max(initial=largest.get(one.name, 0.0), where=np.isfinite(magnitudes))
     return {name: (magnitude or 1) / 2 for name, magnitude in largest.items()}
 
 
-def _moved(values: NDArray[Any], step: float) -> NDArray[Any]:
+def _moved(values: NDArray[Any], step: NDArray[np.float64]) -> NDArray[Any]:
     if values.dtype.kind == "f":
         return np.asarray(values + step)
-    whole = values.dtype.type(max(step, 1))
+    whole = np.maximum(step, 1).astype(values.dtype)
     has_room = values <= np.iinfo(values.dtype).max - whole
     return np.asarray(np.where(has_room, values + whole, values - whole))
 

@@ -18,7 +18,7 @@ from dualimpl.ranges import Element
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
+class LoadedElement:
     """One element, at `offset`, of an access to the bytes in `span`."""
 
     operand: Operand
@@ -48,7 +48,7 @@ class Loads:
             found += zip(rows.tolist(), zip(repeat(operand.name), indices), strict=True)
         return list(dict.fromkeys(element for _, element in sorted(found)))[-MOST_READS:]
 
-    def giving(self, value: Any) -> Load | None:
+    def giving(self, value: Any) -> LoadedElement | None:
         """The latest load that gave `value`, or else the only load if it left its buffer."""
         wanted = np.frombuffer(value.tobytes(), np.uint8)
         loads = []
@@ -64,7 +64,7 @@ class Loads:
             ]
         return max(loads, key=lambda entry: entry[0])[1] if loads else None
 
-    def _load(self, operand: Operand, row: int, offset: int, in_buffer: bool) -> Load:
+    def _load(self, operand: Operand, row: int, offset: int, in_buffer: bool) -> LoadedElement:
         log, view = self._log, operand.view
         if not in_buffer:
             region = "outside the buffer"
@@ -73,7 +73,9 @@ class Loads:
                 "" if view.holds(int(offset)) else "padding" if view.padding else "not one of its elements"
             )
         span = range(log.byte_offset[row], log.byte_offset[row] + log.nbytes[row])
-        return Load(operand, int(offset), span, log.positions[log.site[row]], region, bool(in_buffer))
+        return LoadedElement(
+            operand, int(offset), span, log.positions[log.site[row]], region, bool(in_buffer)
+        )
 
     def _by_operand(self) -> Iterator[tuple[Operand, NDArray[np.intp], Integers]]:
         """Each operand, with the row of the log and the offset of every element that was loaded of it."""

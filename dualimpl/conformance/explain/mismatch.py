@@ -127,9 +127,9 @@ class Mismatch:
         """What holding the slice against the reference showed, and then the slice."""
         assert self.flow
         lines = []
-        for remark in self.flow.remarks():
-            lines += remark.text.splitlines()
-            for words, position in remark.places:
+        for conclusion in self.flow.conclusions():
+            lines += conclusion.text.splitlines()
+            for words, position in conclusion.places:
                 lines += [f"  {words} {position}", *(f"  {line}" for line in _code(position))]
         steps = str(self.flow.slice).splitlines()
         return [*lines, "the simulator's steps to that value:", *(f"  {line}" for line in steps)]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dualimpl.conformance.compare import bits, differing
 from dualimpl.conformance.explain.loads import Loads
 from dualimpl.conformance.explain.mismatch import Mismatch, Source
-from dualimpl.conformance.explain.suspects import Access, Move
+from dualimpl.conformance.explain.suspects import AddressUse, Move
 from dualimpl.conformance.job import Index, Operand, Stage
 from dualimpl.tensor import Bytes, ceil_div
 
@@ -22,7 +22,7 @@ _SAMPLE = 16  # elements that show whether a whole output is a copy
 _SPARE_BITS = 14  # a chance match is as rare as guessing this many bits
 
 
-class Copies:
+class CopyFinder:
     """Finds out which elements of an output one launch copies, unchanged, from an input."""
 
     def __init__(self, stage: Stage, output: Operand) -> None:
@@ -97,7 +97,7 @@ class Copies:
 
 
 def with_places(
-    copies: Copies, story: Mismatch, loads: Loads, store_offset: int
+    copies: CopyFinder, story: Mismatch, loads: Loads, store_offset: int
 ) -> tuple[Mismatch, Move | None]:
     """The story with both places and, if they pin down a wrong address, the move that had it."""
     output, load = copies.output, loads.giving(story.actual)
@@ -131,8 +131,8 @@ def with_places(
     store_shift = int(homes[0]) - output.view.offset_of(story.index) if len(homes) == 1 else 0
     return story, Move(
         story.global_id,
-        Access("load", load.operand, load.position, load.span.start, wanted - load.offset),
-        Access("store", output, story.position, store_offset, store_shift),
+        AddressUse("load", load.operand, load.position, load.span.start, wanted - load.offset),
+        AddressUse("store", output, story.position, store_offset, store_shift),
     )
 
 

@@ -27,21 +27,26 @@ class Unanswered(Exception):
     """The calls are used up, or the reference refuses the changed values."""
 
 
+def _clock() -> float:
+    """Waiting counts for a tenth, so that a busy machine gives the same report as a quiet one."""
+    return time.thread_time() + time.perf_counter() / 10
+
+
 class Budget:
     """How many calls of the reference are left, and until when."""
 
     def __init__(self, calls: int, seconds: float) -> None:
-        self.calls, self._deadline = calls, time.perf_counter() + seconds
+        self.calls, self._deadline = calls, _clock() + seconds
         self._whole: Budget | None = None
 
     def share(self, parts: int) -> "Budget":
         """One of so many equal parts of what is left."""
-        part = Budget(self.calls // parts, (self._deadline - time.perf_counter()) / parts)
+        part = Budget(self.calls // parts, (self._deadline - _clock()) / parts)
         part._whole = self
         return part
 
     def spend(self) -> None:
-        if self.calls <= 0 or time.perf_counter() > self._deadline:
+        if self.calls <= 0 or _clock() > self._deadline:
             raise Unanswered
         self.calls -= 1
         if self._whole:
@@ -57,7 +62,7 @@ def call_quietly(function: Callable[..., Any], arrays: Sequence[NDArray[Any]]) -
         raise Unanswered from error
 
 
-class Probe:
+class Perturber:
     """Changes parts of `arrays[number]`. `element` picks the element from a result, which was `before`."""
 
     def __init__(
@@ -71,7 +76,7 @@ class Probe:
         self._function, self._arrays, self._number = function, arrays, number
         self._element, self._before = element, before
         self._stays_in_range = False
-        self._on_other_inputs: list[Probe] | None = None
+        self._on_other_inputs: list[Perturber] | None = None
 
     def uses(self, group: Mask, ways: Sequence[int], budget: Budget) -> bool:
         """Whether changing the group moves the element by more than rounding."""
@@ -91,8 +96,8 @@ class Probe:
             one._moves(group, way, budget, Allowance.ANY_NAN) for one in others for way in (UP, DOWN)
         )
 
-    def _elsewhere(self, seed: int, budget: Budget) -> "Probe | None":
-        """The same probe on random inputs, unless the reference refuses them."""
+    def _elsewhere(self, seed: int, budget: Budget) -> "Perturber | None":
+        """The same perturber on random inputs, unless the reference refuses them."""
         budget.spend()
         generator = np.random.default_rng(seed)
         arrays = [_random_like(array, generator) for array in self._arrays]
@@ -100,7 +105,7 @@ class Probe:
             before = self._element(call_quietly(self._function, list(map(np.copy, arrays))))
         except Unanswered:
             return None
-        return Probe(self._function, arrays, self._number, self._element, before)
+        return Perturber(self._function, arrays, self._number, self._element, before)
 
     def _moves(self, group: Mask, way: int, budget: Budget, rule: Allowance) -> bool:
         budget.spend()

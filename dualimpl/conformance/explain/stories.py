@@ -65,7 +65,7 @@ def _stories(
     samples = {numbers[n] for n in np.linspace(0, len(numbers) - 1, _SAMPLES, dtype=int)}
     stories: dict[int, Mismatch] = {}
     moves: dict[int, Move] = {}
-    copies = origins.Copies(stage, output)
+    copies = origins.CopyFinder(stage, output)
     for number, writer in writers.items():
         story = replace(mismatches[number], written=True, global_id=writer)
         own = items == stage.item_numbers(np.array(writer))
@@ -112,7 +112,7 @@ def _with_history(job: Job, output: Operand, story: Mismatch) -> Mismatch:
 def _with_detour(job: Job, output: Operand, story: Mismatch) -> Mismatch:
     """For an element that nobody wrote: who loaded the value that belongs there, and where it went."""
     for stage in job.stages():
-        if not (place := origins.Copies(stage, output).sole_place(story.expected)):
+        if not (place := origins.CopyFinder(stage, output).sole_place(story.expected)):
             continue
         operand, index = place
         story = replace(story, expected_at=(operand.name, index), expected_places=1)

@@ -25,7 +25,7 @@ Measure = int | str
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class AddressUse:
     """A load or store at `offset` that would be right `shift` bytes further on. A shift of 0 is unknown."""
 
     action: str
@@ -38,8 +38,8 @@ class Access:
 @dataclass(frozen=True, slots=True)
 class Move:
     global_id: Index
-    load: Access
-    store: Access
+    load: AddressUse
+    store: AddressUse
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ def suspects(stage: Stage, moves: Sequence[Move]) -> list[list[Suspect]]:
     steps_of = cache(stage.steps)
     items = [*(move.global_id for move in moves), *_controls(stage)]
 
-    def blame(move: Move, access: Access) -> list[Suspect]:
+    def blame(move: Move, access: AddressUse) -> list[Suspect]:
         if not access.shift or not (own := _moment(move.global_id, steps_of(move.global_id), access)):
             return []
         moments = [own, *filter(None, (_moment(item, steps_of(item), access) for item in items))]
@@ -68,7 +68,7 @@ def suspects(stage: Stage, moves: Sequence[Move]) -> list[list[Suspect]]:
     return [blame(move, move.load) + blame(move, move.store) for move in moves]
 
 
-def _followers(access: Access, moments: Sequence[_Moment]) -> list[Suspect]:
+def _followers(access: AddressUse, moments: Sequence[_Moment]) -> list[Suspect]:
     found: dict[Measure, list[Suspect]] = {}
     for measure, wanted in _address(access.operand, access.offset + access.shift).items():
         steps = [
@@ -86,7 +86,7 @@ def _followers(access: Access, moments: Sequence[_Moment]) -> list[Suspect]:
     return by_axis or next(iter(found.values()), [])
 
 
-def _is_own_id(stage: Stage, access: Access, moments: Sequence[_Moment]) -> bool:
+def _is_own_id(stage: Stage, access: AddressUse, moments: Sequence[_Moment]) -> bool:
     """Whether the address is the work-item's number, or has one of its ids for each coordinate."""
     numbers = stage.item_numbers(np.array([moment.global_id for moment in moments]))
     if numbers.tolist() == [moment.address["elements"] for moment in moments]:
@@ -105,7 +105,7 @@ def _controls(stage: Stage) -> list[Index]:
     return stage.global_ids(np.minimum(numbers, stage.item_count - 1))
 
 
-def _moment(global_id: Index, steps: Sequence[Step], access: Access) -> _Moment | None:
+def _moment(global_id: Index, steps: Sequence[Step], access: AddressUse) -> _Moment | None:
     """The work-item's access at that position in the source: that very one, or else its first there."""
     operand = access.operand
     offsets = {

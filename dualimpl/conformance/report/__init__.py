@@ -9,13 +9,13 @@ import os
 
 from dualimpl import saved
 from dualimpl.conformance.compare import Tolerance
-from dualimpl.conformance.report.result import Difference, Result, Verdict
+from dualimpl.conformance.report.result import CheckResult, Difference, Verdict
 from dualimpl.files import write_whole
 
 __all__ = ["Difference", "Report", "Verdict"]
 
 
-class Report(Result):
+class Report(CheckResult):
     """What the back ends made of the same launches. It shows itself as a page in a notebook."""
 
     def html(self, *, profile: bool = False) -> str:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.elements import Integers
 from dualimpl.conformance.job import Operand, Stage
-from dualimpl.conformance.report.result import Result
+from dualimpl.conformance.report.result import CheckResult
 from dualimpl.findings import Position
 
 MOST_DETAILED = 1 << 22  # elements of one output
@@ -24,7 +24,7 @@ _WINDOW = 1 << 22  # elements whose stores one replay logs
 _MOST_WINDOWS = 8
 
 
-class State(IntEnum):
+class ElementState(IntEnum):
     """The faults come first."""
 
     WRONG = 0
@@ -47,19 +47,21 @@ class OutputMap:
     site: NDArray[np.int32]  # of the last store
 
     @staticmethod
-    def of(result: Result, output: Operand) -> "OutputMap":
+    def of(result: CheckResult, output: Operand) -> "OutputMap":
         """What the comparisons say, with no writers yet."""
         comparisons = [one for one in result.comparisons if one.argument == output.name]
-        passed = State.SAME_ON_SIM_AND_CL if output.expected is None else State.RIGHT
-        state = np.full(output.view.size, passed if comparisons else State.NOT_COMPARED, np.uint8)
+        passed = ElementState.SAME_ON_SIM_AND_CL if output.expected is None else ElementState.RIGHT
+        state = np.full(output.view.size, passed if comparisons else ElementState.NOT_COMPARED, np.uint8)
         for one in reversed(comparisons):  # the simulator's verdict comes last, and stays
-            state[one.wrong().reshape(-1)] = State.WRONG if one.backend == "sim" else State.WRONG_ON_CL
+            state[one.wrong().reshape(-1)] = (
+                ElementState.WRONG if one.backend == "sim" else ElementState.WRONG_ON_CL
+            )
         return OutputMap(
             output, state, np.full(state.size, NOT_LOGGED, np.int32), np.zeros(state.size, np.int32)
         )
 
     def faults(self) -> Integers:
-        return np.flatnonzero(self.state <= State.UNWRITTEN)
+        return np.flatnonzero(self.state <= ElementState.UNWRITTEN)
 
     def detailed(self) -> Integers | None:
         """The elements whose values and writers the page holds, or None for all."""
@@ -73,7 +75,9 @@ class OutputMap:
     def windows(self) -> list[range]:
         """The stretches of elements whose stores are logged: all, or else first those with faults."""
         starts = range(0, self.state.size, _WINDOW)
-        faulty = [start for start in starts if self.state[start : start + _WINDOW].min() <= State.UNWRITTEN]
+        faulty = [
+            start for start in starts if self.state[start : start + _WINDOW].min() <= ElementState.UNWRITTEN
+        ]
         chosen = dict.fromkeys([*spread(np.array(faulty, np.int64), _MOST_WINDOWS).tolist(), *starts])
         return [range(start, min(start + _WINDOW, self.state.size)) for start in chosen][:_MOST_WINDOWS]
 
@@ -85,7 +89,7 @@ def spread(numbers: Integers, most: int) -> Integers:
     return numbers[np.linspace(0, len(numbers) - 1, most).round().astype(np.int64)]
 
 
-def add_writers(result: Result, output: OutputMap, sites: dict[Position, int]) -> None:
+def add_writers(result: CheckResult, output: OutputMap, sites: dict[Position, int]) -> None:
     """Replay the launches to learn who wrote each element. `sites` numbers the stores' positions."""
     windows = output.windows()
     for window in windows:
@@ -103,9 +107,9 @@ def add_writers(result: Result, output: OutputMap, sites: dict[Position, int]) -
             _log_stores(stage, output, window, sites, clashes)
     unwritten = output.writer == NOBODY
     if output.operand.pointer.role == "output":
-        output.state[unwritten] = State.UNWRITTEN
+        output.state[unwritten] = ElementState.UNWRITTEN
     else:
-        output.state[unwritten & (output.state > State.UNWRITTEN)] = State.UNCHANGED
+        output.state[unwritten & (output.state > ElementState.UNWRITTEN)] = ElementState.UNCHANGED
 
 
 def _log_stores(
@@ -135,7 +139,7 @@ def _log_stores(
         overwritten = np.bincount(place, np.minimum(log.nbytes[access], size), len(window)) > size
         shared = place[(items != writer[place]) & overwritten[place]]
         shared = np.intersect1d(shared, place[clashing[log.site[access]]])
-        state[shared] = np.minimum(state[shared], int(State.WRITTEN_TWICE))
+        state[shared] = np.minimum(state[shared], int(ElementState.WRITTEN_TWICE))
 
 
 def _bytes_of(operand: Operand, window: range) -> tuple[int, int]:
@@ -147,7 +151,7 @@ def _bytes_of(operand: Operand, window: range) -> tuple[int, int]:
     return (first, last + view.dtype.itemsize) if min(view.strides) >= 0 else view.span()
 
 
-def wanted_places(result: Result, output: OutputMap) -> Iterator[tuple[Operand, Integers, Integers]]:
+def wanted_places(result: CheckResult, output: OutputMap) -> Iterator[tuple[Operand, Integers, Integers]]:
     """For each input that the kernel was seen to copy: faulty elements, and where their values lie in it."""
     stories = [one for one in result.mismatches if one.argument == output.operand.name and one.expected_at]
     for source in result.job.operands:

@@ -14,7 +14,7 @@ from dualimpl.conformance.job import Operand
 from dualimpl.conformance.report import maps, reads
 from dualimpl.conformance.report.maps import OutputMap
 from dualimpl.conformance.report.packing import pack_indices, pack_numbers, pack_values
-from dualimpl.conformance.report.result import Result
+from dualimpl.conformance.report.result import CheckResult
 from dualimpl.conformance.report.source_view import file_labels, source_files
 from dualimpl.findings import Position
 from dualimpl.numba_sim.observe.traffic import profile
@@ -25,7 +25,7 @@ _LARGEST_DRAWN = 1 << 28
 _STORIES = 3  # for each output and back end, beside the first; each takes a slice and calls of the reference
 
 
-def render(result: Result, with_profile: bool) -> str:
+def render(result: CheckResult, with_profile: bool) -> str:
     job, omissions = result.job, []
     written = [operand for operand in job.operands if operand.name in result.outputs["sim"]]
     outputs = [
@@ -94,11 +94,11 @@ def _templates() -> Environment:
     return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
 
 
-def _profiles(result: Result) -> list[Profile]:
+def _profiles(result: CheckResult) -> list[Profile]:
     return [profile(stage.launch, stage.memory, limits=result.job.limits) for stage in result.job.stages()]
 
 
-def _operand_data(result: Result, operand: Operand) -> dict[str, Any]:
+def _operand_data(result: CheckResult, operand: Operand) -> dict[str, Any]:
     view, is_input = operand.view, operand.pointer.role != "output"
     labelled = is_input and 0 < view.size <= _LABELLED_ELEMENTS and not operand.scratch
     return {
@@ -110,7 +110,7 @@ def _operand_data(result: Result, operand: Operand) -> dict[str, Any]:
     }
 
 
-def _output_data(result: Result, output: OutputMap) -> dict[str, Any]:
+def _output_data(result: CheckResult, output: OutputMap) -> dict[str, Any]:
     operands, name, detailed = list(result.job.operands), output.operand.name, output.detailed()
 
     def details(array: NDArray[Any]) -> NDArray[Any]:
@@ -141,7 +141,7 @@ def _output_data(result: Result, output: OutputMap) -> dict[str, Any]:
     }
 
 
-def _stories(result: Result, output: Operand) -> dict[int, dict[str, Any]]:
+def _stories(result: CheckResult, output: Operand) -> dict[int, dict[str, Any]]:
     """By element, the input that a report speaks of and the elements of it that matter."""
     operand = result.job.operand
 

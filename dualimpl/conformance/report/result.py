@@ -63,7 +63,7 @@ class Verdict(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Verdict):
+class CheckResult(Verdict):
     """What the back ends made of the same launches. `skipped` says why each absent one did not run."""
 
     job: Job

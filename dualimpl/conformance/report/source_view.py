@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
-from dualimpl.conformance.report.result import Result
+from dualimpl.conformance.report.result import CheckResult
 from dualimpl.findings import Position, element_name
 from dualimpl.numba_sim.observe.traffic.result import LineProfile
 
@@ -53,7 +53,7 @@ def file_labels(paths: Collection[str]) -> dict[str, str]:
 
 
 def source_files(
-    result: Result, stores: Collection[Position], traffic: Collection[LineProfile]
+    result: CheckResult, stores: Collection[Position], traffic: Collection[LineProfile]
 ) -> dict[str, list[Stretch]]:
     """By path, each file that has a remark, one of the `stores`, or a line with traffic."""
     noted: dict[str, dict[int, Line]] = defaultdict(dict)
@@ -76,7 +76,7 @@ def _sum(one: LineProfile, other: LineProfile) -> LineProfile:
     return replace(one, idle_lanes=idle / max(counts["instructions"], 1), **counts)
 
 
-def _remarks(result: Result) -> Iterator[tuple[Position, str, str]]:
+def _remarks(result: CheckResult) -> Iterator[tuple[Position, str, str]]:
     for difference in result.differences:
         first_of_store = {one.position: one for one in reversed(difference.mismatches)}
         for mismatch in reversed(first_of_store.values()):
@@ -110,8 +110,8 @@ def _flow(flow: Flow) -> Iterator[tuple[Position, str, str]]:
     for step in flow.slice.steps:
         yield step.position, "note", "; ".join(step.details)
         yield from ((one.position, "error", one.text) for one in step.suspicions)
-    for remark in flow.remarks():
-        yield from ((position, "error", remark.text) for _, position in remark.places)
+    for conclusion in flow.conclusions():
+        yield from ((position, "error", conclusion.text) for _, position in conclusion.places)
 
 
 def _stretches(texts: list[str], noted: dict[int, Line]) -> list[Stretch]:

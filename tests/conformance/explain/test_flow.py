@@ -75,15 +75,27 @@ def test_inputs_that_a_reduction_drops_are_named_with_a_function_or_without():
 def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
     report = filtered(right, wrong)
     assert remark in str(report)
-    *_, last = report.mismatches[0].flow.remarks()
+    *_, last = report.mismatches[0].flow.conclusions()
     assert [position.line for _, position in last.places] == [line]
     assert f'class="line error" id="line-0-{line}"' in report.html()
 
 
 def test_a_fault_that_touches_every_input_blames_none_of_them():
     report = filtered("= sum;", "= 2 * sum;")
-    assert list(report.mismatches[0].flow.remarks()) == []
+    assert list(report.mismatches[0].flow.conclusions()) == []
     assert "made from x[0:2, 0:2], taps[:, :], bias[0]" in str(report)
+
+
+def test_a_right_factor_is_not_blamed_for_a_wrong_one():
+    source = """kernel void k(global float *x, global float *gain, global float *bias, global float *y) {
+        float mean = 0;
+        for (int j = 0; j < 96; j++) mean += x[j] / 90;
+        float scaled = (x[0] - mean) * *gain;
+        *y = scaled + *bias;
+    }"""
+    y = di.Out(BIAS.copy(), lambda x, gain, bias: (x[0] - x.mean()) * gain + bias, atol=1e-5)
+    report = di.Kernel(source, "k").check(1, None, np.arange(96, dtype="f4"), BIAS * 3, BIAS, y, device=False)
+    assert "gain" not in "".join(one.text for one in report.mismatches[0].flow.conclusions())
 
 
 def test_an_operator_has_a_reference_to_perturb():
@@ -112,3 +124,12 @@ def test_a_nan_that_the_kernel_made_is_a_warning_unless_it_is_expected(x, expect
     y = di.Out(np.empty(2, np.float32), expect)
     report = di.Kernel(source, "k").check(2, None, np.float32(x), y, ignore=ignore, device=False)
     assert [(one.kind, one.line) for one in report.findings] == [("non_finite", line) for line in lines]
+
+
+def test_arrays_without_axes_are_explained_too():
+    kernel = di.Kernel(
+        "kernel void k(global float *x, global float *z, global float *y) { *y = *x - *z; }", "k"
+    )
+    x, z, y = (np.array(value, np.float32) for value in (3, 4, 0))
+    report = kernel.check(1, None, x, z, di.Out(y, lambda x, z: x + z), device=False)
+    assert "a change of z moves the kernel's result and the reference's apart" in str(report)

@@ -1,6 +1,6 @@
 // The explorer: an output's map, the facts of one element, and the map of an input.
 const [WRONG, WRONG_ON_CL, UNWRITTEN] = [0, 1, 2];
-const STATES = [  // in the order of State in maps.py
+const STATES = [  // in the order of ElementState in maps.py
   ["wrong", "#d93a41"], ["wrong on cl only", "#9b3fc4"], ["unwritten", "#5b6474"], ["written twice", "#f5c56b"],
   ["right", "#bfe5d2"], ["same on sim and cl", "#c5d5f2"], ["not compared", "#c5d5f2"], ["unchanged", "#dfe3ea"],
 ];
@@ -30,7 +30,7 @@ const palette = Array.from({length: 61}, (_, n) => {
 let output, faults, mode = "state", selected = null, pinned = false;
 let input = null, chosenInput = null, marks = new Map();
 
-const map = new Grid($("map"), {
+const map = new ArrayCanvas($("map"), {
   colour(n) {
     if (mode === "state") return stateColours[output.state[n]];
     if (mode === "value") return shade(n);
@@ -45,7 +45,7 @@ const map = new Grid($("map"), {
   marked: () => mode === "state" ? faults : [],
   selected: () => selected,
 });
-const inputMap = new Grid($("input-map"), {
+const inputMap = new ArrayCanvas($("input-map"), {
   colour: n => marks.get(n) ?? plain,
   label: (n, room) => input.values ? valueText(input.values, n, room) : "",
   marked: () => marks.keys(),
@@ -175,7 +175,7 @@ $("input-pane").hidden = !inputs.length;
 for (const button of $("modes").children) button.onclick = () => setMode(button.dataset.mode);
 $("next").onclick = () => pin(nextFault());
 $("unpin").onclick = () => setPinned(false);
-$("fit").onclick = () => [map, inputMap].forEach(grid => grid.fit());
+$("fit").onclick = () => [map, inputMap].forEach(one => one.fit());
 $("in").onclick = () => map.zoom(2, ...map.centre(selected));
 $("out").onclick = () => map.zoom(.5);
 $("map").onpointermove = event => {
@@ -192,7 +192,7 @@ $("map").onkeydown = event => {
   const step = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1]}[event.key];
   if (!step) return;
   event.preventDefault();
-  pin(map.layout.neighbour(selected, ...step) ?? selected);
+  pin(map.tiling.neighbour(selected, ...step) ?? selected);
 };
 const firstFaulty = data.outputs.findIndex(({state}) => state.some(code => code <= UNWRITTEN));
 showOutput($("output").selectedIndex = Math.max(0, firstFaulty));

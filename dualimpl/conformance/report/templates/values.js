@@ -18,7 +18,7 @@ async function unpack(node) {
   return numbers;
 }
 
-// With `room`, a float loses digits until it fits that many characters, and then starts with a tilde.
+// With `room`, a float loses digits until it fits that many characters, and then ends in an ellipsis.
 function valueText(values, n, room = Infinity) {
   switch (values.kind) {
     case "struct":
@@ -31,7 +31,7 @@ function valueText(values, n, room = Infinity) {
   const number = values.numbers[n];
   if (!values.kind.startsWith("float")) return String(number);
   let text = floatText(number, values.kind);
-  for (let digits = 6; text.length > room && digits > 1; digits--) text = `~${Number(number.toPrecision(digits))}`;
+  for (let digits = 6; text.length > room && digits > 1; digits--) text = `${Number(number.toPrecision(digits))}…`;
   return text;
 }
 

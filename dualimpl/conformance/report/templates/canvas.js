@@ -1,7 +1,7 @@
 // An array on a canvas that can be moved and zoomed. Drawing takes time for each pixel, not for each element.
 const LARGEST_CELL = 64, MARGIN = 12, SMALLEST_MARK = 3, SNAP = 5;
 
-class Grid {
+class ArrayCanvas {
   // `paint` has colour(n) as 0xBBGGRR, label(n), selected(), and marked(): the elements that must stay visible.
   constructor(canvas, paint) {
     Object.assign(this, {canvas, paint, dragged: 0});
@@ -24,15 +24,15 @@ class Grid {
   }
 
   show(shape, axes = axisPairs(shape)[0]) {
-    this.layout = new Layout(shape, axes);
+    this.tiling = new Tiling(shape, axes);
     this.fit();
   }
 
   fit() {
-    if (!this.layout) return;
+    if (!this.tiling) return;
     const width = this.canvas.clientWidth - 2 * MARGIN, height = this.canvas.clientHeight - 2 * MARGIN;
-    this.cell = this.smallestCell = this.layout.arrange(width, height, LARGEST_CELL);
-    const [wide, high] = this.layout.extent();
+    this.cell = this.smallestCell = this.tiling.arrange(width, height, LARGEST_CELL);
+    const [wide, high] = this.tiling.extent();
     this.left = MARGIN + (width - wide * this.cell) / 2;
     this.top = MARGIN + (height - high * this.cell) / 2;
     this.isFitted = true;
@@ -60,7 +60,7 @@ class Grid {
   }
 
   centre(n) {
-    const [x, y] = this.layout.corner(n);
+    const [x, y] = this.tiling.corner(n);
     return [this.left + (x + .5) * this.cell, this.top + (y + .5) * this.cell];
   }
 
@@ -90,7 +90,7 @@ class Grid {
 
   draw() {
     const {canvas} = this;
-    if (!canvas.clientWidth || !this.layout) return;
+    if (!canvas.clientWidth || !this.tiling) return;
     const {image, visible} = this.drawn ??= this.cells();
     Object.assign(canvas, {width: image.width, height: image.height});
     const context = canvas.getContext("2d");
@@ -109,7 +109,7 @@ class Grid {
 
   // For each pixel along one side: which tile and which cell of it, and whether it is the line between cells.
   ruler(pixels, start, cells) {
-    const pitch = cells + this.layout.gap, scale = devicePixelRatio;
+    const pitch = cells + this.tiling.gap, scale = devicePixelRatio;
     return Array.from({length: pixels}, (_, pixel) => {
       const place = ((pixel + .5) / scale - start) / this.cell, tile = Math.floor(place / pitch), within = place - tile * pitch;
       return {tile, cell: tile < 0 ? Infinity : Math.floor(within), isSeam: this.cell >= 7 && (1 - within % 1) * this.cell < 1.001};
@@ -117,19 +117,19 @@ class Grid {
   }
 
   cells() {
-    const {layout, paint, canvas} = this, scale = devicePixelRatio;
+    const {tiling, paint, canvas} = this, scale = devicePixelRatio;
     const width = Math.round(canvas.clientWidth * scale), height = Math.round(canvas.clientHeight * scale);
     const image = new ImageData(width, height), pixels = new Uint32Array(image.data.buffer);
     const elements = new Int32Array(width * height).fill(-1), visible = new Set();
-    const columns = this.ruler(width, this.left, layout.columns);
-    this.ruler(height, this.top, layout.rows).forEach((row, y) => {
+    const columns = this.ruler(width, this.left, tiling.columns);
+    this.ruler(height, this.top, tiling.rows).forEach((row, y) => {
       let tile, tileColumn, n, colour;
-      for (let x = 0; x < width && row.cell < layout.rows; x++) {
+      for (let x = 0; x < width && row.cell < tiling.rows; x++) {
         const column = columns[x];
-        if (column.cell >= layout.columns || column.tile >= layout.across) continue;
-        if (column.tile !== tileColumn) tile = layout.tile(row.tile * layout.across + (tileColumn = column.tile));
+        if (column.cell >= tiling.columns || column.tile >= tiling.across) continue;
+        if (column.tile !== tileColumn) tile = tiling.tile(row.tile * tiling.across + (tileColumn = column.tile));
         if (row.cell >= tile.rows || column.cell >= tile.columns) continue;
-        const here = tile.first + row.cell * layout.down.stride + column.cell * layout.along.stride;
+        const here = tile.first + row.cell * tiling.down.stride + column.cell * tiling.along.stride;
         if (here !== n) {
           colour = 0xff000000 | paint.colour(n = here);
           if (this.cell >= 20) visible.add(n);
@@ -146,11 +146,11 @@ class Grid {
   // Marked cells are never thinner than three pixels: one fault in millions still shows.
   enlargeMarks(drawn, pixels) {
     const {width, height} = drawn.image, scale = devicePixelRatio, side = Math.round(SMALLEST_MARK * scale);
-    const {layout} = this, samePixel = Math.min(1 / this.cell, layout.columns / 64) * layout.along.stride;
+    const {tiling} = this, samePixel = Math.min(1 / this.cell, tiling.columns / 64) * tiling.along.stride;
     drawn.marks = new Uint8Array(width * height);
     let last = -Infinity;
     for (const n of this.paint.marked()) {
-      if (n > last && n - last < samePixel && (n - last) % layout.along.stride === 0) continue;
+      if (n > last && n - last < samePixel && (n - last) % tiling.along.stride === 0) continue;
       const [x, y] = this.centre(last = n), colour = 0xff000000 | this.paint.colour(n);
       const left = Math.round(x * scale - side / 2), top = Math.round(y * scale - side / 2);
       for (let row = Math.max(0, top); row < Math.min(height, top + side); row++)

@@ -15,7 +15,7 @@ function axisPairs(shape) {
   return pairs;
 }
 
-class Layout {
+class Tiling {
   constructor(shape, [rowAxis, columnAxis]) {
     const strides = shape.map((_, axis) => shape.slice(axis + 1).reduce((a, b) => a * b, 1));
     const axisOf = axis => ({extent: shape[axis] ?? 1, stride: strides[axis] ?? 1});
