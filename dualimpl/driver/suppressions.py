@@ -25,6 +25,12 @@ _SUPPRESSIONS = (
         r"the other is at .*\bpsc_.*\n.*the barrier between them lacks CLK_GLOBAL_MEM_FENCE",
         "pyopencl's scan passes a global value across a barrier that fences only local memory",
     ),
+    Suppression(
+        "uninitialized_read",
+        r"if \(psc_l_segment_start_flags\[0\]\[psc_LID_0\]\)",
+        r"reads psc_l_segment_start_flags\[",
+        "pyopencl's segmented scan reads flags past the end of its data, for elements that it then drops",
+    ),
 )
 
 

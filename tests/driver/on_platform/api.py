@@ -132,6 +132,12 @@ def test_pyopencl_s_own_kernels_raise_no_alarm(queue):
     x = pyopencl.array.to_device(queue, np.arange(3000, dtype=np.int32))
     assert pyopencl.array.sum(2 * x[1:] + 1).get() == 3000**2 - 1
     assert pyopencl.array.cumsum(x).get()[-1] == 2999 * 1500
+    segmented = pyopencl.scan.GenericScanKernel(
+        queue.context, np.int32, "int *x", "x[i]", "across_seg_boundary ? b : a + b", "0",
+        "x[i] = item;", is_segment_start_expr="i % 10 == 9",
+    )  # fmt: skip
+    segmented(few := x[:12].copy())
+    assert few.get()[-1] == 9 + 10 + 11
 
 
 def test_an_image_is_sampled(queue):
