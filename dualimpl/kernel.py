@@ -177,7 +177,7 @@ class Kernel:
             launch,
             binding.memory,
             work_item(launch, global_id),
-            variables=variables,
+            names=variables,
             lines=lines,
             limits=self.limits,
         )

@@ -47,7 +47,9 @@ class Debugger(Cmd):
         (self._launch,) = job.launches
         if not all(self._launch.global_size):
             raise ValueError("the launch has no work-item")
-        self._session = Session(Observed(self._launch, job.working_copy(), job.limits, for_trace=True))
+        self._session = Session(
+            Observed(self._launch, job.working_copy(), job.limits, job.variables, for_trace=True)
+        )
         self._breakpoints: list[str] = []
         print(f"{self._launch.kernel}: {self._summary()}. `help` lists the commands.")
         self._show()
@@ -177,7 +179,16 @@ class Debugger(Cmd):
         if place is None or not isinstance(pointer := self._launch.args[place], Pointer):
             raise ValueError(f"{element} is no element of an argument in global memory")
         offsets = range(offset, offset + nbytes, pointer.view.dtype.itemsize)
-        print(slice_of(job.launches, self._session.observed.memory, pointer, offsets, limits=job.limits))
+        print(
+            slice_of(
+                job.launches,
+                self._session.observed.memory,
+                pointer,
+                offsets,
+                limits=job.limits,
+                variables=job.variables,
+            )
+        )
 
     def do_print(self, expression: str) -> None:
         """print EXPRESSION  show a value as it is after this line: sum, v.x, tile[y][x + 1], dst[2, :] (p)"""

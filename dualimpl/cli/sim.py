@@ -40,12 +40,15 @@ def _simulate(options: Namespace) -> int:
     job, trace, profile = report.job, None, None
     (launch,) = job.launches
     to_save = {path: _array(report, name) for name, path in options.save}
-    if options.trace and job.variables:
-        raise ValueError("--trace cannot start from variables that earlier launches have set")
     if options.trace:
-        only = {"variables": options.trace_variable, "lines": options.trace_line}
+        only = {"names": options.trace_variable, "lines": options.trace_line}
         trace = numba_sim.trace(
-            launch, job.memory, work_item(launch, options.trace), limits=job.limits, **only
+            launch,
+            job.memory,
+            work_item(launch, options.trace),
+            limits=job.limits,
+            variables=job.variables,
+            **only,
         )
     if options.profile:
         from dualimpl.numba_sim.observe import traffic

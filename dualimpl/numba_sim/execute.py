@@ -1,7 +1,7 @@
 """The three things that the simulator does with a launch: check it, record it, or trace one work-item."""
 
 import os
-from collections.abc import Collection, Iterable, MutableMapping, MutableSequence, Sequence
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -125,16 +125,18 @@ def trace(
     memory: HostMemory,
     global_id: Sequence[int],
     *,
-    variables: str | Collection[str] = (),
+    names: str | Collection[str] = (),
     lines: int | str | Collection[int | str] = (),
     limits: Limits = Limits(),
+    variables: Mapping[str, Bytes] | None = None,
 ) -> Trace:
-    """Run one work-item's group, list that work-item's steps, and leave `memory` as it was."""
+    """Run one work-item's group, and list its steps on `names` and `lines`. Leave `memory` as it was."""
     build = build_for(launch, UNITS, limits, for_trace=True)
     grid = Grid(launch, build.declared.signature, limits)
     item = grid.number(global_id)
-    replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size])
-    narrowing = tracing.Narrowing(build, variables, lines)
+    around = Surroundings(variables={name: data.copy() for name, data in (variables or {}).items()})
+    replay = Replay(build, launch, grid, memory, limits, [item // grid.group_size], around)
+    narrowing = tracing.Narrowing(build, names, lines)
     log = narrowing.log(replay, item)
     ends = _observe(replay, log)
     events, has_all = narrowing.events(log)

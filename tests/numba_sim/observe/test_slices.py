@@ -12,7 +12,7 @@ HEAD = "kernel void k(global const {0} *x, global {0} *y) {{ int i = get_global_
 
 def bound(body, x, items=1, group=None, before=""):
     name = {"f": "float", "i": "int"}[x.dtype.kind]
-    kernel = di.Kernel(before + HEAD.format(name) + body + "}", "k")
+    kernel = di.Kernel(before + HEAD.format(name) + body + "}", "k", "-cl-std=CL2.0")
     launch, binding = kernel._bind((items,), group, None, (x, np.zeros(max(items, 4), x.dtype)))
     return launch, binding.memory
 
@@ -64,6 +64,35 @@ def test_the_sources_are_the_elements_that_change_the_result(body, items, group)
     assert found.complete
 
 
+@pytest.mark.parametrize(
+    ("expression", "bytes_"),
+    [
+        ("(uchar)(x[0] >> 8)", [1]),
+        ("x[0] >> 12 & 0xFF", [1, 2]),
+        ("(char)(x[0] >> 8 * (i + 2))", [2]),
+        ("(short)(x[0] >> 24)", [3]),
+        ("(uint)(((ulong)x[1] << 32 | x[0]) >> (i + 24))", [3, 4, 5, 6]),
+        ("(vload2(0, x) >> 16 + i & 0xFF).y", [6]),
+    ],
+)
+def test_bytes_that_are_packed_into_a_word_stay_apart(expression, bytes_):
+    source = "kernel void k(global void *bytes, global uint *y) { global uint *x = bytes; int i = 0;"
+    source += f"*y = {expression}; }}"
+    arguments = np.arange(8, dtype=np.uint8), np.zeros(1, np.uint32)
+    launch, binding = di.Kernel(source, "k")._bind((1,), None, None, arguments)
+    found = slices.slice_of([launch], binding.memory, launch.args[1], 0)
+    assert (found.sources[0].offsets.tolist(), found.suspicions) == (bytes_, [])
+
+
+def test_a_reduction_over_a_sub_group_is_made_from_all_of_its_lanes():
+    found = sliced(
+        "y[i] = sub_group_reduce_max(sub_group_broadcast(x[i], 2) + x[i + 4]);",
+        np.arange(8, dtype=np.int32),
+        4,
+    )
+    assert numbers(found.sources) == [2, 4, 5, 6, 7]
+
+
 def test_addresses_and_conditions_only_steer():
     found = sliced("if (x[1] > 0) y[0] = x[x[5]];", np.int32([0, 1, 2, 3, 4, 3]))
     assert (numbers(found.sources), numbers(found.steering), found.dropped) == ([3], [1, 5], [])
@@ -92,12 +121,28 @@ def test_a_value_that_reaches_no_output_is_dropped_where_it_was_last_stored():
     assert {dropped.positions[site].line for site in dropped.site} == {6}
 
 
-def test_a_group_that_fills_the_tape_still_gives_the_sources(monkeypatch):
-    monkeypatch.setattr(slices, "_BYTES_FOR_WHOLE_GROUPS", 256)
-    found = sliced(TREE, np.arange(24, dtype=np.int32), 24, (12,))
-    assert (numbers(found.sources), found.dropped, found.complete) == ([0, 1, 3, 4, 6, 7, 9, 10], [], True)
-    monkeypatch.setattr(slices, "_LONGEST_TAPE", 256)
-    assert not sliced(TREE, np.arange(24, dtype=np.int32), 24, (12,)).complete
+def test_in_a_group_that_does_too_much_only_the_work_items_that_matter_are_recorded(monkeypatch):
+    body = """local int tile[64], sums[64]; int sum = 0;
+        tile[i] = x[i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int n = 0; n < 100; n++) sum += tile[i + n % 3 & 63];
+        sums[i] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        y[i] = sums[i ^ 8];"""
+    x = np.arange(64, dtype=np.int32)
+    whole = sliced(body, x, 64, (64,))
+    monkeypatch.setattr(slices, "_QUICK_TAPE", 1 << 10)
+    monkeypatch.setattr(slices, "_LONGEST_TAPE", 1 << 16)
+    focused = sliced(body, x, 64, (64,))
+    assert (numbers(focused.sources), focused.complete, focused.steps) == ([8, 9, 10], True, whole.steps)
+    monkeypatch.setattr(slices, "_MOST_ROUNDS", 1)
+    cut = sliced(body, x, 64, (64,))
+    assert (cut.complete, cut.steps[-1]) == (False, whole.steps[-1])
+
+
+def test_an_argument_is_shown_in_its_own_type():
+    found = sliced("*(global uint2 *)y = *(global uint2 *)x;", np.float32([1.5, 2.5]), element=1)
+    assert found.steps[0].details == ["read x[1] = 2.5", "y[1] = 2.5"]
 
 
 def test_a_slice_goes_on_through_an_earlier_launch():

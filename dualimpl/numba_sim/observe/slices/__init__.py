@@ -1,6 +1,7 @@
 """The slice behind an element: the steps that made its value and no others, and the inputs that they used.
 
 operations  which bytes of each instruction's result come from which bytes of its operands
+bits        the same for masks, shifts and casts
 plan        which operations are worth recording
 recording   replays the work-groups that wrote the element, and records those operations on a tape
 sweep       reads the tape backwards, from the element to the inputs
@@ -18,16 +19,16 @@ from numpy.typing import ArrayLike
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.log import Log
-from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics, watch
+from dualimpl.numba_sim.observe.replays import Observed, Variables, has_global_atomics, watch
 from dualimpl.numba_sim.observe.slices import sweep
-from dualimpl.numba_sim.observe.slices.inputs import Flagged, Inputs
-from dualimpl.numba_sim.observe.slices.plan import Plan, plan_for
-from dualimpl.numba_sim.observe.slices.recording import Recording, new_cells
+from dualimpl.numba_sim.observe.slices.inputs import Flagged, Inputs, Swept
+from dualimpl.numba_sim.observe.slices.plan import plan_for
+from dualimpl.numba_sim.observe.slices.recording import Recording
 from dualimpl.numba_sim.observe.slices.result import Slice, SliceStep
 from dualimpl.numba_sim.observe.slices.steps import Folder, distinct
 
-_BYTES_FOR_WHOLE_GROUPS = 1 << 26
-_LONGEST_TAPE = 1 << 29
+_QUICK_TAPE, _LONGEST_TAPE = 1 << 26, 1 << 29  # bytes
+_MOST_ROUNDS = 3  # a tree of sums would need many, and in the end all of its work-items
 _MOST_STORES = 1 << 23
 
 
@@ -40,13 +41,14 @@ def slice_of(
     global_id: Sequence[int] | None = None,
     names: Mapping[int, str] | None = None,
     limits: Limits = Limits(),
+    variables: Variables | None = None,
 ) -> Slice:
     """The slice behind an element of `pointer`, or behind several, once the launches have run in order.
 
     `memory` is what the first launch starts from, and is left as it was. `global_id` is the last launch's
     last writer of the element, and saves a search. `names` replace the parameters' names for some buffers.
     """
-    stages = _stages(launches, memory, limits)
+    stages = _stages(launches, memory, limits, variables)
     offsets = distinct(np.array(byte_offsets, np.int64).ravel())
     cells = np.full(
         len(offsets), sweep.DATA | sweep.NON_FINITE * (pointer.view.dtype.kind in "fc"), np.uint32
@@ -55,23 +57,26 @@ def slice_of(
     inputs = Inputs({pointer.buffer: flagged}, {**_buffer_names(stages), **(names or {})})
     steps, complete = list[SliceStep](), True
     for stage in reversed(stages):
-        plan = plan_for(stage.build)
         if global_id is not None and stage is stages[-1]:
             writers, has_all = [stage.grid.number(global_id)], True
         else:
             writers, has_all = _writers(stage, inputs)
         if writers:
-            recording, is_whole = _record(stage, plan, writers)
-            steps[:0] = _sweep(stage, recording, inputs)
-            has_all &= is_whole
+            swept = _follow(stage, writers, inputs)
+            inputs.take_from(swept)
+            folder = Folder(swept.plan, swept.replay, inputs.names)
+            steps[:0] = _first_suspicions_only(folder.steps(swept.runs))
+            has_all &= swept.is_complete
         complete &= has_all
     sources = inputs.elements(sweep.DATA, sweep.DATA)
     steering = inputs.elements(sweep.DATA | sweep.STEERS, sweep.STEERS)
     return Slice(steps, sources, steering, inputs.dropped, complete)
 
 
-def _stages(launches: Sequence[Launch], memory: HostMemory, limits: Limits) -> list[Observed]:
-    stages = [Observed(launches[0], memory, limits)]
+def _stages(
+    launches: Sequence[Launch], memory: HostMemory, limits: Limits, variables: Variables | None
+) -> list[Observed]:
+    stages = [Observed(launches[0], memory, limits, variables)]
     for launch in launches[1:]:
         before = stages[-1].launch
         written = {one.buffer for one in before.args if isinstance(one, Pointer) and one.role != "input"}
@@ -114,33 +119,40 @@ def _writers(stage: Observed, inputs: Inputs) -> tuple[list[int], bool]:
     return distinct(np.concatenate(writers)).tolist(), complete
 
 
-def _record(stage: Observed, plan: Plan, writers: list[int]) -> tuple[Recording, bool]:
-    """The fullest recording that there is room for, and whether it has all that the writers depend on."""
+def _follow(stage: Observed, writers: list[int], inputs: Inputs) -> Swept:
+    """Sweep the first recording that has all that the writers depend on, or else the fullest."""
+    plan = plan_for(stage.build)
     groups = sorted({item // stage.grid.group_size for item in writers})
+
+    def whole(groups: list[int], capacity: int) -> Swept | None:
+        recording = Recording(plan, stage.replay(groups), capacity)
+        return inputs.sweep(recording) if recording.is_complete else None
+
     if has_global_atomics(stage.build):
-        recording = Recording(plan, stage.replay(list(range(groups[-1] + 1))), _LONGEST_TAPE)
-        if recording.is_complete:
-            return recording, True
-        return Recording(plan, stage.replay(groups[-1:]), _LONGEST_TAPE, writers), False
-    if (
-        plan.cooperates
-        and (recording := Recording(plan, stage.replay(groups), _BYTES_FOR_WHOLE_GROUPS)).is_complete
-    ):
-        return recording, True
-    recording = Recording(plan, stage.replay(groups), _LONGEST_TAPE, writers)
-    return recording, recording.is_complete
+        swept = whole(list(range(groups[-1] + 1)), _LONGEST_TAPE)
+        return swept or _follow_items(stage, groups[-1:], writers, inputs)._replace(is_complete=False)
+    if not plan.cooperates:
+        return _follow_items(stage, groups, writers, inputs)
+    swept = whole(groups, _QUICK_TAPE) or _follow_items(stage, groups, writers, inputs)
+    return swept if swept.is_complete else whole(groups, _LONGEST_TAPE) or swept
 
 
-def _sweep(stage: Observed, recording: Recording, inputs: Inputs) -> list[SliceStep]:
-    numbers = {one.buffer for one in stage.launch.args if isinstance(one, Pointer)}
-    buffers = {number: new_cells(stage.memory[number].size) for number in numbers}
-    inputs.put_on(buffers)
-    runs = list(recording.sweep(buffers))
-    dropped = list(inputs.dropped)
-    inputs.take_from(buffers, recording.plan, recording.replay, runs)
-    if not recording.is_complete or (recording.has_focus and recording.plan.cooperates):
-        inputs.dropped = dropped  # What is not on the tape may have used them.
-    return _first_suspicions_only(Folder(recording.plan, recording.replay, inputs.names).steps(runs))
+def _follow_items(stage: Observed, groups: list[int], writers: list[int], inputs: Inputs) -> Swept:
+    """Begin with the writers in focus, and add each work-item that hands a value over to those."""
+    plan, focus, swept = plan_for(stage.build), set(writers), None
+    for _ in range(_MOST_ROUNDS):
+        recording = Recording(plan, stage.replay(groups), _LONGEST_TAPE, sorted(focus))
+        if swept and not recording.is_complete:
+            break
+        swept = inputs.sweep(recording)
+        swept = swept._replace(has_all_uses=swept.is_complete and not plan.cooperates)
+        handovers = (runs for runs in swept.runs if runs.operation in plan.handovers)
+        needed = {item for runs in handovers for item in distinct(runs.items).tolist()}
+        if needed <= focus:
+            return swept
+        focus |= needed
+    assert swept
+    return swept._replace(is_complete=False)
 
 
 def _first_suspicions_only(steps: list[SliceStep]) -> list[SliceStep]:

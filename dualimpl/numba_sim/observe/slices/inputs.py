@@ -11,7 +11,7 @@ from dualimpl.findings import Position
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.plan import Plan
-from dualimpl.numba_sim.observe.slices.recording import Cells, Runs
+from dualimpl.numba_sim.observe.slices.recording import Cells, Recording, Runs, new_cells
 from dualimpl.numba_sim.observe.slices.result import Elements
 from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
 from dualimpl.tensor import View
@@ -31,6 +31,15 @@ class Flagged(NamedTuple):
         return Flagged(self.view, self.offsets[chosen], self.cells[chosen], self.site[chosen])
 
 
+class Swept(NamedTuple):
+    plan: Plan
+    replay: Replay
+    buffers: Mapping[int, Cells]
+    runs: list[Runs]
+    is_complete: bool
+    has_all_uses: bool  # if not, a value that seems dropped may have been used by what was not recorded
+
+
 class Inputs:
     """`flagged` has, by buffer, the elements whose values before the launches swept so far matter."""
 
@@ -39,16 +48,19 @@ class Inputs:
         self.positions: list[Position] = []
         self.dropped: list[Elements] = []
 
-    def put_on(self, buffers: Mapping[int, Cells]) -> None:
+    def sweep(self, recording: Recording) -> Swept:
+        """Put the flags on a launch's buffers, and sweep them to its start."""
+        memory = recording.replay.memory
+        buffers = {pointer.buffer: new_cells(memory.sizes[slot]) for slot, pointer in memory.pointers.items()}
         for number in self.flagged.keys() & buffers.keys():
             view, offsets, cells, _ = self.flagged[number]
             for byte in range(view.dtype.itemsize):
                 np.put(buffers[number], offsets + byte, cells & _FOLLOWED | sweep.USED, mode="clip")
+        runs, ends = list(recording.sweep(buffers)), recording.is_complete
+        return Swept(recording.plan, recording.replay, buffers, runs, ends, ends)
 
-    def take_from(
-        self, buffers: Mapping[int, Cells], plan: Plan, replay: Replay, runs: Iterable[Runs]
-    ) -> None:
-        """Read the flags once a launch is swept."""
+    def take_from(self, swept: Swept) -> None:
+        plan, replay, buffers, runs, _, has_all_uses = swept
         for number, (view, offsets, site) in self._candidates(buffers, replay, runs).items():
             cells = np.zeros(len(offsets), np.uint32)
             for byte in range(view.dtype.itemsize):
@@ -56,7 +68,8 @@ class Inputs:
                 cells = np.maximum(cells, cell) | (cells | cell) & (1 << sweep.LAST_STORE_SHIFT) - 1
             found = Flagged(view, offsets, cells, site)
             self.flagged[number] = found.only(cells & _FOLLOWED != 0)
-            if (unused := cells & (sweep.LOADED | sweep.USED) == sweep.LOADED).any():
+            unused = cells & (sweep.LOADED | sweep.USED) == sweep.LOADED
+            if has_all_uses and unused.any():
                 self.dropped.append(self._dropped(number, found.only(unused), plan, replay))
 
     def _candidates(
@@ -70,7 +83,7 @@ class Inputs:
         for runs in all_runs:
             if not runs.operation.site or runs.operation.is_store:
                 continue
-            nbytes = runs.plan.types[runs.operation.type].accessed
+            nbytes = runs.nbytes
             self.positions.append(replay.build.position(runs.operation.instruction.where))
             for slot, part in by_slot(runs):
                 if pointer := replay.memory.pointers.get(slot):

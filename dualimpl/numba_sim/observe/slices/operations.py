@@ -13,6 +13,7 @@ from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.calls import BuiltinCall, BuiltinEnd, builtin_calls
+from dualimpl.numba_sim.observe.slices import bits
 
 NOT_CHOSEN_SHIFT = 32  # a choice has a bit for each lane that is chosen, and above those one for each other
 
@@ -145,6 +146,8 @@ class Operations:
             yield from self._lane_links(one)
         elif isinstance(one, ir.Select) and self._only_chooses(one):
             yield from self._select_links(one)
+        elif bits.moves_bytes(one):
+            yield from self._byte_links(one)
         else:
             for operand in range(len(one.operands)):
                 yield from self._lane_by_lane(one, operand)
@@ -165,6 +168,16 @@ class Operations:
                 yield Link(n * size, size, Place(source, n * their_size), their_size)
         else:
             yield Link(0, self._size(one.type), Place(source), self._size(one.types[operand]))
+
+    def _byte_links(self, one: ir.Instruction) -> Iterator[Link]:
+        lanes = vector(one.type)[0] or 1
+        width, source_width = self._size(one.type) // lanes, self._size(one.types[0]) // lanes
+        for lane in range(lanes):
+            for move in bits.moves(one, lane):
+                source = Place(one.operands[move.operand], lane * source_width + move.source_start)
+                yield Link(lane * width + move.start, move.size, source, int(move.is_spread), move.guard)
+        if isinstance(one, ir.Binary) and one.operator in bits.SHIFTS:
+            yield from self._lane_by_lane(one, 1)
 
     def _select_links(self, one: ir.Select) -> Iterator[Link]:
         lanes = vector(one.types[0])[0] or 1

@@ -18,7 +18,7 @@ from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.operations import Operation, Operations, Place
 from dualimpl.numba_sim.observe.slices.suspicions import Rules
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of
-from dualimpl.tensor import ceil_div, round_up
+from dualimpl.tensor import round_up
 
 _Holder = str | int
 """A value or a plain variable by its name, or a region by its slot."""
@@ -27,19 +27,23 @@ _BRANCH = "branch"  # stands for the target that a branch lacks
 
 
 class Plan:
-    """`exchanged` are the operations that can matter to a work-item other than the one that runs them."""
+    """When a group does too much to record, work-items out of focus record only the `exchanged` operations.
+
+    Those bring inputs to shared memory, or decide branches. A store of what was computed from shared memory
+    is a `handover`: it is recorded alone, and if its value is needed, its work-item must come into focus.
+    """
 
     def __init__(self, build: Build) -> None:
         self.analysis = analysis = build.analysis
         self.types = analysis.kernel.types
         self.cooperates = build.has_barriers or has_global_atomics(build)
-        self.operations, self.exchanged = self._choose(list(Operations(analysis)))
+        self._choose(list(Operations(analysis)))
         self.rules = Rules(analysis)
         for operation in self.operations:
             self._choose_values(operation)
         self._lay_out()
 
-    def _choose(self, operations: list[Operation]) -> tuple[list[Operation], set[Operation]]:
+    def _choose(self, operations: list[Operation]) -> None:
         sources, data, users = (defaultdict[_Holder, set[_Holder]](set) for _ in range(3))
         for operation in operations:
             for link in operation.links:
@@ -52,17 +56,25 @@ class Plan:
         buffers = [slot for slot, one in regions.items() if one.space in (abi.GLOBAL, abi.CONSTANT)]
         outputs = [slot for slot in buffers if regions[slot].written]
         matters = _reached(outputs, data) | _reached(buffers, users)
-        shared = [slot for slot, one in regions.items() if one.space == abi.LOCAL]
-        if self.cooperates:
-            shared += [slot for slot in outputs if regions[slot].read]
-        exchanged = _reached([*shared, _BRANCH] if self.cooperates else shared, sources)
-
-        chosen = []
+        self.operations: list[Operation] = []
         for operation in operations:
             operation.links = [one for one in operation.links if matters.intersection(_holders(one.source))]
             if matters.intersection(_holders(operation.target)) and (operation.target or operation.links):
-                chosen.append(operation)
-        return chosen, {one for one in chosen if exchanged.intersection(_holders(one.target))}
+                self.operations.append(operation)
+
+        shared: set[_Holder] = {slot for slot, one in regions.items() if one.space == abi.LOCAL}
+        shared.update(slot for slot in outputs if regions[slot].read and self.cooperates)
+        computed = _reached(shared, users)
+        stores = {one for one in self.operations if shared.intersection(_holders(one.target))}
+        self.handovers = {one for one in stores if computed.intersection(_sources(one))}
+        roots = {source for one in stores - self.handovers for source in _sources(one)}
+        roots.update([_BRANCH] if self.cooperates else [])
+        needed = _reached(
+            roots, {holder: set() if holder in shared else sources[holder] for holder in sources}
+        )
+        self.exchanged = stores | {
+            one for one in self.operations if needed.intersection(_holders(one.target))
+        }
 
     def _choose_values(self, operation: Operation) -> None:
         """Keep the values that a step shows, or that a rule judges."""
@@ -84,12 +96,8 @@ class Plan:
         return offsets
 
     def lane_size(self, operation: Operation) -> int:
-        """How many bytes a bit of a hit's masks stands for."""
-        lanes, lane = vector(operation.type)
-        size = self.types[operation.type].accessed
-        if operation.type[0] == "[" or lanes > sweep.MOST_LANES:
-            return ceil_div(size, sweep.MOST_LANES)
-        return self.types[lane].accessed
+        """A block of memory counts as bytes."""
+        return 1 if operation.type[0] == "[" else self.types[vector(operation.type)[1]].accessed
 
     def _lay_out(self) -> None:
         sizes = {one.result: self.types[one.type].size for one in self.analysis.body if _has_value(one)}
@@ -122,15 +130,16 @@ class Plan:
                     recorded_bytes=self.field_offsets(operation)[-1],
                     has_floats=bool(operation.recorded) and vector(operation.type)[1] in FLOATS,
                     has_pointer=operation.site is not None,
-                    is_shown=self._is_shown(operation),
-                    is_named_store=operation.is_store and self._is_shown(operation),
+                    is_handover=operation in self.handovers,
+                    is_shown=self.is_shown(operation),
+                    is_named_store=operation.is_store and self.is_shown(operation),
                 )
             )
         self.operation_rows = (sweep.OperationRow * len(rows))(*rows)
         self.link_rows = (sweep.LinkRow * len(links))(*links)
         self.largest_size = max((row.size for row in rows), default=0)
 
-    def _is_shown(self, operation: Operation) -> bool:
+    def is_shown(self, operation: Operation) -> bool:
         """Steps show arithmetic, assignments to the user's variables, and accesses to the user's arrays."""
         if not operation.accessed:
             return bool(operation.recorded)
@@ -151,6 +160,10 @@ def _holders(place: Place | None) -> Iterable[_Holder]:
     if not place:
         return [_BRANCH]
     return place.holder.slots if isinstance(place.holder, Translate) else [place.holder]
+
+
+def _sources(operation: Operation) -> list[_Holder]:
+    return [holder for link in operation.links for holder in _holders(link.source)]
 
 
 def _reached(starts: Iterable[_Holder], edges: Mapping[_Holder, set[_Holder]]) -> set[_Holder]:

@@ -25,6 +25,7 @@ from dualimpl.numba_sim.observe.slices.operations import NOT_CHOSEN_SHIFT, Opera
 from dualimpl.numba_sim.observe.slices.plan import Plan
 from dualimpl.numba_sim.observe.slices.values import dtype_of
 from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Entry, Tape, add_tape_entry, pointer_word
+from dualimpl.tensor import ceil_div
 
 Cells = NDArray[np.uint32]
 
@@ -68,6 +69,8 @@ class Recorder(Probe):
             return pointer_word(out, site)
         if not any(link.guard for link in operation.links):
             return "0"
+        if isinstance(one, ir.Binary):
+            return self._distances(one)
         lanes = vector(one.types[0])[0] or 1
         if isinstance(one, ir.Select):
             chosen = out.let(f"zext i{lanes} {out.let(f'bitcast {one.typed(0)} to i{lanes}')} to i64")
@@ -76,6 +79,16 @@ class Recorder(Probe):
             chosen = out.let(f"shl i64 1, {out.let(f'urem i64 {index}, {lanes}')}")
         others = out.let(f"shl i64 {out.let(f'xor i64 {chosen}, -1')}, {NOT_CHOSEN_SHIFT}")
         return out.let(f"or i64 {chosen}, {others}")
+
+    def _distances(self, shift: ir.Binary) -> str:
+        """A bit for the count in bytes, rounded down and up. A vector has those of all its lanes."""
+        out, type_ = self.out, shift.type
+        one, seven, three = (out.splat(type_, number) for number in (1, 7, 3))
+        count = out.let(f"and {shift.typed(1)}, {out.splat(type_, int(vector(type_)[1][1:]) - 1)}")
+        counts = count, out.let(f"add {type_} {count}, {seven}")
+        down, up = (out.let(f"shl {type_} {one}, {out.let(f'lshr {type_} {n}, {three}')}") for n in counts)
+        both = out.reduce("or", type_, out.let(f"or {type_} {down}, {up}"))
+        return out.word(vector(type_)[1], both, signed=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,27 +121,34 @@ class Runs:
     def _entry_field(self, offset: int) -> NDArray[np.int64]:
         return self.tape.take((self.times + self.plan.field_offsets(self.operation)[-1] + offset) >> 3)
 
-    def lanes(self, mask: str = "data") -> NDArray[np.bool_]:
-        """One of the hits' masks, with a row for each run and a column for each lane."""
-        size = self.plan.types[self.operation.type].accessed
-        bits = np.arange(-(-size // self.plan.lane_size(self.operation)), dtype=np.uint32)
-        lanes: NDArray[np.bool_] = (self.hits[mask][:, None] >> bits & 1).astype(bool)
-        return lanes
+    @property
+    def nbytes(self) -> int:
+        return self.plan.types[self.operation.type].accessed
 
-    def values(self, field: int = 0) -> NDArray[Any]:
+    @property
+    def lane_size(self) -> int:
+        return self.plan.lane_size(self.operation)
+
+    def lanes(self, mask: str = "data", size: int = 0) -> NDArray[np.bool_]:
+        """One of the hits' masks, with a row for each run and a column for each lane, or for `size` bytes."""
+        size, unit = size or self.lane_size, ceil_div(self.nbytes, sweep.MASK_BITS)
+        spans = ((start // unit, ceil_div(start + size, unit)) for start in range(0, self.nbytes, size))
+        bits = np.array([(1 << min(end, sweep.MASK_BITS)) - (1 << first) for first, end in spans], np.uint32)
+        return np.asarray(self.hits[mask][:, None] & bits != 0)
+
+    def values(self, field: int = 0, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
         """One of the recorded values, in rows and columns likewise."""
         type_, offsets = self.operation.recorded[field][0], self.plan.field_offsets(self.operation)
-        words = self.tape[
-            (self.times[:, None] >> 3) + np.arange(offsets[field] // 8, offsets[field + 1] // 8)
-        ]
-        return words.view(dtype_of(type_))[:, : vector(type_)[0] or 1]
+        places = (self.times[:, None] >> 3) + np.arange(offsets[field] // 8, offsets[field + 1] // 8)
+        values = self.tape.take(places).view(dtype_of(type_) if dtype is None else dtype)
+        return values[:, : self.plan.types[type_].accessed // values.itemsize]
 
 
 class Recording:
-    """With `focus`, other work-items record only what they exchange."""
+    """With `focus`, other work-items record only `plan.exchanged`."""
 
     def __init__(self, plan: Plan, replay: Replay, capacity: int, focus: Sequence[int] = ()) -> None:
-        self.plan, self.replay, self.has_focus = plan, replay, bool(focus)
+        self.plan, self.replay = plan, replay
         self._tape = Tape(capacity, focus)
         self.is_complete = watch(replay, self._tape, Recorder, plan)
 

@@ -73,9 +73,11 @@ class Folder:
     def steps(self, all_runs: Iterable[Runs]) -> list[SliceStep]:
         lines: dict[Any, list[Runs]] = defaultdict(list)
         for runs in all_runs:
+            if not self._plan.is_shown(runs.operation):
+                continue
             if not runs.hits["data"].all():
                 runs = runs.only(runs.hits["data"] != 0)
-            if len(runs):
+            if len(runs) and self._position(runs).column:  # without one, it only passes an argument
                 lines[tuple((one.file, one.line) for one in self._position(runs).stack())].append(runs)
         # A line that calls a helper reads before the helper runs, and has its result only afterwards.
         ordered = sorted(
@@ -151,8 +153,12 @@ class Folder:
         return [*(verb + self._text(one, parts[one]) for one in parts if one.name), *refused]
 
     def _text(self, storage: Storage, parts: list[Part]) -> str:
-        size = self._plan.lane_size(parts[0].runs.operation)
-        offsets = distinct(np.concatenate([self._lane_offsets(part) for part in parts]))
+        size, dtype = parts[0].runs.lane_size, None
+        # An argument's elements are shown in its own type, also where a kernel moves floats as integers.
+        own = storage.view.dtype if storage.view and storage.view.dtype.kind in "iuf" else None
+        if own is not None and not any(part.runs.nbytes % own.itemsize for part in parts):
+            size, dtype = own.itemsize, own
+        offsets = distinct(np.concatenate([_lane_offsets(part, size) for part in parts]))
         leaf = _leaf(storage.type, int(offsets[0]))
         if storage.view:
             elements = distinct(element_offsets(storage.view, offsets, size).ravel())
@@ -161,16 +167,14 @@ class Folder:
             name = _members(storage, offsets, size)
         shown = [part.runs for part in parts if part.runs.operation.recorded]
         # A struct that is copied whole is recorded as bytes.
-        if not shown or (size == 1 and leaf.size != 1):
+        if not shown or (dtype is None and size == 1 and leaf.size != 1):
             return f"set {name}" if parts[0].runs.operation.is_store else name
-        return f"{name} = {_listed(shown, not leaf.scalar.startswith('u'))}"
+        return f"{name} = {_listed(shown, not leaf.scalar.startswith('u'), dtype)}"
 
-    def _lane_offsets(self, part: Part) -> NDArray[np.int64]:
-        lanes = part.runs.lanes()
-        offsets = part.offsets[:, None] + np.arange(lanes.shape[1]) * self._plan.lane_size(
-            part.runs.operation
-        )
-        return offsets[lanes]
+
+def _lane_offsets(part: Part, size: int) -> NDArray[np.int64]:
+    lanes = part.runs.lanes(size=size)
+    return np.asarray((part.offsets[:, None] + np.arange(lanes.shape[1]) * size)[lanes])
 
 
 def _results(line: list[Runs]) -> list[Runs]:
@@ -218,7 +222,7 @@ def _members(storage: Storage, offsets: NDArray[np.int64], size: int) -> str:
     return ", ".join(storage.name + path for path in paths)
 
 
-def _listed(all_runs: list[Runs], signed: bool) -> str:
+def _listed(all_runs: list[Runs], signed: bool, dtype: np.dtype[Any] | None = None) -> str:
     """The values in the order that they came. Loads of one element, as in `x[i] * x[i]`, count once."""
     values: dict[tuple[int, int], tuple[Any, ...]] = {}
     is_cut = False
@@ -226,8 +230,8 @@ def _listed(all_runs: list[Runs], signed: bool) -> str:
         ends = runs.only(np.r_[: _FIRST_VALUES + 1, -1]) if len(runs) > _FIRST_VALUES + 2 else runs
         is_cut |= ends is not runs
         is_load = runs.operation.site and not runs.operation.is_store
-        numbers = with_sign(ends.values(), signed)
-        for run, lane in np.argwhere(ends.lanes()).tolist():
+        numbers = with_sign(ends.values(), signed) if dtype is None else ends.values(0, dtype)
+        for run, lane in np.argwhere(ends.lanes(size=numbers.itemsize)).tolist():
             time = int(ends.times[run])
             values[time, lane] = ends.pointers[run] if is_load else time, lane, str(numbers[run, lane])
     texts = [text for *_, text in dict.fromkeys(values[key] for key in sorted(values))]

@@ -15,6 +15,7 @@ from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.calls import BuiltinEnd
+from dualimpl.numba_sim.observe.slices.bits import SHIFTS
 from dualimpl.numba_sim.observe.slices.operations import Operation
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of, with_sign
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "shl": "<<", "lshr": ">>", "ashr": ">>"}
 _EXACT: dict[str, Callable[[Any, Any], Any]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
-_SHIFTS = ("shl", "lshr", "ashr")
 _IS_SIGNED = {
     **dict.fromkeys(("sext", "sitofp", "fptosi", "sdiv", "srem", "ashr"), True),
     **dict.fromkeys(("zext", "uitofp", "fptoui", "udiv", "urem", "lshr"), False),
@@ -60,11 +60,18 @@ class Rules:
             if reads_image(operation):
                 return operands[-1:]  # its coordinate
             return operands[1:] if operation.call and operation.call.is_pure else None
-        if isinstance(one, ir.Binary) and one.operator in _SHIFTS and (mask := self._count_mask(one)):
+        if isinstance(one, ir.Binary) and one.operator in SHIFTS and (mask := self._count_mask(one)):
             return [operands[0], (mask.types[0], mask.operands[0])]
+        if isinstance(one, ir.Cast) and one.operator == "trunc" and self._is_bit_pattern(one.operands[0]):
+            return None
         if isinstance(one, ir.Cast):
             return operands if one.operator not in ("sext", "zext", "fpext", "bitcast") else None
         return operands if isinstance(one, ir.Binary | ir.Call) else None
+
+    def _is_bit_pattern(self, value: str) -> bool:
+        """Whoever writes `(uchar)(packed >> 8)` means to cut the rest off."""
+        step = self._definitions.get(value)
+        return isinstance(step, ir.Binary) and step.operator in ("lshr", "or", "xor")
 
     def _count_mask(self, shift: ir.Binary) -> ir.Binary | None:
         """The `and` that clang puts before a shift. One of the user's has a position of its own."""
@@ -116,7 +123,7 @@ class Rules:
         result, lanes = with_sign(result, signed is not False), runs.lanes()
         type_name = _type_name(bits, signed)
 
-        if name in _SHIFTS:
+        if name in SHIFTS:
             left, count = with_sign(operands[0], signed is not False), operands[1]
             for at in _first(lanes & ((count < 0) | (count >= bits))):
                 shift = f"{left[at]} {_SYMBOLS[name]} {count[at]}"

@@ -24,7 +24,7 @@ LOADED = 16  # is read from global memory
 LAST_STORE_SHIFT = 8  # above the flags is 1 more than the number of the last named store that it reaches
 
 CELL_SIZE = 4
-MOST_LANES = 32
+MASK_BITS = 32
 IN_MEMORY, NOWHERE = -1, -2  # in place of an offset in the frame
 
 _PASSED_ON = DATA | STEERS | USED | NON_FINITE
@@ -34,7 +34,7 @@ _LAST_STORE = 0xFFFFFFFF >> LAST_STORE_SHIFT << LAST_STORE_SHIFT
 class OperationRow(ctypes.Structure):
     _fields_ = abi.words(
         "target size lane_size first_link last_link recorded_bytes "
-        "has_floats has_pointer is_shown is_named_store"
+        "has_floats has_pointer is_shown is_named_store is_handover"
     )
 
 
@@ -49,11 +49,14 @@ class RegionRow(ctypes.Structure):
 
 
 class Hit(ctypes.Structure):
-    """An entry that is in the slice, or that first loads some byte of a buffer. A mask has a bit a lane."""
+    """An entry that is in the slice, that first loads some byte of a buffer, or that is a needed handover.
+
+    A mask has a bit for each byte of the result, or for several if there are more bytes than bits.
+    """
 
     _fields_ = (
         *abi.words("position"),
-        *((name, ctypes.c_uint32) for name in ("operation", "data", "non_finite", "first_load")),
+        *((name, ctypes.c_uint32) for name in ("operation", "data", "non_finite", "is_noted")),
     )
 
 
@@ -133,16 +136,16 @@ def take_cells(sweep: Record, operation: Record, target: int, added: int) -> int
 @native
 def note_lanes(sweep: Record, operation: Record, values: int, hit: Record) -> None:
     """Fill in a hit's masks. A finite number ends a run of NaNs and infinities."""
-    taken, size = ints_at(sweep.taken), operation.lane_size
-    start, bit = 0, 1
-    while start < operation.size:
-        ends_run = operation.has_floats and is_finite(values + start, size)
-        for place in range(start, min(start + size, operation.size)):
-            if ends_run:
-                taken[place] = word(taken[place]) & ~NON_FINITE
-            hit.data |= bit if taken[place] & DATA else 0
-            hit.non_finite |= bit if taken[place] & NON_FINITE else 0
-        start, bit = start + size, bit << 1
+    taken = ints_at(sweep.taken)
+    for lane in range(operation.size // operation.lane_size if operation.has_floats else 0):
+        start = lane * operation.lane_size
+        for place in range(operation.lane_size if is_finite(values + start, operation.lane_size) else 0):
+            taken[start + place] = word(taken[start + place]) & ~NON_FINITE
+    unit = (operation.size + MASK_BITS - 1) // MASK_BITS
+    for place in range(operation.size):
+        bit = 1 << (place if unit == 1 else place // unit)
+        hit.data |= bit if taken[place] & DATA else 0
+        hit.non_finite |= bit if taken[place] & NON_FINITE else 0
 
 
 @native
@@ -160,14 +163,15 @@ def undo(sweep: Record, entry: Record, operation: Record, position: int) -> None
         flags = take_cells(sweep, operation, frame + operation.target * CELL_SIZE, added)
 
     hit = hit_at(sweep.hits + sweep.hit_count * _HIT_SIZE)
-    hit.data = hit.non_finite = hit.first_load = 0
+    hit.data = hit.non_finite = 0
+    hit.is_noted = 1 if operation.is_handover and flags & (DATA | STEERS) else 0
     if flags & DATA:
         note_lanes(sweep, operation, sweep.tape + position, hit)
     if is_buffer and operation.target != IN_MEMORY:
         for place in range(operation.size):
-            hit.first_load |= 0 if ints_at(memory)[place] & LOADED else 1
+            hit.is_noted |= 0 if ints_at(memory)[place] & LOADED else 1
             ints_at(memory)[place] |= LOADED
-    if hit.first_load or (hit.data and operation.is_shown):
+    if hit.is_noted or (hit.data and operation.is_shown):
         hit.position, hit.operation = position, entry.operation
         sweep.hit_count += 1
 
