@@ -8,6 +8,7 @@ server, program            the socket that hosts connect to; starting and watchi
 worker, process, host      one host process, and one of its calls
 api                        the OpenCL functions
 commands, storage, checks  queues, device memory, and the faults that lie between commands
-simulator, real_device     building and launching kernels
+launching, simulator       building and launching kernels
+real_device, on_device     `--device`
 reporter, summary          findings, and where in the host they come from
 """

@@ -9,7 +9,7 @@ from dualimpl.driver.checks.ordering import Moment, Timeline
 from dualimpl.driver.constants import COMPLETE, QUEUE_OUT_OF_ORDER, QUEUED, SUBMITTED, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused
-from dualimpl.driver.reporter import LaunchRecord, Observed, Place
+from dualimpl.driver.observations import LaunchRecord, Observed, Place, Remark
 
 Action = Callable[[Host, "Command"], None]
 
@@ -53,6 +53,9 @@ class Command:
 
     def fault(self, kind: str, message: str, *places: Place) -> Observed:
         return Observed(kind, message, self.site, self.kernel, launch=self.launch, places=places)
+
+    def remark(self, tally: str, reason: object) -> Remark:
+        return Remark(tally, str(self.kernel), self.site, str(reason).strip().partition("\n")[0])
 
     def wait(self, host: Host) -> bool:
         """Block until it has ended, and return whether it succeeded."""

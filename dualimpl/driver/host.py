@@ -16,8 +16,8 @@ from dualimpl.driver.shim.calls import MESSAGE_BYTES, RETURNED
 if TYPE_CHECKING:
     from dualimpl.driver.arena import Block
     from dualimpl.driver.call_sites import CallSite
+    from dualimpl.driver.observations import Observed, Remark
     from dualimpl.driver.process import Process
-    from dualimpl.driver.reporter import Observed, Remark
 
 WORD = struct.Struct("<Q")
 SCRATCH_BYTES = 1 << 16

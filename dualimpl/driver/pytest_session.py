@@ -78,6 +78,7 @@ _FAULT_HOOK = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, ctypes.c_size_t
 def serve(descriptor: int) -> None:
     """Answer with the platform's folder, and then with a summary for each request."""
     tests = Connection(descriptor)
+    os.register_at_fork(after_in_child=tests.close)  # or workers would hide this process's death
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Its end comes with that of the tests.
         signal.signal(number, signal.SIG_IGN)
     try:

@@ -1,19 +1,12 @@
 """The real device behind `--device`. It runs in a child process, which sees the machine's own drivers."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from dualimpl.cl.process import DeviceProcess
-from dualimpl.conformance.compare import Allowance, differing
-from dualimpl.conformance.images import image_tolerance
-from dualimpl.findings import element_name
-from dualimpl.launch import HostMemory, Launch, Limits, Pointer, Program, Signature
-from dualimpl.numba_sim.abi import DEFINED
+from dualimpl.errors import BuildError, DeviceError
+from dualimpl.launch import HostMemory, Launch, Limits, Program, Signature
 from dualimpl.profiles import DeviceProfile
-from dualimpl.tensor import Bytes, View
 
 if TYPE_CHECKING:
     from dualimpl.cl.device import Device
@@ -30,44 +23,13 @@ class RealDevice:
         return self._process.ask(partial(_signatures, program))
 
     def run(self, launch: Launch, memory: HostMemory) -> str:
+        """Raises DeviceError, whatever keeps the launch from running."""
         if launch.program.linked:
-            raise ValueError("a program that is linked from several cannot be given to the device")
-        return self._process.run([launch], memory, self._seconds)
-
-    @staticmethod
-    def difference(
-        launch: Launch,
-        signature: Signature,
-        written: Sequence[int],
-        simulated: HostMemory,
-        real: HostMemory,
-        defined: Sequence[Bytes | None],
-        filters_linearly: bool,
-    ) -> str | None:
-        """The first written argument whose defined elements differ by more than rounding."""
-        for place in written:
-            pointer, name = launch.args[place], signature.parameters[place].name
-            if not isinstance(pointer, Pointer) or np.array_equal(
-                simulated[pointer.buffer], real[pointer.buffer]
-            ):
-                continue
-            ours, theirs = simulated[pointer.buffer], real[pointer.buffer]
-            if (states := defined[pointer.buffer]) is not None:
-                ours, theirs = ours * (states == DEFINED), theirs * (states == DEFINED)
-            expected, actual = _elements(pointer.view, ours), _elements(pointer.view, theirs)
-            rule = image_tolerance(pointer, expected, filters_linearly) or Allowance.ROUNDING
-            wrong = differing(actual, expected, rule)
-            if wrong.any():
-                index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-                return (
-                    f"{wrong.sum():,} of {wrong.size:,} elements; {element_name(name, index)} is "
-                    f"{actual[index]!s} on the device and {expected[index]!s} in the simulator"
-                )
-        return None
-
-
-def _elements(view: View, data: Bytes) -> np.ndarray:
-    return np.ndarray(view.shape, view.dtype, data, view.offset, view.strides)
+            raise DeviceError("a program that is linked from several cannot be given to the device")
+        try:
+            return self._process.run([launch], memory, self._seconds)
+        except (BuildError, TypeError, ValueError) as error:
+            raise DeviceError(str(error)) from None
 
 
 def _profile(device: "Device") -> DeviceProfile:

@@ -1,56 +1,20 @@
 """Turns what a call observed into findings, sends them to the server, and stops the host at an error."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
-from dualimpl import saved
-from dualimpl.driver.call_sites import CallSite, locate
+from dualimpl.driver.call_sites import locate
 from dualimpl.driver.host import Host
+from dualimpl.driver.observations import Observed, Remark
 from dualimpl.driver.settings import Settings
 from dualimpl.driver.summary import Entry
 from dualimpl.driver.suppressions import excuse
 from dualimpl.errors import KernelFault
 from dualimpl.findings import Finding, Position
 
-Place = tuple[str, CallSite]
-"""Another call that a finding speaks of, and the words that lead up to its position."""
-
 _STOPPED_STATUS = 1
-
-
-@dataclass(eq=False, slots=True)
-class LaunchRecord:
-    """`before` is kept only for a faulty launch that may be saved."""
-
-    kernel: str
-    global_size: tuple[int, ...]
-    before: saved.SavedLaunch | None = None
-    is_faulty: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Observed:
-    """A fault of the call at `site`, or else the simulator's `finding` in the launch that it made."""
-
-    kind: str
-    message: str
-    site: CallSite
-    kernel: str | None = None
-    finding: Finding | None = None
-    launch: LaunchRecord | None = None
-    places: tuple[Place, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Remark:
-    """A line for one of the summary's counters. The launch's position goes between `subject` and `reason`."""
-
-    counter: str
-    subject: str
-    site: CallSite
-    reason: str
 
 
 class Reporter:
@@ -78,7 +42,7 @@ class Reporter:
         host.site.capture(host)
         for remark in remarks:
             site = _named(locate(remark.site, self._process_id))
-            self.send("count", remark.counter, f"{remark.subject}, launched at {site}", remark.reason)
+            self.send("count", remark.tally, f"{remark.subject}, launched at {site}", remark.reason)
         entries = [(one, self._entry(one)) for one in faults]
         entries = [(one, entry) for one, entry in entries if not self._is_ignored(one, entry.finding.line)]
         errors = [(one, entry) for one, entry in entries if entry.finding.severity == "error"]

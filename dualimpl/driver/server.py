@@ -32,9 +32,8 @@ class Server:
     def __init__(self, settings: Settings, prints_errors: bool) -> None:
         self.summary = Summary()
         self._settings, self._prints_errors, self._has_saved = settings, prints_errors, False
-        self._workers: dict[
-            Connection, tuple[int, memoryview]
-        ] = {}  # each one's id, and its count of launches
+        # Each worker's process id, and its count of launches.
+        self._workers: dict[Connection, tuple[int, memoryview]] = {}
         self._simulator: Simulator | None = None
         library = shim.library()
         self._temporary = TemporaryDirectory(prefix="dualimpl-")

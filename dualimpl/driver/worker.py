@@ -17,9 +17,10 @@ from dualimpl.driver.checks.leaks import leaks
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host, Thread
 from dualimpl.driver.objects import Refused
+from dualimpl.driver.observations import Observed
 from dualimpl.driver.process import Greeting, Process
 from dualimpl.driver.python_host import PythonHost
-from dualimpl.driver.reporter import Observed, Reporter
+from dualimpl.driver.reporter import Reporter
 from dualimpl.driver.shim.calls import CALLS, Call
 from dualimpl.driver.simulator import Simulator
 

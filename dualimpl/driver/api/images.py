@@ -3,37 +3,25 @@
 import struct
 from dataclasses import dataclass
 
-from dualimpl.driver import constants
 from dualimpl.driver.api.buffers import Buffer, Memory, check_flags, inherited_flags, no_properties
-from dualimpl.driver.api.registry import Query, Uint, call, creates, query, uints, words
+from dualimpl.driver.api.image_formats import IMAGE_KINDS, bytes_per_pixel, format_bytes, read_format
+from dualimpl.driver.api.registry import Query, creates, query, uints, words
 from dualimpl.driver.constants import (
-    IMAGE1D,
     IMAGE1D_ARRAY,
     IMAGE1D_BUFFER,
     IMAGE2D,
     IMAGE2D_ARRAY,
     IMAGE3D,
-    MEM_KERNEL_READ_AND_WRITE,
     MEM_READ_WRITE,
     MEM_USE_HOST_PTR,
-    MEM_WRITE_ONLY,
     Status,
 )
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Refused, require
 from dualimpl.driver.regions import Region
-from dualimpl.images import CHANNEL_TYPES, FORMATS, KINDS, ORDERS, ImageFormat
+from dualimpl.images import KINDS, ImageFormat
 from dualimpl.tensor import View
 
-_KINDS = {
-    IMAGE1D: "image1d_t",
-    IMAGE1D_BUFFER: "image1d_buffer_t",
-    IMAGE1D_ARRAY: "image1d_array_t",
-    IMAGE2D: "image2d_t",
-    IMAGE2D_ARRAY: "image2d_array_t",
-    IMAGE3D: "image3d_t",
-}
-_DEPTH_KINDS = {IMAGE2D: "image2d_depth_t", IMAGE2D_ARRAY: "image2d_array_depth_t"}
 _DESCRIPTOR = struct.Struct("<I4x6Q2IQ")
 
 
@@ -54,7 +42,7 @@ class Descriptor:
 
     def extents(self) -> tuple[int, int, int]:
         """Along x, y and z, as commands count them. The layers of an array come after its last axis."""
-        x, y, z = (*(getattr(self, axis) for axis in reversed(KINDS[_KINDS[self.type]])), 1, 1)[:3]
+        x, y, z = (*(getattr(self, axis) for axis in reversed(KINDS[IMAGE_KINDS[self.type]])), 1, 1)[:3]
         return x, y, z
 
 
@@ -73,7 +61,7 @@ class Image(Memory):
             layout,
             descriptor.extents(),
         )
-        self.pixel_size = _pixel_size(format_)
+        self.pixel_size = bytes_per_pixel(format_)
         super().__init__(host, context, flags, layout.slices * layout.slice_pitch, pointer, parent)
 
     @property
@@ -118,41 +106,6 @@ def host_layout(
     return Region(0, width, rows, row_pitch, slices, slice_pitch) if is_valid else None
 
 
-def _pixel_size(format_: ImageFormat) -> int:
-    return len(ORDERS[format_.order].channels) * CHANNEL_TYPES[format_.channel_type].dtype.itemsize
-
-
-def _supported(host: Host, flags: int, image_type: int) -> list[tuple[str, str]]:
-    profile = host.process.device.profile
-    orders = set(ORDERS) if profile.has_images else set()
-    if image_type not in _DEPTH_KINDS or "cl_khr_depth_images" not in profile.extensions:
-        orders.discard("DEPTH")
-    if flags & (MEM_WRITE_ONLY | MEM_KERNEL_READ_AND_WRITE) or image_type == IMAGE1D_BUFFER:
-        orders.discard("sRGBA")
-    if (
-        flags & MEM_KERNEL_READ_AND_WRITE
-        and "__opencl_c_read_write_images" not in profile.features
-        and profile.version != 200
-    ):
-        orders.clear()
-    return [(order, channel_type) for order, channel_type in FORMATS if order in orders]
-
-
-def _read_format(host: Host, pointer: int, flags: int, image_type: int) -> ImageFormat:
-    require(pointer, Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is null")
-    order_code, type_code = struct.unpack("<2I", host.read(pointer, 8))
-    order, channel_type = constants.CHANNEL_ORDERS.get(order_code), constants.CHANNEL_TYPES.get(type_code)
-    if not order or not channel_type:
-        raise Refused(Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, f"{order_code:#x}, {type_code:#x} is no format")
-    is_supported = (order, channel_type) in _supported(host, flags, image_type)
-    require(
-        is_supported,
-        Status.IMAGE_FORMAT_NOT_SUPPORTED,
-        f"such an image cannot be CL_{order}, CL_{channel_type}",
-    )
-    return ImageFormat((_DEPTH_KINDS if order == "DEPTH" else _KINDS)[image_type], order, channel_type)
-
-
 def _check_size(host: Host, descriptor: Descriptor) -> None:
     device, extents = host.process.device, descriptor.extents()
     width, height = device.image_2d_size
@@ -179,7 +132,7 @@ def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> Memory 
         is_alike = (parent.type, parent.extents, parent.pixel_size) == (
             descriptor.type,
             descriptor.extents(),
-            _pixel_size(format_),
+            bytes_per_pixel(format_),
         )
         require(
             is_alike, Status.INVALID_IMAGE_FORMAT_DESCRIPTOR, "it differs from its parent in more than order"
@@ -198,13 +151,13 @@ def _create(
     invalid = Status.INVALID_IMAGE_DESCRIPTOR
     require(host.process.device.profile.has_images, Status.INVALID_OPERATION, "this device has no images")
     check_flags(flags, pointer)
-    require(descriptor.type in _KINDS, invalid, f"{descriptor.type:#x} is no type of image")
+    require(descriptor.type in IMAGE_KINDS, invalid, f"{descriptor.type:#x} is no type of image")
     require(
         not descriptor.mip_levels and not descriptor.samples, invalid, "it cannot have mip levels or samples"
     )
-    format_ = _read_format(host, format_pointer, flags, descriptor.type)
+    format_ = read_format(host, format_pointer, flags, descriptor.type)
     _check_size(host, descriptor)
-    parent, pixel_size = _parent(host, descriptor, format_), _pixel_size(format_)
+    parent, pixel_size = _parent(host, descriptor, format_), bytes_per_pixel(format_)
     width, rows, slices = descriptor.extents()
     shape, pitches = (
         (descriptor.type, width * pixel_size, rows, slices),
@@ -274,26 +227,11 @@ def clCreateImage3D(
     return _create(host, context, flags, format_, descriptor, pointer)
 
 
-@call
-def clGetSupportedImageFormats(
-    host: Host, context: Context, flags: int, image_type: Uint, capacity: Uint, destination: int, count: int
-) -> None:
-    require(image_type in _KINDS, Status.INVALID_VALUE, f"{image_type:#x} is no type of image")
-    require(capacity or not destination, Status.INVALID_VALUE, "there is no room for an answer")
-    formats = _supported(host, flags, image_type)
-    host.write(destination, b"".join(_format_bytes(*format_) for format_ in formats[:capacity]))
-    host.write(count, uints(len(formats)))
-
-
-def _format_bytes(order: str, channel_type: str) -> bytes:
-    return uints(ORDERS[order].code, CHANNEL_TYPES[channel_type].code)
-
-
 @query
 def clGetImageInfo(host: Host, image: Image, name: Query) -> bytes | None:
     extents = image.format.extents(image.view(0))
     return {
-        "IMAGE_FORMAT": _format_bytes(image.format.order, image.format.channel_type),
+        "IMAGE_FORMAT": format_bytes(image.format.order, image.format.channel_type),
         "IMAGE_ELEMENT_SIZE": words(image.pixel_size),
         "IMAGE_ROW_PITCH": words(image.layout.row_pitch),
         "IMAGE_SLICE_PITCH": words(image.slice_pitch),

@@ -16,8 +16,9 @@ from dualimpl.driver.api.registry import Uint, Work, enqueues
 from dualimpl.driver.commands import Queue
 from dualimpl.driver.constants import MEM_READ_ONLY, MEM_WRITE_ONLY, Status
 from dualimpl.driver.host import Host
-from dualimpl.driver.launching import Extent, PlacedLaunch, launch_kernel
+from dualimpl.driver.launching import launch_kernel
 from dualimpl.driver.objects import Refused, require
+from dualimpl.driver.placed_launch import Extent, PlacedLaunch
 from dualimpl.errors import LaunchRefused
 from dualimpl.frontend.rules import require_fit, validate_range
 from dualimpl.launch import Argument, Launch, Parameter, Pointer

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from dualimpl import launch
@@ -27,15 +26,11 @@ from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused, require
 from dualimpl.driver.simulator import Executable
 from dualimpl.errors import BuildError, OptionError, UnsupportedError
-from dualimpl.frontend.options import words_of
 from dualimpl.saved.encoding import decode_program, encode_program
 
-_NO_BINARY, _COMPILED_OBJECT, _LIBRARY, _EXECUTABLE = 0, 1, 2, 4
+NO_BINARY, COMPILED_OBJECT, LIBRARY, EXECUTABLE = 0, 1, 2, 4
 _BUILD_SUCCESS, _BUILD_NONE, _BUILD_ERROR = 0, -1, -2
 _BINARY_HEADER = b"dualimpl program 1\n"
-_LINKER_OPTIONS = """-create-library -enable-link-options -cl-denorms-are-zero -cl-no-signed-zeros
-    -cl-no-signed-zeroes -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math
-    -cl-no-subgroup-ifp -cl-kernel-arg-info -g""".split()
 
 
 class Program(Object):
@@ -45,7 +40,7 @@ class Program(Object):
         super().__init__(host, context)
         self.context, self.source = context, source
         self.status, self.options, self.log = _BUILD_NONE, "", ""
-        self.binary_type = _NO_BINARY
+        self.binary_type = NO_BINARY
         self.frozen: launch.Program | None = None
         self.executable: Executable | None = None
 
@@ -71,11 +66,11 @@ class Program(Object):
         simulator = host.process.simulator
         self.executable, self.status = None, _BUILD_ERROR
         if self.source is not None:
-            self.frozen, self.binary_type = None, _NO_BINARY
+            self.frozen, self.binary_type = None, NO_BINARY
         try:
             simulator.enter_folder_of(host.process.id)
             frozen = freeze()
-            if binary_type == _EXECUTABLE:
+            if binary_type == EXECUTABLE:
                 self.executable = simulator.build(frozen)
             self.log = self.executable.log if self.executable else simulator.compile(frozen)
         except BuildError as error:
@@ -93,13 +88,13 @@ class Program(Object):
 counted(Program, "Program")
 
 
-def _check_devices(host: Host, count: int, pointer: int) -> None:
+def check_devices(host: Host, count: int, pointer: int) -> None:
     require(bool(count) == bool(pointer), Status.INVALID_VALUE, "the devices and their count go together")
     for device in host.read_words(pointer, count):
         check_device(host, device)
 
 
-def _string(host: Host, pointer: int) -> str:
+def read_text(host: Host, pointer: int) -> str:
     return host.read_string(pointer).decode(errors="surrogateescape")
 
 
@@ -125,7 +120,7 @@ def clCreateProgramWithBinary(
     host: Host, context: Context, count: Uint, devices: int, lengths: int, binaries: int, statuses: int
 ) -> Program:
     require(count and lengths and binaries, Status.INVALID_VALUE, "no binary was given")
-    _check_devices(host, count, devices)
+    check_devices(host, count, devices)
     (size,), (pointer,) = host.read_words(lengths, 1), host.read_words(binaries, 1)
     host.write(statuses, uints(Status.INVALID_VALUE) * count)
     require(0 < size < 1 << 31 and pointer, Status.INVALID_VALUE, "the binary is empty")
@@ -154,14 +149,14 @@ def clCreateProgramWithBinary(
 def clCreateProgramWithBuiltInKernels(
     host: Host, context: Context, count: Uint, devices: int, names: int
 ) -> Program:
-    _check_devices(host, count, devices)
+    check_devices(host, count, devices)
     raise Refused(Status.INVALID_VALUE, "this device has no built-in kernels")
 
 
-def _begin_build(host: Host, program: Program, options: int, notify: int, data: int) -> None:
+def begin_build(host: Host, program: Program, options: int, notify: int, data: int) -> None:
     check_callback(notify, data)
     require(not program.holds, Status.INVALID_OPERATION, "kernels were already made from the program")
-    program.options = _string(host, options)
+    program.options = read_text(host, options)
     if notify:
         host.callbacks.append((notify, program.handle, data))
 
@@ -170,92 +165,18 @@ def _begin_build(host: Host, program: Program, options: int, notify: int, data: 
 def clBuildProgram(
     host: Host, program: Program, count: Uint, devices: int, options: int, notify: int, data: int
 ) -> None:
-    _check_devices(host, count, devices)
+    check_devices(host, count, devices)
     require(
         program.source is not None or program.frozen, Status.INVALID_OPERATION, "it has no source or binary"
     )
-    _begin_build(host, program, options, notify, data)
+    begin_build(host, program, options, notify, data)
 
     def freeze() -> Any:
         if program.source is None:
             return program.frozen
         return host.process.simulator.freeze(program.source, program.options, {})
 
-    program.build(host, _EXECUTABLE, freeze, Status.BUILD_PROGRAM_FAILURE, Status.INVALID_BUILD_OPTIONS)
-
-
-@call
-def clCompileProgram(
-    host: Host, program: Program, count: Uint, devices: int, options: int,
-    header_count: Uint, headers: int, names: int, notify: int, data: int,
-) -> None:  # fmt: skip
-    _check_devices(host, count, devices)
-    is_paired = bool(header_count) == bool(headers) == bool(names)
-    require(is_paired, Status.INVALID_VALUE, "the headers, their names and their count go together")
-    if (source := program.source) is None:
-        raise Refused(Status.INVALID_OPERATION, "the program has no source")
-    embedded: dict[str, bytes] = {}
-    for name, handle in zip(
-        host.read_words(names, header_count), host.read_words(headers, header_count), strict=True
-    ):
-        embedded.setdefault(_string(host, name), host.process.handles.find(handle, Program).source or b"")
-    _begin_build(host, program, options, notify, data)
-    program.build(
-        host,
-        _COMPILED_OBJECT,
-        lambda: host.process.simulator.freeze(source, program.options, embedded),
-        Status.COMPILE_PROGRAM_FAILURE,
-        Status.INVALID_COMPILER_OPTIONS,
-    )
-
-
-@creates
-def clLinkProgram(
-    host: Host, context: Context, count: Uint, devices: int, options: int,
-    input_count: Uint, inputs: int, notify: int, data: int,
-) -> Program:  # fmt: skip
-    _check_devices(host, count, devices)
-    check_callback(notify, data)
-    require(input_count and inputs, Status.INVALID_VALUE, "no program was given")
-    units = []
-    for handle in host.read_words(inputs, input_count):
-        part = host.process.handles.find(handle, Program)
-        if not part.frozen or part.binary_type == _EXECUTABLE:
-            raise Refused(Status.INVALID_OPERATION, "only compiled objects and libraries can be linked")
-        units += [replace(part.frozen, linked=()), *part.frozen.linked]
-    switches = _linker_switches(given := _string(host, options))
-    # Each text needs a name of its own, for findings to show the right line.
-    first, *others = (
-        replace(unit, name=f"<source {n}>") if len(units) > 1 else unit for n, unit in enumerate(units, 1)
-    )
-    program = Program(host, context, None)
-    program.options = given
-    if notify:
-        host.callbacks.append((notify, program.handle, data))
-    binary_type = _LIBRARY if "-create-library" in switches else _EXECUTABLE
-    try:
-        whole = replace(first, linked=tuple(others))
-        program.build(
-            host, binary_type, lambda: whole, Status.LINK_PROGRAM_FAILURE, Status.INVALID_LINKER_OPTIONS
-        )
-    except Refused as refusal:
-        refusal.handle = program.handle  # for its log
-        raise
-    return program
-
-
-def _linker_switches(options: str) -> tuple[str, ...]:
-    """Many programs pass their compiler options again, and drivers let them."""
-    try:
-        switches = words_of(options)
-    except OptionError as error:
-        raise Refused(Status.INVALID_LINKER_OPTIONS, str(error)) from None
-    for word in switches:
-        is_known = word in _LINKER_OPTIONS or word.startswith(("-D", "-I", "-cl-std="))
-        require(is_known, Status.INVALID_LINKER_OPTIONS, f"unknown linker option {word!r}")
-    is_valid = "-create-library" in switches or "-enable-link-options" not in switches
-    require(is_valid, Status.INVALID_LINKER_OPTIONS, "-enable-link-options needs -create-library")
-    return switches
+    program.build(host, EXECUTABLE, freeze, Status.BUILD_PROGRAM_FAILURE, Status.INVALID_BUILD_OPTIONS)
 
 
 @call

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dualimpl.driver.observations import Observed
 from dualimpl.driver.regions import Region
-from dualimpl.driver.reporter import Observed
 from dualimpl.numba_sim.abi import COPIED_UNDEFINED, DEFINED, STORED_UNDEFINED
 from dualimpl.numba_sim.engine.scratch import sparse_zeros
 from dualimpl.tensor import Bytes

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from dualimpl.driver.observations import Observed
 from dualimpl.driver.process import Process
-from dualimpl.driver.reporter import Observed
 
 
 def leaks(process: Process) -> Observed | None:
