@@ -1,4 +1,4 @@
-"""Marks what inlining would hide: where a builtin's code begins and ends, and where a function returns."""
+"""Marks what inlining would hide: where a builtin's code begins and ends, and calls and returns."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,10 @@ class Mark(Emitted):
 
 class Returning(Mark):
     """Keeps the position of a `return`, of which inlining leaves nothing else."""
+
+
+class Calling(Mark):
+    """Likewise for a call of one of the user's functions."""
 
 
 class BuiltinStart(Mark):
@@ -67,7 +71,9 @@ def _is_number(type_: str) -> bool:
 
 
 def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
-    if not call.callee.startswith("@_Z") or scope.module.defines(call.callee):
+    if scope.module.defines(call.callee):
+        return [Calling("", ir.VOID, [], [], where=call.where), call]
+    if not call.callee.startswith("@_Z"):
         return [call]
     start = BuiltinStart("", ir.VOID, [], [], where=call.where)
     takes_pointer = not all(map(_is_number, call.types))

@@ -90,6 +90,13 @@ def test_source_text_is_written_out_and_explanations_are_not_counted(tmp_path):
     }
 
 
+def test_a_line_that_only_calls_a_helper_counts(tmp_path):
+    text = "void wait(void) { barrier(0); }\nkernel void k(void) {\nwait();\n}"
+    with coverage.collecting(tmp_path / "k.info"):
+        di.Kernel(text, "k").simulate(2, None)
+    assert list(read(tmp_path / "k.info").values()) == [({1: 2, 3: 2}, {})]
+
+
 def test_a_file_that_cannot_be_written_is_refused_before_any_work(tmp_path):
     with pytest.raises(ValueError, match="does not exist"), coverage.collecting(tmp_path / "no" / "k.info"):
         pytest.fail("the work began")

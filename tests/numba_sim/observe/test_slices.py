@@ -109,7 +109,7 @@ def test_a_dot_product_folds_into_a_few_lines_and_leaves_other_work_out():
     found = sliced(body, np.ones(129, np.float32), before="float twice(float v) { return 2 * v; } ")
     assert [(step.position.line, step.count) for step in found.steps] == [(2, 1), (1, 64), (4, 64), (7, 1)]
     assert found.steps[2].details == [
-        "read x[0:128] = 1.0, 1.0, 1.0, ..., 1.0",
+        "read x[0:128] = 1.0 each time",
         "sum = 2.0, 4.0, 6.0, ..., 128.0",
     ]
     assert str(found).endswith("y[0] = 128.0\nmade from x[0:128]")

@@ -111,7 +111,7 @@ class Slice:
         steps, half = self.steps, _MOST_STEPS_SHOWN // 2
         shown: list[SliceStep | None] = []
         for place, step in enumerate(steps):
-            if step.suspicions or not half <= place < len(steps) - half:
+            if step.suspicions or not half <= place < len(steps) - half or len(steps) <= 2 * half + 2:
                 shown.append(step)
             elif shown[-1]:
                 shown.append(None)

@@ -182,8 +182,9 @@ def _results(line: list[Runs]) -> list[Runs]:
 
 
 def _coordinates(runs: Runs) -> str:
-    ends = runs.only([0, -1] if len(runs) > 1 else [0])
-    return (", ..., " if len(runs) > 2 else ", ").join(map(value_text, ends.values(1)))
+    if len(runs) <= _FIRST_VALUES + 1:
+        return ", ".join(map(value_text, runs.values(1)))
+    return ", ..., ".join(map(value_text, runs.only([0, -1]).values(1)))
 
 
 def _at_most(details: list[str]) -> list[str]:
@@ -235,6 +236,13 @@ def _listed(all_runs: list[Runs], signed: bool, dtype: np.dtype[Any] | None = No
             time = int(ends.times[run])
             values[time, lane] = ends.pointers[run] if is_load else time, lane, str(numbers[run, lane])
     texts = [text for *_, text in dict.fromkeys(values[key] for key in sorted(values))]
+    if len(texts) > 2 and len(set(texts)) == 1 and all(map(_is_constant, all_runs)):
+        return f"{texts[0]} each time"
     if is_cut or len(texts) > _FIRST_VALUES + 1:
         texts = [*texts[:_FIRST_VALUES], "...", values[max(values)][-1]] if len(texts) > 1 else texts
     return ", ".join(texts)
+
+
+def _is_constant(runs: Runs) -> bool:
+    values = runs.values()
+    return values.tobytes() == values[:1].tobytes() * len(values)

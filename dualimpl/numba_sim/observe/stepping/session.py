@@ -70,9 +70,14 @@ class Session:
         if not len(later):
             raise self._no_further(True)
         self._go(later[0])
-        for visit in later[1:]:
-            is_same_line = _line(self.timeline.position(visit)) == _line(self.position)
-            if visit == self.visit + 1 or not is_same_line:
+        self._finish_line()
+
+    def _finish_line(self) -> None:
+        """A line that calls helpers has a visit before each call, and one after the last."""
+        line = _line(self.position)
+        later = self.timeline.visits(lambda position: len(position.stack()) <= len(line))
+        for visit in later[np.searchsorted(later, self.visit, side="right") :]:
+            if visit == self.visit + 1 or _line(self.timeline.position(visit)) != line:
                 break
             self._go(visit, self.steps)
 
@@ -116,6 +121,7 @@ class Session:
             accessing = self.timeline.accessing(slots, finding.byte_offset, finding.byte_offset + 1, abi.NOW)
             visits = both if len(both := np.intersect1d(visits, accessing)) else visits
         self._go(next(filter(self.timeline.has_new_fault, visits), visits[0]))
+        self._finish_line()
 
     def go_to_writer(self, expression: str) -> None:
         """For global memory, the last store of the launch. For other memory, the last one so far."""
