@@ -31,7 +31,7 @@ def _require_room(access: InlineAccess) -> None:
     out, site = access.out, access.site
     if access.is_proved:
         return
-    if site.slot >= 0 and access.tracking.space == abi.PRIVATE:
+    if site.slot >= 0 and access.tracking.space == abi.PRIVATE and not access.analysis.is_for_trace:
         limit = str(access.analysis.regions[site.slot].size)
     else:
         limit = access.region("load_limit" if site.kind == abi.LOAD else "store_limit")

@@ -60,6 +60,7 @@ class Analysis:
     sites: list[Checked] = field(default_factory=list)
     frame_size: int | None = None  # if there are stops
     has_sub_group_barriers: bool = False
+    is_for_trace: bool = False  # then a run may watch private variables too
 
     def add_region(self, region: Region) -> None:
         self.slots[region.symbol] = len(self.regions)
@@ -85,7 +86,7 @@ def analyse(
     has_barriers = any(isinstance(one, Stop) for one in kernel.body)
     if has_barriers:
         kernel.body = without_long_lived_values(kernel.body)
-    analysis = Analysis(kernel, Variables(kernel, debug))
+    analysis = Analysis(kernel, Variables(kernel, debug), is_for_trace=every_variable)
     analysis.has_sub_group_barriers = any(isinstance(one, SubGroupBarrier) for one in kernel.body)
     _add_module_variables(analysis, debug)
     _add_parameters(analysis, parameters)

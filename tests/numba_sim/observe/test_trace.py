@@ -23,8 +23,8 @@ def arguments():
     return (4, 2), (2, 1), np.arange(8, dtype=np.float32).reshape(2, 4), np.zeros((2, 4), np.float32), 4
 
 
-def test_a_trace_lists_variables_members_and_accesses(arguments):
-    trace = di.Kernel(SOURCE, "k").trace(*arguments, global_id=(3, 1))
+def test_a_trace_lists_variables_members_and_accesses(kernel, arguments):
+    trace = kernel(SOURCE).trace(*arguments, global_id=(3, 1))
     steps = [(step.position.line, str(step)) for step in trace]
     expected = [
         (3, "width = 4"),
