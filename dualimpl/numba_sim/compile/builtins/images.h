@@ -231,6 +231,8 @@ HELPER float4 read_at_integers(Image image, char lane, int sampler, int4 at) {
     check_use(image, lane, false);
     if (sampler & (CLK_NORMALIZED_COORDS_TRUE | CLK_FILTER_LINEAR) || WRAPS(sampler))
         __sim_invalid_image_access(image.data, false, INTEGER_COORDINATES);
+    if (ADDRESSING(sampler) == CLK_ADDRESS_CLAMP_TO_EDGE && is_inside(image, at))  // quicker than clamping
+        return color_at(image, at);
     return pixel_at(image, sampler, all_addressed(image, sampler, at));
 }
 
