@@ -10,6 +10,10 @@ class SimulatedDevice:
     """The figures are those of a common graphics card, so that what fits here is likely to fit there."""
 
     def __init__(self, profile: DeviceProfile, limits: Limits) -> None:
+        if profile.name == SIMULATOR.name:
+            # A host that sees a vendor's extension assumes its hardware too, such as its sub-group size.
+            standard = tuple(name for name in profile.extensions if name.startswith(("cl_khr_", "cl_ext_")))
+            profile = replace(profile, name="dualimpl simulator", extensions=standard)
         self.limits, self.version = limits, profile.version or 300
         # A limit that the user has set is the device's too.
         group = 1024 if limits.work_group_size == Limits().work_group_size else limits.work_group_size
@@ -29,8 +33,7 @@ class SimulatedDevice:
             "cl_intel_subgroups",
             "__opencl_c_subgroups",
         }.isdisjoint(profile.extensions + profile.features)
-        name = "dualimpl simulator" if profile.name == SIMULATOR.name else profile.name
-        self.profile = replace(profile, name=name, version=self.version)
+        self.profile = replace(profile, version=self.version)
         self.bounded_profile = replace(
             self.profile, local_bytes=self.local_bytes, constant_bytes=self.constant_bytes
         )
