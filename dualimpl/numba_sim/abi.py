@@ -45,7 +45,7 @@ BARRIER, PRINT, WRAP = 8, 16, 32
 FAULT_CODES = 32  # the most that all checks together may have
 
 # Why a run stopped early.
-RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_FULL = range(7)
+RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_FULL, SUSPECT = range(8)
 
 # Where a work-item stopped: one of these, or FIRST_BARRIER plus a site. Above that are a flag for one that
 # sits the next pass out, the stop's fence flags, its scope, and a digest of all else that must agree.
@@ -101,7 +101,7 @@ class State(ctypes.Structure):
         # Race detection
         *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch epoch_size checksum"),
         *words("sub_group_barriers sub_group_global_epoch sub_group_local_epoch"),  # see engine/epochs.py
-        *words("local_tables local_tables_size"),
+        *words("local_tables local_tables_size local_shadows local_shadows_size suspicions"),
         # Talking to Python
         *words("poll work_until_poll fault_counts faults fault_count"),
         # For a replay: exported functions that see each access to a watched region, and each time that a

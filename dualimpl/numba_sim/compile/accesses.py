@@ -39,7 +39,7 @@ class InlineAccess:
         if tracking.space == abi.PRIVATE and analysis.frame_size is not None:
             own = out.let(f"mul i64 %item, {self.region('item_stride')}")
             self.start = out.let(f"add i64 {self.offset}, {own}")
-        self.address = out.at(out.on_stack.get(site.slot) or self.region("base", "ptr"), self.start)
+        self.address = out.at(out.base(self.slot), self.start)
 
     def require(self, condition: str) -> None:
         """Leave the access to the runtime unless `condition` holds."""

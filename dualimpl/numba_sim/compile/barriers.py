@@ -99,13 +99,17 @@ def _places(out: Writer, variables: Sequence[Kept]) -> list[tuple[str, str, int]
     """Each variable's address, its place in the frame, and its size. Companions get a second frame."""
     if out.in_step:  # Each variable has an array with an element for each work-item, as vectors load them.
         frames, items = out.state("frames", "ptr"), int(out.state("group_size"))
+        frame_size = out.state("frame_size")
+        companions = out.at(frames, out.invariant(f"mul i64 {frame_size}, {items}"))
         return [
             (
-                name,
-                out.let(f"getelementptr [{size} x i8], ptr {out.at(frames, offset * items)}, i64 %item"),
+                variable,
+                out.let(f"getelementptr [{size} x i8], ptr {out.at(first, offset * items)}, i64 %item"),
                 size,
             )
             for name, offset, size in variables
+            for variable, first in ((name, frames), (out.companions.get(name), companions))
+            if variable
         ]
     places = [(name, out.at("%frame", offset), size) for name, offset, size in variables]
     for name, offset, size in variables:

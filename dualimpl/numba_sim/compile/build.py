@@ -19,7 +19,7 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import barriers, images, jit, subnormals, work_items
 from dualimpl.numba_sim.compile.analysis import Analysis, analyse
 from dualimpl.numba_sim.compile.emit import emit
-from dualimpl.numba_sim.compile.hooks import Instrumentation, Variant
+from dualimpl.numba_sim.compile.hooks import Instrumentation, Screen, Variant
 from dualimpl.numba_sim.compile.inline import Inliner
 from dualimpl.numba_sim.compile.layout import Layout, layout_of
 from dualimpl.numba_sim.compile.prepare import Marker, Primitive
@@ -90,6 +90,8 @@ class Build:
         # What earlier launches have shown.
         self.seconds_lost = 0.0  # on slower code and on proofs, for want of an optimised build
         self.rewrites_outputs = False
+        self.screen: Screen | None = None
+        self._screens_tried: set[Screen | None] = set()
         self.variants: dict[Variant, Code] = {}
         self.proofs: dict[Hashable, Proved | None] = {}
         self._not_on_disk: set[Variant] = set()
@@ -136,6 +138,12 @@ class Build:
             + _SECONDS_PER_INSTRUCTION * self.layout.instructions
             + _SECONDS_PER_PAIR_OF_RACE_CHECKS * race_checks**2
         )
+
+    def propose_screen(self, screen: Screen | None) -> None:
+        """Have later launches use a screen, unless it has raised a suspicion before."""
+        if screen not in self._screens_tried:
+            self._screens_tried.add(screen)
+            self.screen = screen
 
     def has_code(self, variant: Variant) -> bool:
         """Whether a variant can be had without compiling."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.numba_sim.compile.accesses import InlineAccess
@@ -65,3 +66,15 @@ class Variant:
         """Names a variant without a probe in the cache."""
         proved = [sorted(part) if isinstance(part, frozenset) else part for part in self.proved or ()]
         return f"{self.tracking}{proved}"
+
+
+class Screen(NamedTuple):
+    """A probe for proved code that does the work of some regions' maps of defined bytes, but explains
+    nothing.
+    """
+
+    probe: type[Probe]
+    settings: Hashable
+    slots: frozenset[int]  # those that then need no map
+    shadowed: frozenset[int]  # those for which it needs as much memory again
+    fault_code: int  # that it stands in for

@@ -53,7 +53,7 @@ class Writer:
         self.declarations: dict[str, str] = {}
         # A probe's variables that cross barriers with those of the kernel that they stand beside.
         self.companions: dict[str, str] = {}
-        self.on_stack: dict[int, str] = {}  # the memory of private regions that need no tables, by slot
+        self.on_stack: dict[int | str, str] = {}  # the memory of private regions that need no tables, by slot
         self.calls_runtime = False
         self._shared_values: dict[str, str] = {}
         self.counters: dict[str, str] = {}
@@ -172,6 +172,10 @@ class Writer:
             return self.invariant(f"load {type_}, ptr {address}, align 8, !invariant.load !0")
         address = self.at(self.at("%state", first), self.let(f"mul i64 {slot}, {size}"))
         return self.let(f"load {type_}, ptr {address}, align 8, !invariant.load !0")
+
+    def base(self, slot: int | str) -> str:
+        """The host address of a region."""
+        return self.on_stack.get(slot) or self.region(slot, "base", "ptr")
 
     def counter(self, field: str) -> str:
         """A variable that starts at 0, and is added to a field of the state in the end."""

@@ -25,6 +25,12 @@ def stop(state: Record, reason: int) -> None:
         shared.stop = reason
 
 
+@exported
+def stop_run(state: int, reason: int) -> int:
+    stop(state_at(state), reason)
+    return 0
+
+
 @native
 def report(state: Record, code: int, site: int, slot: int, offset: int, a: int, b: int) -> None:
     """Count a fault, and record it if it is the first of its code at its site."""

@@ -174,6 +174,8 @@ class Memory:
                 tracking[slot] = Tracking(
                     full.space, full.at_origin, 0, 0, defined_granule, full.paged and not proved.complete
                 )
+            for slot in strategy.screen.slots if strategy.screen else ():
+                tracking[slot] = tracking[slot]._replace(defined_granule=0)
         return tuple(tracking)
 
     def _tracking(self, slot: int, strategy: Strategy) -> Tracking:

@@ -4,7 +4,6 @@ import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build, Code
-from dualimpl.numba_sim.compile.hooks import Probe, Variant
+from dualimpl.numba_sim.compile.hooks import Probe, Screen, Variant
 from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 from dualimpl.numba_sim.engine import tiers
 from dualimpl.numba_sim.engine.grid import Grid
@@ -56,6 +55,7 @@ class Replay:
             threaded=THREADS > 1 and not build.needs_one_thread,
             stamp_size=WIDE_CELLS if self._stamps_per_group(NARROW_CELLS) < fewest_stamps else NARROW_CELLS,
             stamps_outputs=build.rewrites_outputs,
+            screen=build.screen,
         )
         self._has_run = False
         self.step_limit = min(limits.steps, 1 << 62)
@@ -100,10 +100,14 @@ class Replay:
             if not following:
                 self._strategy = replace(strategy, threaded=self._strategy.threaded) if observer else strategy
                 self.build.rewrites_outputs = strategy.stamps_outputs
+                if is_plain:
+                    self.build.screen = strategy.screen
                 return outcome
             strategy = following
 
     def _provable(self, strategy: Strategy) -> tiers.Provable:
+        screen = strategy.screen
+
         def first_group() -> Outcome:
             trial = self.of_groups([0])
             trial.memory.back_up(everything=True)
@@ -118,10 +122,21 @@ class Replay:
             self._rewind()
             tables = self.memory.fresh_tables(self.memory.track(strategy))
             workspace = self._workspace(strategy, self.build.code(Variant()), abi.Shared(), tables)
-            return launches.prove(workspace, self.grid, first_group)
+            return launches.prove(workspace, self.grid, first_group, screen)
 
-        key = launches.key_of(self.launch, self.grid, self.memory, self.step_limit)
-        return tiers.Provable(key, prove, partial(self.memory.track, strategy))
+        def variant(proved: Proved) -> Variant:
+            tracking = self.memory.track(strategy, proved)
+            return (
+                Variant(tracking, screen.probe, screen.settings, proved)
+                if screen
+                else Variant(tracking, proved=proved)
+            )
+
+        key = (
+            launches.key_of(self.launch, self.grid, self.memory, self.step_limit),
+            screen and screen.settings,
+        )
+        return tiers.Provable(key, prove, variant)
 
     def _rewind(self) -> None:
         if self._has_run:
@@ -142,7 +157,8 @@ class Replay:
         build, memory, (variant, seconds) = self.build, self.memory, choice
         code = build.code(variant)
         self._rewind()
-        if not (variant.proved and variant.proved.complete):
+        screen = strategy.screen if variant.proved else None
+        if screen or not (variant.proved and variant.proved.complete):
             memory.back_up()
         self._has_run = True
         tables, shared = memory.fresh_tables(tracking), abi.Shared()
@@ -160,7 +176,8 @@ class Replay:
             build.seconds_lost += spent
         outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables)
         threads_met = shared.threaded and (shared.stop or _lost_an_update(outcome, supervisor.workspaces))
-        return outcome, Ending(shared.stop, supervisor.too_slow, bool(threads_met))
+        suspect = screen is not None and _is_suspect(outcome, supervisor.workspaces, screen)
+        return outcome, Ending(shared.stop, suspect, supervisor.too_slow, bool(threads_met))
 
     def _workspace(
         self, strategy: Strategy, code: Code, shared: abi.Shared, tables: Mapping[Buffer, Tables]
@@ -177,8 +194,16 @@ class Replay:
             self._stamps_per_group(strategy.stamp_size),
         )
         workspace.describe_regions(tables)
+        if strategy.screen and code.variant.proved:
+            workspace.shadowed = strategy.screen.shadowed
         workspace.allocate()
         return workspace
+
+
+def _is_suspect(outcome: Outcome, workspaces: list[Workspace], screen: Screen) -> bool:
+    if outcome.stop == abi.SUSPECT or any(workspace.state.suspicions for workspace in workspaces):
+        return True
+    return any(fault.code == screen.fault_code for fault in outcome.faults)
 
 
 def _lost_an_update(outcome: Outcome, workspaces: list[Workspace]) -> bool:

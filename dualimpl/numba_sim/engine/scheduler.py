@@ -81,6 +81,7 @@ def enter_group(state: Record, ordinal: int) -> None:
     state.first_item = state.group_stops = state.copy_count = 0
     first_epochs(state, ordinal)
     fill_bytes(state.local_tables, 0, state.local_tables_size)
+    fill_bytes(state.local_shadows, 0xFF, state.local_shadows_size)
 
 
 @native

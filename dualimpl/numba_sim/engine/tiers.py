@@ -15,7 +15,7 @@ from typing import NamedTuple
 from dualimpl.cache import cached, stored
 from dualimpl.numba_sim.compile.build import Build, without_garbage_collection
 from dualimpl.numba_sim.compile.hooks import Variant
-from dualimpl.numba_sim.compile.tracking import Proved, Tracking
+from dualimpl.numba_sim.compile.tracking import Proved
 
 _KEPT_PROOFS = 1024
 _SHORTEST_TRY = 0.001  # seconds
@@ -34,7 +34,7 @@ class Provable(NamedTuple):
 
     key: Hashable  # all that a proof depends on, apart from the kernel
     prove: Callable[[], Proved | None]
-    track: Callable[[Proved | None], tuple[Tracking, ...]]
+    variant: Callable[[Proved], Variant]
 
 
 def choose(
@@ -94,8 +94,8 @@ def _keep(build: Build, key: Hashable, entry: bytes) -> None:
 
 def _proved_variant(build: Build, provable: Provable, proved: Proved) -> Variant:
     """Code that checks a little more than this launch needs is better than another build."""
-    variant = Variant(provable.track(proved), proved=proved)
+    variant = provable.variant(proved)
     if variant in build.variants:
         return variant
-    others = (one for one in build.variants if one.proved and one.tracking == variant.tracking)
+    others = (one for one in build.variants if replace(one, proved=proved) == variant)
     return next((one for one in others if one.proved and proved.includes(one.proved)), variant)

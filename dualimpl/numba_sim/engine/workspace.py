@@ -47,7 +47,7 @@ class Workspace:
     def for_another_thread(self) -> "Workspace":
         other = copy.copy(self)
         other._map(bytearray(self.block))
-        other.state.poll = other.state.checksum = other.state.fault_count = 0
+        other.state.poll = other.state.checksum = other.state.suspicions = other.state.fault_count = 0
         other.allocate()
         layout, buffers = self.build.layout, self.memory.buffers
         other.totals = {
@@ -149,7 +149,7 @@ class Workspace:
 
     def allocate(self) -> None:
         build, state = self.build, self.state
-        parts, local_tables = self._variables()
+        parts, local_tables, local_shadows = self._variables()
         if (frame_size := build.layout.frame_size) is not None:
             frames = state.group_size * (2 if self.code.variant.probe else 1)  # a probe may have companions
             parts += [(state, "frames", frames * frame_size), (state, "stops", state.group_size * 8)]
@@ -159,39 +159,41 @@ class Workspace:
             parts.append((state, "copies", 2 * abi.MOST_COPIES * ctypes.sizeof(abi.CopySpan)))
         faults = build.layout.site_count * abi.FAULT_CODES
         parts += [(state, "fault_counts", faults * 8), (state, "local_tables", 0), *local_tables]
+        parts += [(state, "local_shadows", 0), *local_shadows]
         self._arena = np.zeros(sum(size + abi.LARGEST_VALUE for _, _, size in parts), np.uint8)
         end = address_of(self._arena)
         for structure, field, size in parts:
             start = round_up(end, abi.LARGEST_VALUE)
             setattr(structure, field, start)
             end = start + size
-        state.local_tables_size = end - state.local_tables
+        state.local_tables_size = state.local_shadows - state.local_tables
+        state.local_shadows_size = end - state.local_shadows
         self._faults = np.empty(faults * _FAULT_SIZE, np.uint8)
         state.faults = address_of(self._faults)
 
-    def _variables(self) -> tuple[list[_Part], list[_Part]]:
-        """Local and private memory, and apart from it the tables that each group starts with afresh."""
-        parts: list[_Part] = []
-        local_tables: list[_Part] = []
+    def _variables(self) -> tuple[list[_Part], list[_Part], list[_Part]]:
+        """Local and private memory.
+
+        Apart from it come what each group starts with as zeros, and as all ones.
+        """
+        parts, zeros, ones = list[_Part](), list[_Part](), list[_Part]()
         for slot, tracking in enumerate(self.memory.tracking):
-            if slot in self.shadowed and slot not in self.memory.buffers:
-                shadow_size = round_up(self.memory.sizes[slot], LARGEST_GRANULE)
-                copies = (
-                    self.state.group_size if tracking.space == abi.PRIVATE and self.build.has_barriers else 1
-                )
-                parts.append((self.regions[slot], "shadow", shadow_size * copies))
-            if tracking.space not in (abi.LOCAL, abi.PRIVATE):
-                continue
             row, size = self.regions[slot], round_up(self.memory.sizes[slot], LARGEST_GRANULE)
             if tracking.space == abi.PRIVATE and self.build.has_barriers:
                 row.item_stride, size = size, size * self.state.group_size
-            parts.append((row, "base", size))
-            tables = local_tables if tracking.space == abi.LOCAL else parts
-            if tracking.granule:
-                tables.append((row, "cells", size // tracking.granule * tracking.cell_size))
-            if tracking.defined_granule:
-                tables.append((row, "defined", size // tracking.defined_granule))
-        return parts, local_tables
+            is_local = tracking.space == abi.LOCAL
+            # Without a map, local memory is undefined by its shadow, and must read as zeros all the same.
+            is_screened = is_local and slot in self.shadowed and not tracking.defined_granule
+            if slot in self.shadowed and slot not in self.memory.buffers:
+                (ones if is_screened else parts).append((row, "shadow", size))
+            if is_local or tracking.space == abi.PRIVATE:
+                (zeros if is_screened else parts).append((row, "base", size))
+                tables = zeros if is_local else parts
+                if tracking.granule:
+                    tables.append((row, "cells", size // tracking.granule * tracking.cell_size))
+                if tracking.defined_granule:
+                    tables.append((row, "defined", size // tracking.defined_granule))
+        return parts, zeros, ones
 
     def faults(self) -> list[Any]:
         """The record of each fault, in the order they first happened."""

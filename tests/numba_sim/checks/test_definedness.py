@@ -230,3 +230,22 @@ def test_in_a_program_a_member_may_travel_with_its_struct():
     defined = [None, np.zeros(32, np.uint8)]
     assert in_a_program(source, defined, np.int64).deferred[1].severity == "note"
     assert defined[1].tolist() == ([abi.DEFINED] * 4 + [abi.COPIED_UNDEFINED] * 4) * 4
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "float u; if (a[g] < 0) u = 1; float twice = 2 * u; a[g] = a[g] < limit ? twice : 1;",
+        "float4 v; v.xyz = a[g]; v += 1; barrier(CLK_LOCAL_MEM_FENCE); a[g] = a[g] < limit ? v.w : 1;",
+        "tile[l] = 1; barrier(1); float next = tile[l + 1]; a[g] = l < 3 || a[g] < limit ? next : 1;",
+        "int u[2]; u[0] = 0; int index = u[l & 1]; if (a[g] < limit && index) a[g] = 7; else a[g] = 1;",
+    ],
+)
+def test_reads_that_were_harmless_in_earlier_launches_are_still_followed(kernel, findings, statement):
+    reads = kernel(f"""kernel void k(global float *a, float limit) {{
+        int g = get_global_id(0), l = get_local_id(0); local float tile[5]; {statement}
+    }}""")
+    for limit, kinds in (0, []), (0, []), (0, []), (3, ["uninitialized_read"]), (0, []):
+        data = np.array([5] * 19 + [2], np.float32)
+        assert [finding.kind for finding in findings(reads, (20,), (4,), data, limit)] == kinds
+        assert (data[:19] == 1).all()

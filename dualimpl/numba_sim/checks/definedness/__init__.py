@@ -6,6 +6,7 @@ gives it zeros. If there was one, a replay follows the undefined bits to see whe
 maps      which bytes are defined: the rule, and beside it the inline form
 shadows   the probe that keeps, beside each value, which of its bits are undefined
 bits      how each operation passes undefined bits on
+screening spares later launches the replay, if the reads were harmless
 blame     the replays that find where they mattered, and which read they came from
 """
 

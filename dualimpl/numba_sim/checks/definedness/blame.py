@@ -18,6 +18,7 @@ from dualimpl.findings import Finding, Position, element_name, work_item_name
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.definedness.maps import EVERY_READ, UNDEFINED_READ, Following
+from dualimpl.numba_sim.checks.definedness.screening import screen_for
 from dualimpl.numba_sim.checks.definedness.shadows import ShadowValues, Sources, consequence, reached_from
 from dualimpl.numba_sim.checks.unwritten import padding_bytes
 from dualimpl.numba_sim.engine.log import Log
@@ -216,6 +217,8 @@ def investigate(inquiry: Inquiry) -> None:
             search.mute(blamed[read].position)
     for buffer, offsets, entries, finding in lasting:
         _mark(inquiry, buffer, offsets, entries, finding)
+    if not (blamed or lasting):
+        replay.build.propose_screen(screen_for(replay.build, search.sources, search.shadowed))
     for read in reads:
         if read in blamed:
             inquiry.findings[read] = blamed[read]

@@ -114,11 +114,16 @@ class ShadowValues(Probe):
                 out.companions[root] = out.variable(f"[{size} x i8]")
 
     def before(self, one: ir.Instruction) -> None:
-        out = self.out
         for place in consequence(one)[0]:
             if one.operands[place] in self._shadows:
-                with out.rarely(self._bits.any(one.types[place], self._shadows[one.operands[place]])):
-                    out.runtime(use_undefined, self._places[one])
+                self._use(one, self._bits.any(one.types[place], self._shadows[one.operands[place]]))
+
+    def _use(self, one: ir.Instruction, is_undefined: str) -> None:
+        with self.out.rarely(is_undefined):
+            self.out.runtime(use_undefined, self._places[one])
+
+    def _shadow_of(self, slot: int | str) -> str:
+        return self.out.region(slot, "shadow", "ptr")
 
     def after(self, one: ir.Instruction) -> None:
         if isinstance(one, Translate):
@@ -153,8 +158,10 @@ class ShadowValues(Probe):
             claimed = out.let(f"lshr i64 {out.word(site.types[0], site.operands[0])}, {abi.SLOT_SHIFT}")
             slot = out.let(f"call i64 @llvm.umin.i64(i64 {claimed}, i64 {len(self.analysis.regions) - 1})")
         host = out.word("ptr", address)
-        offset = out.let(f"sub i64 {host}, {out.region(slot, 'base')}")
-        shadow = out.at(out.region(slot, "shadow", "ptr"), offset)
+        offset = out.let(f"sub i64 {host}, {out.word('ptr', out.base(slot))}")
+        shadow = out.at(self._shadow_of(slot), offset)
+        if site.site in out.proved_sites:
+            return shadow
         refused = out.is_sink(host)
         with out.rarely(refused):
             out.fill(self._sink, 0, abi.LARGEST_VALUE)

@@ -13,6 +13,7 @@ from dualimpl.launch import Launch
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.barriers import Stop
 from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.hooks import Screen
 from dualimpl.numba_sim.compile.item_loop import runs_by_sub_groups
 from dualimpl.numba_sim.compile.simulated import Checked, Counted, Translate
 from dualimpl.numba_sim.compile.tracking import Proved
@@ -45,7 +46,9 @@ def key_of(launch: Launch, grid: Grid, memory: Memory, step_limit: int) -> Hasha
     return sizes, *arguments, *buffers
 
 
-def prove(workspace: Workspace, grid: Grid, run_first_group: Callable[[], Outcome]) -> Proved | None:
+def prove(
+    workspace: Workspace, grid: Grid, run_first_group: Callable[[], Outcome], screen: Screen | None
+) -> Proved | None:
     """`workspace` describes the launch. `run_first_group` does so with every check, and leaves no trace."""
     structures = _structures(workspace.build)
     is_uniform = all(
@@ -55,7 +58,7 @@ def prove(workspace: Workspace, grid: Grid, run_first_group: Callable[[], Outcom
         return None
     proof = _Proof(workspace, grid, structures[0])
     if grid.group_count >= _FEWEST_GROUPS_FOR_A_TRIAL:
-        proof.add_repetition(structures[1], run_first_group)
+        proof.add_repetition(structures[1], run_first_group, screen)
     return proof.result()
 
 
@@ -123,7 +126,9 @@ class _Proof:
         steps = sum((len(block.body) + abi.FEWEST_STEPS) * repeats(block.loop) for block in blocks)
         return steps * abi.FEWEST_STEPS * self._grid.group_size
 
-    def add_repetition(self, repetition: Repetition, run_first_group: Callable[[], Outcome]) -> None:
+    def add_repetition(
+        self, repetition: Repetition, run_first_group: Callable[[], Outcome], screen: Screen | None
+    ) -> None:
         alike = repetition.alike(self._ranges.successors)
         stops = [one for one in self._reached if isinstance(one, Stop)]
         if not alike.issuperset(stops):
@@ -138,7 +143,11 @@ class _Proof:
         if not (alike - self._safe or self._regions_within(alike)):
             return
         outcome = run_first_group()
-        faulty = {self._build.sites[fault.site] for fault in outcome.faults}
+        faulty = {
+            self._build.sites[fault.site]
+            for fault in outcome.faults
+            if not (screen and fault.code == screen.fault_code and fault.slot in screen.slots)
+        }
         if outcome.stop == abi.RUNNING and faulty.isdisjoint(stops):
             self._safe |= alike - faulty - set(stops)
             self._unchecked = self._regions_within(alike - faulty)
