@@ -109,6 +109,7 @@ class State(ctypes.Structure):
         *words("access_watcher stop_watcher watcher_data"),
         *words("barrier_watcher"),  # sees work-items pass a barrier: the first, their number, the fence flags
         *words("suspects"),  # if not 0, for each slot a map on which the race rule marks what may race
+        *words("invalid_conversions"),  # proved code only counts them
         *words("altered_conversions"),  # if not 0, a byte for each site: whether to alter an invalid result
         *words("log log_size log_capacity payload payload_size payload_capacity focus focus_count"),
         *words("log_barriers log_from log_until"),

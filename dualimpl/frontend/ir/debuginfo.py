@@ -52,6 +52,12 @@ class DebugInfo:
             node = self._fields(node["scope"])
         return scopes
 
+    def blocks(self, where: Where) -> list[str] | None:
+        """Of `scopes`, those that braces or a statement make. None if the position is only its function's."""
+        if "!DILocation" not in self._nodes[where[0]]:
+            return None
+        return [scope for scope in self.scopes(where) if self._nodes[scope].startswith("!DILexicalBlock(")]
+
     def refuse(self, message: str, where: Where | None) -> NoReturn:
         """Raise a BuildError that reads like one of clang's."""
         if not where:

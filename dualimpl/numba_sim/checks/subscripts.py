@@ -1,16 +1,20 @@
-"""A subscript must stay in its own array. The ends of a variable say nothing about `tile[0][17]`."""
+"""A subscript must stay in its own array or vector. A variable's ends say nothing about `tile[0][17]`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dualimpl.findings import Finding, element_name
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.frontend.ir.syntax import array_length, integer
+from dualimpl.frontend.ir.parser import parse_instruction
+from dualimpl.frontend.ir.syntax import array_length, integer, vector
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.lanes import LanePointer
 from dualimpl.numba_sim.compile.prepare import Scope
 from dualimpl.numba_sim.compile.simulated import Checked, Ranges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
+
+_CONSTANT_STEP = "getelementptr ("
 
 
 @dataclass(eq=False)
@@ -18,6 +22,7 @@ class Subscript(Checked):
     """Its operands are the address that is accessed, and one of the indices that led there."""
 
     length: int
+    of: str = "an array"
     depends_on_operands_alone = True
 
     def cannot_fail(self, ranges: Ranges) -> bool:
@@ -38,8 +43,32 @@ def mark(one: ir.Instruction, scope: Scope) -> list[ir.Instruction]:
     return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
 
 
+def mark_lane(one: ir.Instruction, _: Scope) -> list[ir.Instruction]:
+    """For a vector that is not in memory."""
+    return [*_lane(one, vector(one.types[0])[0], "ptr", "null", one.where), one]
+
+
+def _lane(
+    one: ir.Instruction, lanes: int, type_: str, address: str, where: ir.Where | None
+) -> Iterator[Subscript]:
+    """`one` has the lane's number as its last operand."""
+    if integer(one.operands[-1]) not in range(lanes):
+        types, operands = [type_, one.types[-1]], [address, one.operands[-1]]
+        yield Subscript("", ir.VOID, types, operands, lanes, "a vector", where=where)
+
+
+def _definition(address: str, scope: Scope) -> ir.Instruction | None:
+    """Constant subscripts on a variable outside any frame are no instructions, but a part of the operand."""
+    if address.startswith(_CONSTANT_STEP):
+        return parse_instruction(f"getelementptr {address[len(_CONSTANT_STEP) : -1]}", "", scope.types)
+    return scope.definitions.get(address)
+
+
 def _subscripts(address: str, scope: Scope, where: ir.Where | None) -> Iterator[Subscript]:
-    step = scope.definitions.get(address)
+    step = _definition(address, scope)
+    if isinstance(step, LanePointer):
+        yield from _lane(step, step.lanes, step.type, address, where)
+        step = _definition(step.operands[0], scope)
     while isinstance(step, ir.ElementPointer) and len(step.operands) == 3 and step.operands[1] == "0":
         base, _, index = step.operands
         length, known = array_length(step.indexed), integer(index)
@@ -50,7 +79,7 @@ def _subscripts(address: str, scope: Scope, where: ir.Where | None) -> Iterator[
             and not (known is not None and 0 <= known < length)
         ):
             yield Subscript("", ir.VOID, [step.type, step.types[2]], [address, index], length, where=where)
-        step = scope.definitions.get(base)
+        step = _definition(base, scope)
 
 
 def _variable_type(address: str, scope: Scope) -> str | None:
@@ -62,7 +91,7 @@ def _variable_type(address: str, scope: Scope) -> str | None:
 
 def wording(fault: Fault) -> Finding:
     index, pointer = fault.record.a, fault.record.b
-    message = f"{fault.who} uses index {index:,} on an array of {fault.site.length:,}"
+    message = f"{fault.who} uses index {index:,} on {fault.site.of} of {fault.site.length:,}"
     slot = pointer >> abi.SLOT_SHIFT
     if not 0 < slot < len(fault.replay.build.regions):
         return fault.finding(message)
@@ -73,4 +102,10 @@ def wording(fault: Fault) -> Finding:
 
 
 BAD_SUBSCRIPT = fault_code("out_of_bounds", wording)
-CHECK = Check(kind="out_of_bounds", marks=dict.fromkeys((ir.Load, ir.Store, ir.Copy), mark))
+CHECK = Check(
+    kind="out_of_bounds",
+    marks={
+        **dict.fromkeys((ir.Load, ir.Store, ir.Copy), mark),
+        **dict.fromkeys((ir.ExtractLane, ir.InsertLane), mark_lane),
+    },
+)

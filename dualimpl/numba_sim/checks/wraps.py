@@ -1,11 +1,17 @@
-"""Unsigned wrap-around is legal, so it is shown only where it went into an address that is at fault."""
+"""Unsigned wrap-around is legal, so it is shown only where it caused another finding.
+
+That is, its result must go into the address by plain arithmetic, and the exact result must have led to a
+place that is no farther from the buffer. A hash or a random number meets neither condition.
+"""
 
 import struct
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from dualimpl.findings import KINDS, Finding, work_item_name
 from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import Types, integer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.overflow import SYMBOLS, may_overflow, overflowing
 from dualimpl.numba_sim.compile.hooks import Probe
@@ -15,6 +21,29 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import Check, Inquiry
 
 _CAPACITY = 1 << 12
+_DROPPED_BITS = 2.0**-32
+
+
+class _Target(NamedTuple):
+    """An address that is at fault, where it led, and the size of its region."""
+
+    address: str
+    offset: int
+    size: int
+
+    def distance(self, offset: float) -> float:
+        return max(-offset, offset - self.size + 1, 0)
+
+
+class _Influence(NamedTuple):
+    """`scale` is how many bytes the address moves when an operation's result does by one."""
+
+    target: _Target
+    scale: float
+
+    def explains(self, lost: int) -> bool:
+        actual = self.target.offset
+        return self.target.distance(actual + lost * self.scale) <= self.target.distance(actual)
 
 
 class UnsignedArithmetic(ir.Binary):
@@ -47,51 +76,100 @@ def investigate(inquiry: Inquiry) -> None:
         inquiry.findings or inquiry.more_findings or memory.partial
     ):
         return
-    faults = [fault for fault in inquiry.findings if KINDS[fault.kind].about_an_address]
-    items = {fault.item for fault in faults}
-    others = (inquiry.findings[fault].other_global_id for fault in faults)
-    items.update(replay.grid.number(other) for other in others if other)
-    findings = _wraps(replay, _behind(replay, [fault.site for fault in faults]), items)
+    targets, items = [], set()
+    for fault, finding in inquiry.findings.items():
+        if KINDS[fault.kind].about_an_address and finding.byte_offset is not None and fault.site.operands:
+            size = memory.sizes[fault.record.slot] if fault.record.slot else 0
+            targets.append(_Target(fault.site.operands[0], finding.byte_offset, size))
+            items.add(fault.item)
+            items.update(replay.grid.number(other) for other in [finding.other_global_id] if other)
+    findings = _wraps(replay, _influences(replay, targets), items)
 
     unwritten = {one.argument for one in inquiry.more_findings if one.kind == "unwritten_output"}
     outputs = {slot for slot in memory.pointers if replay.build.regions[slot].name in unwritten}
-    sites = [one for one in replay.build.accesses if one.kind > abi.LOAD and outputs.intersection(one.slots)]
     # A run of a few groups cannot show that a 32-bit index fell short of a huge buffer in any other way.
     huge = {slot for slot, size in enumerate(memory.sizes) if size > 1 << 32 and memory.partial}
-    sites += [one for one in replay.build.accesses if huge.intersection(one.slots)]
+    targets = [
+        _Target(one.operands[0], 0, memory.sizes[slot])
+        for one in (replay.build.accesses if outputs or huge else ())
+        for slot in one.slots
+        if slot in huge or (slot in outputs and one.kind > abi.LOAD)
+    ]
+    products = {
+        one: effects for one, effects in _influences(replay, targets).items() if one.operator == "mul"
+    }
     known = {finding.position for finding in findings}
-    products = [one for one in _behind(replay, sites) if one.operator == "mul" and one.type == "i32"]
     findings += [finding for finding in _wraps(replay, products, ()) if finding.position not in known]
     inquiry.more_findings += findings
 
 
-def _behind(replay: Replay, sites: Iterable[ir.Instruction]) -> list[UnsignedArithmetic]:
-    """The unsigned operations that the addresses of some sites are computed from."""
-    pending = [site.operands[0] for site in sites]
-    if not pending:
-        return []
-    body, places = replay.build.analysis.kernel.body, replay.build.analysis.variables.places
+def _influences(replay: Replay, targets: list[_Target]) -> dict[UnsignedArithmetic, list[_Influence]]:
+    """The unsigned operations that some addresses are computed from."""
+    found: dict[UnsignedArithmetic, list[_Influence]] = defaultdict(list)
+    if not targets:
+        return found
+    analysis = replay.build.analysis
+    body, places, types = analysis.kernel.body, analysis.variables.places, analysis.kernel.types
     definitions, stored = {one.result: one for one in body if one.result}, defaultdict(list)
     for one in body:
         if isinstance(one, ir.Store) and one.operands[0] in places:
             stored[places[one.operands[0]]].append(one.operands[1])
-    seen = set()
-    while pending:
-        step = definitions.get(pending.pop())
-        if step and step not in seen:
+    for target in targets:
+        pending, seen = [(target.address, 1.0)], set()
+        while pending:
+            value, scale = pending.pop()
+            step = definitions.get(value)
+            if not step or step in seen:
+                continue
             seen.add(step)
-            pending += (
-                stored[places.get(step.operands[0], ("", 0))] if isinstance(step, ir.Load) else step.operands
-            )
-    operations = [one for one in body if isinstance(one, UnsignedArithmetic) and one in seen]
-    # Adding a negative int to a size_t wraps around by design.
-    return [one for one in operations if one.type == "i32" or one.operator == "sub"]
+            # A 64-bit wrap-around cannot move an address, unless some of its bits are dropped on the way.
+            if isinstance(step, UnsignedArithmetic) and (step.type == "i32" or abs(scale) < 1):
+                found[step].append(_Influence(target, scale))
+            if isinstance(step, ir.Load):
+                pending += [(source, scale) for source in stored[places.get(step.operands[0], ("", 0))]]
+            else:
+                factors = zip(step.operands, _factors(step, types), strict=False)
+                pending += [(operand, scale * factor) for operand, factor in factors if factor]
+    return found
 
 
-def _wraps(replay: Replay, operations: list[UnsignedArithmetic], items: Iterable[int]) -> list[Finding]:
-    if not operations:
+def _factors(one: ir.Instruction, types: Types) -> list[float]:
+    """How far the result moves when each operand does by one. An unknown factor is taken to be small."""
+    constants = [integer(operand) for operand in one.operands]
+    if isinstance(one, ir.ElementPointer):
+        indices = [index or 0 for index in constants[1:]]
+        stepped = ([*indices[:place], 1, *indices[place + 1 :]] for place in range(len(indices)))
+        moves = (
+            0
+            if constant is not None
+            else types.offset(one.indexed, step) - types.offset(one.indexed, indices)
+            for constant, step in zip(constants[1:], stepped, strict=True)
+        )
+        return [1, *moves]
+    if isinstance(one, ir.Cast):
+        if one.operator == "trunc":
+            return [_DROPPED_BITS] if one.type == "i32" else []
+        return [] if "fp" in one.operator else [1]
+    if not isinstance(one, ir.Binary):
+        return [0, 1, 1] if isinstance(one, ir.Select) else []
+    left, right = constants
+    shifted = 2.0 ** ((right or 0) % 64)
+    if one.operator in ("lshr", "ashr", "udiv", "sdiv"):
+        return [1 / (shifted if "sh" in one.operator else right) if right else _DROPPED_BITS]
+    return {
+        "add": [1.0, 1.0],
+        "sub": [1.0, -1.0],
+        "mul": [right or 1.0, left or 1.0],
+        "shl": [shifted],
+    }.get(one.operator, [])
+
+
+def _wraps(
+    replay: Replay, influences: dict[UnsignedArithmetic, list[_Influence]], items: Iterable[int]
+) -> list[Finding]:
+    if not influences:
         return []
-    log = Log(_CAPACITY, 16 * _CAPACITY, items=list(items))
+    operations, log = list(influences), Log(_CAPACITY, 16 * _CAPACITY, items=list(items))
     with replay.memory.keeping_results():
         replay.run(log, WrapLogger, tuple(one.result for one in operations))
     findings: dict[tuple[str, int, int], Finding] = {}
@@ -99,9 +177,12 @@ def _wraps(replay: Replay, operations: list[UnsignedArithmetic], items: Iterable
         operation, (left, right) = operations[event["site"]], struct.unpack("<QQ", log.payload(event))
         bits, global_id = int(operation.type[1:]), replay.grid.global_id(int(event["item"]))
         exact = {"add": left + right, "sub": left - right, "mul": left * right}[operation.operator]
+        wrapped = exact % (1 << bits)
+        if not any(influence.explains(exact - wrapped) for influence in influences[operation]):
+            continue
         message = (
             f"{work_item_name(global_id)} computes {left} {SYMBOLS[operation.operator]} {right}, "
-            f"which wraps around to {exact % (1 << bits)} in {bits} unsigned bits, and uses it in an address"
+            f"which wraps around to {wrapped} in {bits} unsigned bits, and uses it in an address"
         )
         position = replay.build.position(operation.where)
         key = position.file, position.line, position.column

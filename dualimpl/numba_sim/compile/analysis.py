@@ -42,6 +42,7 @@ class Region:
     maybe_undefined: bool = False
     read: bool = False
     written: bool = False
+    has_narrow_atomics: bool = False  # whose scope may leave out a work-item that shares it
     hidden: bool = False  # builtins pass values between work-items through it
     link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access

@@ -6,10 +6,18 @@ work-items that own different lanes would seem to race, and lanes not yet writte
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.frontend.ir.syntax import Types, integer, lane_constants, vector
+
+
+@dataclass(eq=False)
+class LanePointer(ir.ElementPointer):
+    """The address of a lane, in a vector of `lanes`."""
+
+    lanes: int
 
 
 def narrow_lane_accesses(body: list[Instruction], types: Types) -> list[Instruction]:
@@ -64,8 +72,8 @@ class _Lanes:
     def _access(self, access: ir.Access, index_type: str, index: str) -> list[Instruction]:
         load, known = self.load, integer(index)
         address = f"{load.result}.at{index.lstrip('%')}"
-        step = ir.ElementPointer(
-            address, load.types[0], [*load.types, index_type], [*load.operands, index], self.type
+        step = LanePointer(
+            address, load.types[0], [*load.types, index_type], [*load.operands, index], self.type, self.count
         )
         access.types.insert(0, load.types[0])
         access.operands.insert(0, address)

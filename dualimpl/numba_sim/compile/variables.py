@@ -64,7 +64,7 @@ def constant_indices(one: Instruction) -> list[int] | None:
 
 class Variables:
     def __init__(self, kernel: FlatKernel, debug: DebugInfo) -> None:
-        self._types, self._debug = kernel.types, debug
+        self._types, self.debug = kernel.types, debug
         self.sizes = {one.name: self._types[one.copied].size for one in kernel.parameters if one.copied}
         self.places: dict[str, Place] = {name: (name, 0) for name in self.sizes}
         self.declarations: dict[str, Declaration] = {}
@@ -107,7 +107,7 @@ class Variables:
 
     def _declared(self, declare: ir.Declare, root: str) -> Declaration:
         if declare.debug_entry:
-            return self._debug.declaration(declare.debug_entry)
+            return self.debug.declaration(declare.debug_entry)
         return Declaration("", SourceType("scalar", self.sizes[root], f"V{self.sizes[root]}"), False)
 
     def _visit(self, one: Instruction) -> None:

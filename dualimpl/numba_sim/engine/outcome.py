@@ -22,6 +22,7 @@ class Outcome:
     faults: list[Any]  # of abi.Fault, in the order they first happened
     code: Code
     tables: Mapping[Buffer, Tables]
+    invalid_conversions: bool  # whether there were any that are not among the faults
     _sums: dict[Buffer, int] = field(default_factory=dict)
 
     def sum_of_cells(self, buffer: Buffer) -> int:

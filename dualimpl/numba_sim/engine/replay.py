@@ -158,7 +158,7 @@ class Replay:
         code = build.code(variant)
         self._rewind()
         screen = strategy.screen if variant.proved else None
-        if screen or not (variant.proved and variant.proved.complete):
+        if screen or memory.restricted_slots or not (variant.proved and variant.proved.complete):
             memory.back_up()
         self._has_run = True
         tables, shared = memory.fresh_tables(tracking), abi.Shared()
@@ -174,7 +174,8 @@ class Replay:
         code.last_seconds = spent
         if not math.isinf(seconds):
             build.seconds_lost += spent
-        outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables)
+        invalid = any(workspace.state.invalid_conversions for workspace in supervisor.workspaces)
+        outcome = Outcome(shared.stop, _merged_faults(supervisor.workspaces), code, tables, invalid)
         threads_met = shared.threaded and (shared.stop or _lost_an_update(outcome, supervisor.workspaces))
         suspect = screen is not None and _is_suspect(outcome, supervisor.workspaces, screen)
         return outcome, Ending(shared.stop, suspect, supervisor.too_slow, bool(threads_met))

@@ -14,13 +14,20 @@ A replay with vector clocks then decides:
 """
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim.checks.races import cells, seeds, verdicts
+from dualimpl.numba_sim.checks.races import cells, replays, seeds, verdicts
+from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.unit import Check
+
+
+def _mark_atomics(analysis: Analysis) -> None:
+    seeds.mark_seeds(analysis)
+    replays.mark_narrow_atomics(analysis)
+
 
 CHECK = Check(
     kind="data_race",
     primitives={"@__sim_fence": lambda call: ir.Fence("", ir.VOID, call.types, call.operands)},
-    analysed=seeds.mark_seeds,
+    analysed=_mark_atomics,
     rule=cells.rule,
     inline=cells.inline,
     investigate=verdicts.investigate,

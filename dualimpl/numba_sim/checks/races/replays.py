@@ -6,7 +6,6 @@ One run marks the granules on which the cells see a conflict. The next follows h
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
 from dualimpl.frontend.options import parse
-from dualimpl.frontend.signatures import KEPT_KERNELS
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import histories, ordering
 from dualimpl.numba_sim.checks.races import tracker as layout
@@ -24,7 +22,7 @@ from dualimpl.numba_sim.checks.races.clocks import CLOCK_ENTRY_SIZE
 from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, WORK_GROUP, Question, Verdict
 from dualimpl.numba_sim.checks.races.uses import Uses
 from dualimpl.numba_sim.compile import jit
-from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.fences import LEGACY_SCOPE
 from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.compile.simulated import Translate
@@ -65,12 +63,7 @@ class AtomicsProbe(Probe):
 
 
 def atomic_sites(replay: Replay) -> list[Translate]:
-    return _atomic_sites(replay.build)
-
-
-@lru_cache(maxsize=KEPT_KERNELS)  # every launch asks
-def _atomic_sites(build: Build) -> list[Translate]:
-    return [site for site in build.accesses if isinstance(site.access, ir.Ordered)]
+    return [site for site in replay.build.accesses if isinstance(site.access, ir.Ordered)]
 
 
 def has_legacy_fences(replay: Replay) -> bool:
@@ -81,15 +74,17 @@ def has_legacy_fences(replay: Replay) -> bool:
     return parse(replay.launch.program.options).language_version < 200
 
 
+def mark_narrow_atomics(analysis: Analysis) -> None:
+    """Race cells take no two atomics for a conflict, so these regions always need the replay."""
+    for one in analysis.body:
+        if isinstance(one, Translate) and isinstance(one.access, ir.Ordered):
+            for region in (analysis.regions[slot] for slot in one.slots):
+                sharers = WORK_GROUP if region.space == abi.LOCAL else DEVICE
+                region.has_narrow_atomics |= _least_scope(one.access.scope) < sharers
+
+
 def narrowly_scoped(replay: Replay) -> set[int]:
-    """The slots with an atomic whose scope may leave out a work-item that shares the memory."""
-    return {
-        slot
-        for site in atomic_sites(replay)
-        for slot in site.slots
-        if _least_scope(site.operands[-1])
-        < (WORK_GROUP if replay.build.regions[slot].space == abi.LOCAL else DEVICE)
-    }
+    return {slot for slot, region in enumerate(replay.build.regions) if region.has_narrow_atomics}
 
 
 def _least_scope(operand: str, legacy_scope: int = DEVICE) -> int:

@@ -63,7 +63,7 @@ class Uses:
 
     def _operand_masks(self, one: ir.Instruction, used: int) -> list[int]:
         if isinstance(one, ir.Cast) and one.operator == "bitcast" and "i1>" not in one.types[0] + one.type:
-            return [used]
+            return [used, _ALL][: len(one.operands)]  # a checked conversion has its source too
         count, lanes = vector(one.type)[0], self._lanes(one.type, used)
         if isinstance(one, ir.Shuffle):
             picks, width = lane_constants(one.operands[2], count), vector(one.types[0])[0]

@@ -4,13 +4,13 @@ import re
 
 from dualimpl.numba_sim.compile.builtins.overloads import Overload, Type
 
-_NAME = re.compile(r"convert_(u?(?:char|short|int|long)|half|float|double)\d*(_sat)?(?:_rt([ezpn]))?")
-_ROUNDERS = {"e": "rint", "p": "ceil", "n": "floor"}
+NAME = re.compile(r"convert_(u?(?:char|short|int|long)|half|float|double)\d*(_sat)?(?:_rt([ezpn]))?")
+ROUNDERS = {"e": "rint", "p": "ceil", "n": "floor"}
 _SIGNIFICAND_BITS = {"half": 11, "float": 24, "double": 53}
 
 
 def body(overload: Overload) -> str | None:
-    match = _NAME.fullmatch(overload.name)
+    match = NAME.fullmatch(overload.name)
     if not match or len(overload.parameters) != 1:
         return None
     source = overload.parameters[0]
@@ -19,7 +19,7 @@ def body(overload: Overload) -> str | None:
         return _to_float(source, target, match[3] or "e")
     if source.is_float:
         # Out of range, the result without _sat is ours to choose, so it saturates too.
-        rounded = f"__builtin_elementwise_{_ROUNDERS[match[3]]}(a)" if match[3] in _ROUNDERS else "a"
+        rounded = f"__builtin_elementwise_{ROUNDERS[match[3]]}(a)" if match[3] in ROUNDERS else "a"
         return f"{_saturate(rounded, source, target)} return saturated;"
     if not match[2]:
         return "CONVERT(a, R)"

@@ -1,0 +1,110 @@
+"""A private variable must not be used once its function has returned, or its block has ended.
+
+Every call is inlined, so where an access stands tells which variables are alive there. Only one whose pointer
+may lead to another gets a check. The access is carried out all the same.
+"""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from dualimpl.findings import Finding
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.simulated import Checked, Translate
+from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.unit import Check, Fault, fault_code
+
+
+@dataclass(eq=False)
+class Dangling(Checked):
+    """Its operand must not point to a variable in `slots`. Without one, `root` is sure to be dead."""
+
+    slots: tuple[int, ...] = ()
+    root: str = ""
+    depends_on_operands_alone = True
+
+    def emit_unchecked(self, out: Writer) -> None:
+        pass
+
+    def emit(self, out: Writer) -> None:
+        if not self.operands:
+            out.report(DEAD_VARIABLE, self.site)
+            return
+        slot, is_dead = (
+            out.let(f"lshr i64 {out.word(self.types[0], self.operands[0])}, {abi.SLOT_SHIFT}"),
+            "false",
+        )
+        for _, run in groupby(enumerate(self.slots), key=lambda pair: pair[1] - pair[0]):
+            first, *others = (dead for _, dead in run)
+            in_run = out.let(f"icmp ule i64 {out.let(f'sub i64 {slot}, {first}')}, {len(others)}")
+            is_dead = out.let(f"or i1 {is_dead}, {in_run}")
+        with out.rarely(is_dead):
+            out.report(DEAD_VARIABLE, self.site, slot)
+
+
+class _Lifetimes:
+    def __init__(self, analysis: Analysis) -> None:
+        self._debug = analysis.variables.debug
+        # For each variable, the call that it belongs to, and where it is declared.
+        self.calls = {
+            one.result: one.where[1] for one in analysis.body if isinstance(one, ir.Alloca) and one.where
+        }
+        self._declared = {
+            one.operands[0]: one.where
+            for one in analysis.kernel.body
+            if isinstance(one, ir.Declare)
+            and one.where
+            and one.where[1] == self.calls.get(one.operands[0], "")
+        }
+
+    def in_its_function(self, root: str, where: ir.Where | None) -> ir.Where | None:
+        """The part of a call stack that is in the variable's function, unless that has returned."""
+        call = self.calls[root]
+        while where and where[1] != call:
+            where = where[1]
+        return where
+
+    def is_alive(self, root: str, where: ir.Where) -> bool:
+        inside = self.in_its_function(root, where)
+        if not inside or root not in self._declared:
+            return bool(inside)
+        own, around = self._debug.blocks(self._declared[root]), self._debug.blocks(inside)
+        return not own or around is None or own[0] in around
+
+
+def mark_accesses(analysis: Analysis) -> None:
+    lifetimes, places, body = _Lifetimes(analysis), analysis.variables.places, list[ir.Instruction]()
+    for one in analysis.body:
+        if one.where and isinstance(one, ir.Access | ir.BlockOperation | Translate):
+            for address in one.operands[: 2 if isinstance(one, ir.Copy) else 1]:
+                root = places[address][0] if address in places else ""
+                if lifetimes.calls.get(root) and not lifetimes.in_its_function(root, one.where):
+                    body.append(Dangling("", ir.VOID, [], [], root=root, where=one.where))
+            if isinstance(one, Translate) and one.operands[0] not in places:
+                roots = {slot: analysis.regions[slot].symbol for slot in one.slots}
+                dead = [
+                    slot
+                    for slot, root in roots.items()
+                    if root in lifetimes.calls and not lifetimes.is_alive(root, one.where)
+                ]
+                if dead:
+                    body.append(
+                        Dangling("", ir.VOID, one.types[:1], one.operands[:1], tuple(dead), where=one.where)
+                    )
+        body.append(one)
+    analysis.body = body
+
+
+def wording(fault: Fault) -> Finding:
+    analysis = fault.replay.build.analysis
+    root = fault.site.root or analysis.regions[fault.record.a].symbol
+    declared = analysis.variables.declarations.get(root)
+    name = declared.name if declared and declared.name else "a temporary"
+    has_returned = not _Lifetimes(analysis).in_its_function(root, fault.site.where)
+    ending = "its function has returned" if has_returned else "its block has ended"
+    return fault.finding(f"{fault.who} uses a pointer to {name} after {ending}", argument=name)
+
+
+DEAD_VARIABLE = fault_code("out_of_bounds", wording)
+CHECK = Check(kind="out_of_bounds", analysed=mark_accesses)

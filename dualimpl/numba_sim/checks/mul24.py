@@ -1,0 +1,68 @@
+"""The factors of `mul24` and `mad24` must fit 24 bits. If one does not, all 32 are multiplied."""
+
+from dataclasses import dataclass
+
+from dualimpl.findings import Finding
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import vector, with_lanes
+from dualimpl.numba_sim.compile.builtins.overloads import demangle
+from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.simulated import Checked, Ranges
+from dualimpl.numba_sim.compile.writer import Writer
+from dualimpl.numba_sim.unit import Check, Fault, fault_code
+
+_BITS = 24
+
+
+@dataclass(eq=False)
+class Factors(Checked):
+    """Its operands are the two factors."""
+
+    builtin: str
+    is_signed: bool
+    depends_on_operands_alone = True
+
+    @property
+    def least(self) -> int:
+        return -(1 << _BITS - 1) if self.is_signed else 0
+
+    def cannot_fail(self, ranges: Ranges) -> bool:
+        if vector(self.types[0])[0]:
+            return False
+        bounds = (ranges.operand_bounds(self, place, signed=self.is_signed) for place in (0, 1))
+        return all(one and self.least <= one[0] and one[1] < self.least + (1 << _BITS) for one in bounds)
+
+    def emit_unchecked(self, out: Writer) -> None:
+        pass
+
+    def emit(self, out: Writer) -> None:
+        type_ = self.types[0]
+        left, right = (out.let(f"sub {type_} {one}, {out.splat(type_, self.least)}") for one in self.operands)
+        either = out.let(f"or {type_} {left}, {right}")
+        too_wide = out.let(f"icmp uge {type_} {either}, {out.splat(type_, 1 << _BITS)}")
+        with (
+            out.rarely(out.reduce("or", with_lanes(type_, "i1"), too_wide)),
+            out.first_fault(self.site, TOO_WIDE),
+        ):
+            out.report(TOO_WIDE, self.site, *(out.word(type_, one, self.is_signed) for one in self.operands))
+
+
+def mark(call: ir.Call, _: Scope) -> list[ir.Instruction]:
+    overload = demangle(call.callee[1:]) if call.callee.startswith(("@_Z5mul24", "@_Z5mad24")) else None
+    if not overload or len(call.types) < 2 or vector(call.types[0])[1] != "i32":
+        return [call]
+    details = overload.name, overload.parameters[0].is_signed
+    return [Factors("", ir.VOID, call.types[:2], call.operands[:2], *details, where=call.where), call]
+
+
+def wording(fault: Fault) -> Finding:
+    site, record = fault.site, fault.record
+    factors = "vectors" if vector(site.types[0])[0] else f"{record.a} by {record.b}"
+    return fault.finding(
+        f"{fault.who} multiplies {factors} with {site.builtin}, "
+        f"but a factor does not fit {_BITS} {'signed' if site.is_signed else 'unsigned'} bits"
+    )
+
+
+TOO_WIDE = fault_code("integer_overflow", wording)
+CHECK = Check(kind="integer_overflow", marks={ir.Call: mark})

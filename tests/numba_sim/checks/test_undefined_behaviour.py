@@ -1,0 +1,141 @@
+"""Faults that a device would let pass or punish at random, beside working code that looks like them."""
+
+import numpy as np
+import pytest
+
+from dualimpl import numba_sim
+from dualimpl.launch import Launch, Pointer
+from dualimpl.tensor import View
+
+HELPERS = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef struct { int values[4], after; } Row;
+constant int table[2][3] = {{1, 2, 3}, {4, 5, 6}};
+int *of_result(int x) { int result = x; return &result; }
+void into(int **target, int x) { int pair[2] = {x, x}; *target = pair + x % 2; }
+int through(int *p) { return *p; }
+Row filled(int x) { Row row; for (int i = 0; i < 4; i++) row.values[i] = x; row.after = x; return row; }
+"""
+
+# A statement, its finding's kind or None, and a part of the message. `one` is 1, and `big` is 1e10.
+CASES = [
+    ("out[id] = tile[0][4];", "out_of_bounds", "index 4 on an array of 4, and lands in tile[1, 0]"),
+    ("out[id] = table[1][-1];", "out_of_bounds", "index -1 on an array of 3"),
+    ("local Row row; if (!id) row.values[4] = 0;", "out_of_bounds", "index 4 on an array of 4"),
+    ("out[id] = tile[1][3] + (&tile[0][0])[5] + table[1][2];", None, ""),
+    ("if (!one) out[id] = tile[0][4];", None, ""),
+    ("out[id] = ((global int2 *)out)[4][one + 1];", "out_of_bounds", "index 2 on a vector of 2"),
+    ("out[id] = ((int4)id + 1)[3 + one];", "out_of_bounds", "index 4 on a vector of 4"),
+    ("int3 v = id; out[id] = v[2 + one];", "out_of_bounds", "index 3 on a vector of 3"),
+    ("int3 v = id; v[1 + one] = 1; out[id] = v[1 + one];", None, ""),
+    ("out[id] = *of_result(id);", "out_of_bounds", "result after its function has returned"),
+    ("int *p = of_result(id); out[id] = through(p);", "out_of_bounds", "after its function has returned"),
+    ("int *p; into(&p, id); out[id] = *p;", "out_of_bounds", "pair after its function has returned"),
+    ("int *p; { int inner = id; p = &inner; } out[id] = *p;", "out_of_bounds", "after its block has ended"),
+    ("int x = 1, *p = of_result(id); if (one) p = &x; out[id] = *p;", None, ""),
+    ("for (int i = 0; i < 2; i++) { int x[2] = {i, i}; { out[id] = through(x + i); } }", None, ""),
+    ("Row row = filled(id); out[id] = row.values[id] + filled(1).values[id];", None, ""),
+    ("if (id == 2) __builtin_unreachable();", "unreachable", "work-item (2) reaches"),
+    ("if (!one) __builtin_unreachable();", None, ""),
+    ("out[id] = big;", "invalid_conversion", "converts 1e+10 to int"),
+    ("out[id] = convert_uint(-1.5f * one);", "invalid_conversion", "converts -1.5 to uint"),
+    ("out[id] = (uchar)(half)(256 * one);", "invalid_conversion", "converts 256 to uchar"),
+    ("out[id] = (long)sqrt(-1.0 * one);", "invalid_conversion", "nan to long"),
+    ("out[id] = convert_char_rtp(127.5f * one);", "invalid_conversion", "converts 127.5 to char"),
+    ("out[id] = convert_int3((float3)(1, big, 2)).y;", "invalid_conversion", "1e+10 to int in a lane"),
+    ("if ((int)big > 0) out[id] = 1;", "invalid_conversion", "to int"),
+    ("out[id] = convert_int3((float3)(1, big, 2)).x;", None, ""),
+    ("int cast = big; out[id] = big < 100 ? cast : 0;", None, ""),
+    ("int x = big; if (x >= 0 && x < 4) out[id] = 1;", None, ""),
+    ("out[id] = convert_int_sat(big) ^ (uint)(-0.9f * one);", None, ""),
+    ("out[id] = (int)(-0x1p31f * one) ^ (char)(-128.5f * one);", None, ""),
+    ("out[id] = mul24(one << 23, 2);", "integer_overflow", "8388608 by 2 with mul24"),
+    ("out[id] = mad24((uint2)1, (uint2)(1, one << 24), (uint2)0).y;", "integer_overflow", "24 unsigned bits"),
+    ("out[id] = mad24(-(one << 23), (one << 23) - 1, one << 30) ^ mul24((1u << 24) - one, 2u);", None, ""),
+]  # fmt: skip
+
+
+@pytest.fixture
+def run(kernel, findings):
+    def simulate(statement):
+        source = f"""{HELPERS}kernel void k(global int *out, int one, float big) {{
+            local int tile[2][4];
+            int id = get_global_id(0);
+            tile[0][id] = tile[1][id] = id;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            {statement}
+        }}"""
+        found = findings(kernel(source), (4,), (4,), np.zeros(16, np.int32), 1, 1e10)
+        return [finding for finding in found if finding.severity != "note"]
+
+    return simulate
+
+
+@pytest.mark.parametrize(("statement", "kind", "words"), CASES)
+def test_a_statement_has_just_its_finding(run, statement, kind, words):
+    found = run(statement)
+    assert [finding.kind for finding in found] == ([kind] if kind else [])
+    for finding in found:
+        assert words in finding.message
+        assert finding.position.stack()[-1].code == statement
+
+
+def test_only_the_conversion_that_shows_is_reported(run):
+    [finding] = run("int unused = big, also = -big;\nout[id] = big * 2;")
+    assert (finding.position.code, finding.count) == ("out[id] = big * 2;", 4)
+
+
+def test_looking_into_a_conversion_leaves_the_results_alone(kernel):
+    source = "kernel void k(global int *out, float x) { int i = x; out[i > 0] = i; }"
+    run = kernel(source).simulate((1,), None, out := np.zeros(2, np.int32), 1e10)
+    assert (len(run.findings), out.tolist()) == (1, [0, 2**31 - 1])
+
+
+@pytest.mark.parametrize(
+    ("qualifiers", "body", "overlaps"),
+    [
+        (("restrict", "restrict"), "b[id] = a[id] + 1;", True),
+        (("restrict", ""), "if (!a[id]) b[id] = 1;", True),
+        (("", ""), "b[id] = a[id] + 1;", False),
+        (("restrict", "restrict"), "b[id + 4] = a[id];", False),
+        (("restrict", "restrict"), "b[id + 4] = a[id] + b[id];", False),
+    ],
+)
+def test_restrict_parameters_may_share_a_buffer_but_no_written_byte(kernel, qualifiers, body, overlaps):
+    parameters = "global const int *{} a, global int *{} b".format(*qualifiers)
+    copy = kernel(f"kernel void k({parameters}) {{ int id = get_global_id(0); {body} }}")
+    assert copy.simulate((4,), None, np.zeros(8, np.int32), np.zeros(8, np.int32)).findings == []
+    data = np.zeros(8, np.int32)
+    found = copy.simulate((4,), None, data, data).findings
+    assert [(one.kind, one.argument, one.count) for one in found] == [("restrict_overlap", "b", 4)] * overlaps
+    assert data[0] == ("b[id] =" in body)
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds"),
+    [("*p = 1;", []), ("*p += 1;", ["write_only_read"]), ("atomic_inc(p);", ["write_only_read"])],
+)
+def test_a_write_only_buffer_must_not_be_read(kernel, body, kinds):
+    program = kernel(f"kernel void k(global int *p) {{ {body} }}").program
+    pointer = Pointer(0, View.dense(np.dtype(np.int32), (1,)), write_only=True)
+    run = numba_sim.simulate(Launch(program, "k", (1,), None, (pointer,)), [data := np.zeros(4, np.uint8)])
+    assert ([finding.kind for finding in run.findings], data[0]) == (kinds, 1)
+
+
+@pytest.mark.parametrize(
+    ("index", "is_the_cause"),
+    [
+        ("id - 1", True),
+        ("(id - 1) * width", True),
+        ("(uint)(get_global_id(0) - 1)", True),
+        ("(id + 1) * 2654435761u * 1664525u >> 24", False),
+        ("(id + 2) * 2654435761u % 3", False),
+        ("(int)(id - 1)", False),
+        ("get_global_id(0) - 1", False),
+        ("id + 9 + UINT_MAX * width", False),
+    ],
+)
+def test_a_wrap_around_is_mentioned_only_where_it_caused_the_finding(kernel, findings, index, is_the_cause):
+    source = f"kernel void k(global int *p, uint width) {{ uint id = get_global_id(0); p[{index}] += 1; }}"
+    kinds = [finding.kind for finding in findings(kernel(source), (8,), None, np.zeros(8, np.int32), 1)]
+    assert {"out_of_bounds", "data_race"} & set(kinds)
+    assert kinds.count("integer_overflow") == is_the_cause
