@@ -30,6 +30,8 @@ def diagnose(replay: Replay, outcome: Outcome, ignore: Collection[str]) -> Run:
     inquiry = Inquiry(replay, outcome, wanted, {fault: one for fault, one in met.items() if wanted(one)})
     for investigate in _INVESTIGATIONS:
         investigate(inquiry)
+    if not (met or inquiry.findings or inquiry.more_findings):
+        return Run([])
     findings = _merged({fault: one for fault, one in inquiry.findings.items() if wanted(one)})
     findings += filter(wanted, inquiry.more_findings)
     findings.sort(key=lambda finding: _ORDER[finding.severity])

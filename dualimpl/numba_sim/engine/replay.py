@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,15 +84,15 @@ class Replay:
 
         With an observer, it stays on one thread unless `threaded`.
         """
-        may_thread = self._strategy.threaded and (threaded or not observer)
-        strategy, items = (
-            replace(self._strategy, refusals=0, threaded=may_thread),
-            self._group_count * self.grid.group_size,
-        )
+        strategy, items = self._strategy, self._group_count * self.grid.group_size
+        if self._has_run or observer:
+            strategy = replace(
+                strategy, refusals=0, threaded=strategy.threaded and (threaded or not observer)
+            )
         is_plain = not (observer or probe or self.memory.partial or self.memory.surroundings.tracks_reads)
         while True:
             tracking = self.memory.track(strategy)
-            provable = self._provable(strategy) if is_plain else None
+            provable = partial(self._provable, strategy) if is_plain else None
             choice = tiers.choose(
                 self.build, Variant(tracking, probe, settings), provable, items, strategy.refusals
             )
@@ -171,7 +172,7 @@ class Replay:
         for workspace in supervisor.workspaces:
             for totals in workspace.totals.values():
                 totals.combine()
-        code.last_seconds = spent
+        code.last_seconds = math.inf if supervisor.too_slow else spent
         if not math.isinf(seconds):
             build.seconds_lost += spent
         invalid = any(workspace.state.invalid_conversions for workspace in supervisor.workspaces)
@@ -215,6 +216,8 @@ def _lost_an_update(outcome: Outcome, workspaces: list[Workspace]) -> bool:
 
 def _merged_faults(workspaces: list[Workspace]) -> list[Any]:
     """The faults as one thread would have recorded them. Each thread takes its groups in ascending order."""
+    if len(workspaces) == 1:
+        return workspaces[0].faults()
     merged: dict[tuple[int, int], Any] = {}
     faults = [fault for workspace in workspaces for fault in workspace.faults()]
     for fault in sorted(faults, key=lambda fault: fault.group):

@@ -19,6 +19,7 @@ from dualimpl.numba_sim.compile.tracking import Proved
 
 _KEPT_PROOFS = 1024
 _SHORTEST_TRY = 0.001  # seconds
+_SHORT_RUN = 0.0001  # seconds: not even worth looking for a proof
 _SECONDS_PER_PROOF = 0.001
 _SECONDS_PER_INSTRUCTION_PROVED = 5e-6
 _SECONDS_PER_QUICK_SITE = 2e-9  # at the very least
@@ -38,31 +39,35 @@ class Provable(NamedTuple):
 
 
 def choose(
-    build: Build, optimised: Variant, provable: Provable | None, work_items: int, refusals: int
+    build: Build, optimised: Variant, provable: Callable[[], Provable] | None, work_items: int, refusals: int
 ) -> Choice:
     """`refusals` counts the choices for this run that have proved too slow."""
     has_optimised, cost = build.has_code(optimised), build.seconds_to_build(None)
-    at_hand = optimised if has_optimised else replace(optimised, tracking=None)
+    at_hand = optimised if has_optimised else Variant(None, optimised.probe, optimised.settings)
     least = 0 if has_optimised else work_items * build.layout.site_count * _SECONDS_PER_QUICK_SITE
     better = optimised
-    # Launches that keep changing would each need a proof, so after a while they share optimised code.
-    is_worth_it = has_optimised or not 0 < cost <= build.seconds_lost
-    if provable and is_worth_it and not math.isinf(build.seconds_to_optimise):
-        if not _is_known(build, provable.key):
-            proving = _SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions
-            if not refusals and least < 2 * proving and cost > 0:
+    if provable and not math.isinf(build.seconds_to_optimise):
+        proving = _SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions
+        may_be_short = not refusals and least < 2 * proving and cost > 0
+        # Launches that keep changing would each need a proof, so after a while they share optimised code.
+        shares_code = not has_optimised and 0 < cost <= build.seconds_lost
+        was_short = at_hand in build.variants and build.variants[at_hand].last_seconds < _SHORT_RUN
+        if may_be_short and was_short and not shares_code:
+            return Choice(at_hand, 2 * proving)
+        launch = provable()
+        if not _is_known(build, launch.key) and not shares_code:
+            if may_be_short:
                 return Choice(at_hand, 2 * proving)
-            _prove(build, provable)
+            _prove(build, launch)
             refusals = max(refusals - 1, 0)
-        if proved := build.proofs[provable.key]:
-            better, cost = _proved_variant(build, provable, proved), build.seconds_to_build(proved)
+        if proved := build.proofs.get(launch.key):
+            better, cost = _proved_variant(build, launch, proved), build.seconds_to_build(proved)
     if build.has_code(better):
         return Choice(better)
     if math.isinf(cost):
         return Choice(at_hand)
     # All launches together may lose as much time as the build would take. If that is under a second, one
-    # launch
-    # may lose only the square of it, since the wait for the build is hardly felt.
+    # launch may lose only the square of it, since the wait for the build is hardly felt.
     seconds = min(cost - build.seconds_lost, max(cost * min(cost, 1), _SHORTEST_TRY))
     return Choice(better) if refusals or seconds <= least else Choice(at_hand, seconds)
 
