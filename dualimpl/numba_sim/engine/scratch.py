@@ -22,7 +22,7 @@ _lock = Lock()
 
 
 def address_of(array: NDArray[np.generic]) -> int:
-    return array.__array_interface__["data"][0]  # type: ignore[no-any-return]
+    return array.ctypes.data
 
 
 def sparse_zeros(nbytes: int) -> Bytes:
