@@ -62,3 +62,8 @@ def with_stand_ins(program: Program, log: str) -> Program:
     if not imitates and (_NEEDS_FEATURE.search(log) or any(map(feature_of, names))):
         profile = replace(profile, features=tuple(dict.fromkeys([*profile.features, *_OPTIONAL_FEATURES])))
     return replace(program, options=tuple(options), profile=profile)
+
+
+def renames_lanes(program: Program) -> bool:
+    """Then a variable named like one, such as `sm`, gives errors that would puzzle its author."""
+    return _WIDE_VECTORS[0] in program.options

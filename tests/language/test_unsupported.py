@@ -56,3 +56,7 @@ def test_an_adreno_has_vectors_of_32_floats_and_broadcasts_vectors():
     out = np.zeros(1, "f4")
     di.Kernel(source, "k", imitate="adreno").simulate((1,), None, out)
     assert out[0] == 4
+    with pytest.raises(di.BuildError, match="identifier 'float32'"):
+        di.Kernel(source.replace("*p = ", "int sm = 1; *p = "), "k", imitate="adreno").simulate(
+            (1,), None, out
+        )

@@ -156,7 +156,9 @@ class Workspace:
         if build.layout.has_sub_group_barriers:
             parts.append((state, "sub_group_barriers", 2 * state.group_size * 8))
         if build.layout.has_copies:
-            parts.append((state, "copies", 2 * abi.MOST_COPIES * ctypes.sizeof(abi.CopySpan)))
+            parts.append(
+                (state, "copies", 2 * (abi.MOST_COPIES + state.slot_count) * ctypes.sizeof(abi.CopySpan))
+            )
         faults = build.layout.site_count * abi.FAULT_CODES
         parts += [(state, "fault_counts", faults * 8), (state, "local_tables", 0), *local_tables]
         parts += [(state, "local_shadows", 0), *local_shadows]

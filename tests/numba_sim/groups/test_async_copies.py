@@ -137,3 +137,15 @@ def test_a_race_stands_at_the_access_and_points_to_the_copy(kernel, findings):
 def test_what_orders_an_access_before_a_copy(kernel, findings, items, body, kinds):
     found = findings(kernel(f"{HEAD}{body} }}", sub_group_size=2), (items,), (items,), *arrays())
     assert [finding.kind for finding in found] == kinds
+
+
+def test_many_unfinished_copies(kernel, findings):
+    source = """kernel void k(global int *in, int last) {
+        local int tile[5000];
+        event_t e = 0;
+        for (int n = 0; n < 5000; n++) e = async_work_group_copy(tile + (n < 4999 ? n : last), in, 1, e);
+        wait_group_events(1, &e);
+    }"""
+    assert findings(kernel(source), (2,), (2,), np.zeros(1, "i4"), 4999) == []
+    [finding] = findings(kernel(source), (2,), (2,), np.zeros(1, "i4"), 17)
+    assert (finding.kind, finding.index) == ("data_race", (17,))

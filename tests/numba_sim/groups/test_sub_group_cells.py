@@ -26,8 +26,9 @@ class Block(ctypes.Structure):
 
 def compiled_inline_form(space, kind):
     """A function that gives a cell's next value without the access's flags, or REFUSED."""
-    out = Writer(Types({}), optimised=True)
+    out = Writer(Types({}), ())
     site = Translate("%host", "ptr", ["ptr"], [], Load("", "", [], []), kind, 4, 4, (1,), 1)
+    site.site = 0
     analysis = SimpleNamespace(frame_size=0)
     access = InlineAccess(out, analysis, Tracking(space, True, 4, 8), site, str(abi.origin(1)))
     out.do(
@@ -35,7 +36,7 @@ def compiled_inline_form(space, kind):
     )
     body = "\n".join([*out.prologue, *out.item_prologue, *out.lines])
     text = f"define i64 @run(ptr %state, i64 %item, i64 %old) {{\n{body}\n}}\n{METADATA}"
-    library = jit.load_kernel(text, ["run"], optimised=False)
+    library = jit.load_kernel(jit.compile_kernel(text, optimised=False), ["run"])
     return library, ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)(library["run"])
 
 

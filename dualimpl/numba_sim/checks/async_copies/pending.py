@@ -15,8 +15,10 @@ from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.stops import fence_of, scope_of
 from dualimpl.numba_sim.native import (
     Record,
+    address_of,
     copy_bytes,
     exported,
+    fill_bytes,
     native,
     region_in,
     state_at,
@@ -60,9 +62,14 @@ def require_pending(state: Record, site: int, event: int) -> None:
 
 
 @native
+def overlaps(span: Record, other: Record) -> bool:
+    return bool(span.start < other.end and other.start < span.end)
+
+
+@native
 def first_shared_byte(span: Record, other: Record) -> int:
     """The offset of a byte that is in both spans, or -1."""
-    if span.slot != other.slot or span.start >= other.end or other.start >= span.end:
+    if span.slot != other.slot or not overlaps(span, other):
         return -1
     for element in range(elements_in(span)):
         start = span.start + element * span.step
@@ -93,6 +100,32 @@ def add_span(
         span.start, span.end = start, min(start + (count - 1) * span.step + size, region.size)
         if span.step == size:  # without gaps, it is quicker to see as one element
             span.step = span.size = span.end - start
+
+
+@native
+def bounds_of(state: Record, slot: int, kind: int) -> Record:
+    """A span that holds all that pending copies read, or write, in a region. These lie past the list."""
+    return span_number(state, 2 * abi.MOST_COPIES + 2 * slot + (kind == abi.STORE))
+
+
+@native
+def check_other_copies(state: Record, span: Record, earlier: int) -> None:
+    """A loop that copies row after row stays outside the bounds so far, and so needs no search."""
+    if not span.end:
+        return
+    read, written = bounds_of(state, span.slot, abi.LOAD), bounds_of(state, span.slot, abi.STORE)
+    may_clash = overlaps(span, written) or (span.kind == abi.STORE and overlaps(span, read))
+    bounds = bounds_of(state, span.slot, span.kind)
+    bounds.start = min(bounds.start, span.start) if bounds.end else span.start
+    bounds.end = max(bounds.end, span.end)
+    for place in range(earlier if may_clash else 0):
+        state.work_until_poll -= 1
+        other = span_number(state, place)
+        offset = first_shared_byte(span, other) if (span.kind | other.kind) & abi.STORE else -1
+        if offset >= 0:
+            detail = other.site << abi.EVER_SHIFT | span.kind
+            report(state, COPY_RACE, span.site, span.slot, offset, detail, ANOTHER_COPY - other.kind)
+            return
 
 
 @native
@@ -131,7 +164,7 @@ def barrier_rule(state: Record, waiter: int) -> bool:
         # A lone work-item needs no barrier before a copy.
         check_fenced(state, _BOTH_FENCES)
         fence_group(state, _BOTH_FENCES)
-    elif state.copy_count and state.end_item - state.first_item == state.item_count:
+    elif fence_of(stop) and state.end_item - state.first_item == state.item_count:
         check_fenced(state, fence_of(stop))
     return True
 
@@ -149,23 +182,17 @@ def start_copy(
     is_new: int,
 ) -> int:
     state, earlier = state_at(address), state_at(address).copy_count
-    if not is_new:
-        require_pending(state, site, event)
     if earlier == 2 * abi.MOST_COPIES:
         report_misuse(state, site, TOO_MANY)
         return 0
+    if not is_new:
+        require_pending(state, site, event)
+    if not earlier:
+        fill_bytes(address_of(bounds_of(state, 0, abi.LOAD)), 0, 2 * state.slot_count * _SPAN_SIZE)
     add_span(state, site, event, abi.STORE, target, count, size, stride)
     add_span(state, site, event, abi.LOAD, source, count, size, stride)
-    state.work_until_poll -= earlier
     for place in range(earlier, earlier + 2):
-        span = span_number(state, place)
-        for other_place in range(earlier):
-            other = span_number(state, other_place)
-            offset = first_shared_byte(span, other) if (span.kind | other.kind) & abi.STORE else -1
-            if offset >= 0:
-                detail = other.site << abi.EVER_SHIFT | span.kind
-                report(state, COPY_RACE, site, span.slot, offset, detail, ANOTHER_COPY - other.kind)
-                return 0
+        check_other_copies(state, span_number(state, place), earlier)
     return 0
 
 
