@@ -67,8 +67,10 @@
 #define __BLOCKS(S, suffix) \
     __BLOCK(S, S, suffix) __BLOCK(S, S##2, suffix##2) __BLOCK(S, S##4, suffix##4) __BLOCK(S, S##8, suffix##8)
 
-__FOR_EACH_WIDTH(__SHUFFLES, int) __FOR_EACH_WIDTH(__SHUFFLES, uint) __FOR_EACH_WIDTH(__SHUFFLES, float)
-__SHUFFLES(long) __SHUFFLES(ulong) __FOR_HALF(__SHUFFLES) __FOR_DOUBLE(__SHUFFLES)
+// The extension lists no vectors of half, but CLBlast shuffles them on any GPU that has it.
+#define __VECTOR_SHUFFLES(T) __FOR_EACH_WIDTH(__SHUFFLES, T)
+__VECTOR_SHUFFLES(int) __VECTOR_SHUFFLES(uint) __VECTOR_SHUFFLES(float) __FOR_HALF(__VECTOR_SHUFFLES)
+__SHUFFLES(long) __SHUFFLES(ulong) __FOR_DOUBLE(__SHUFFLES)
 __BLOCKS(uint, ) __BLOCKS(uint, _ui)
 #ifdef cl_intel_subgroups_char
 __NARROW_TYPE(char) __NARROW_TYPE(uchar) __BLOCKS(uchar, _uc) __BLOCK(uchar, uchar16, _uc16)

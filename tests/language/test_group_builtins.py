@@ -41,6 +41,7 @@ CASES = {
     "get_sub_group_le_mask().x": (2 << LANE) - 1,
     "get_sub_group_lt_mask().x": (1 << LANE) - 1,
     "intel_sub_group_shuffle((int4)(0, x, 0, 0), 15 - lane).y": X[::-1],
+    "intel_sub_group_shuffle((half2)(0, x), 3).y": X[3],
     "intel_sub_group_shuffle_xor((float)x, 3)": X[LANE ^ 3],
     "intel_sub_group_shuffle_down(x, -x, 5)": [*X[5:], *-X[:5]],
     "intel_sub_group_shuffle_up(-x, x, 5)": [*-X[-5:], *X[:-5]],
