@@ -12,7 +12,13 @@ from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.unit import Check, Fault
 
-_PLACES = 2 * (2 * abi.MOST_LANES + 3)
+_UNDEFINED = (
+    "takes a value from a work-item that does not exist, or does not make this call",
+    "looks for a lane in a ballot that has no lane's bit set",
+    "reads or writes a block in a partial sub-group",
+)
+_MISSING = 2 * abi.MOST_LANES + 2  # the first place for those
+_SECOND = _MISSING + len(_UNDEFINED)
 _ARRAYS = {
     f"@exchange.{size}": size for size in (1 << power for power in range(abi.LARGEST_VALUE.bit_length()))
 }
@@ -26,7 +32,7 @@ def _exchange(call: ir.Call) -> ir.Instruction:
 
 def add_arrays(kernel: FlatKernel) -> None:
     for symbol, size in _ARRAYS.items():
-        kernel.variables[symbol] = Variable(symbol, abi.LOCAL, f"[{_PLACES * size} x i8]", "undef", "")
+        kernel.variables[symbol] = Variable(symbol, abi.LOCAL, f"[{2 * _SECOND * size} x i8]", "undef", "")
 
 
 def hide_arrays(analysis: Analysis) -> None:
@@ -35,10 +41,9 @@ def hide_arrays(analysis: Analysis) -> None:
 
 
 def missing_lane_wording(fault: Fault) -> Finding:
-    message = (
-        f"{fault.who} takes a value from a work-item that does not exist, or does not make this call "
-        f"(sub-groups have {fault.replay.grid.sub_group_size} lanes)"
-    )
+    array, lanes = fault.replay.build.regions[fault.record.slot].symbol, fault.replay.grid.sub_group_size
+    action = _UNDEFINED[fault.record.offset // _ARRAYS[array] % _SECOND - _MISSING]
+    message = f"{fault.who} {action} (sub-groups have {lanes} lanes)"
     return fault.finding(message, argument=None, index=None, byte_offset=None)
 
 

@@ -19,8 +19,9 @@ void __sim_wait_for(ulong event), __sim_release_events(void);
 
 // Values pass between work-items through a hidden array in local memory: store, stop, load. A lane has two
 // places there and uses them in turn, since it reaches its next call before later lanes have read this one's.
-// SECOND is the distance to a like array for a second operand. Nothing ever writes the place MISSING.
-enum { MOST_LANES = 128, RESULT = 2 * MOST_LANES, GROUP_RESULT, MISSING, SECOND };
+// SECOND is the distance to a like array for a second operand. Nothing ever writes the three places before it:
+// each stands for a result that is undefined, and checks/missing_lanes.py words them.
+enum { MOST_LANES = 128, RESULT = 2 * MOST_LANES, GROUP_RESULT, MISSING, EMPTY_BALLOT, PARTIAL_BLOCK, SECOND };
 #define EXCHANGE(Type) ((local Type *)__sim_exchange(sizeof(Type)))
 
 HELPER uint bit_of(ulong low, ulong high, uint lane) { return (lane < 64 ? low : high) >> lane & 1; }
@@ -37,7 +38,7 @@ HELPER uint place_of(uint lane) {
 }
 
 // Intel's block functions are undefined in a partial sub-group.
-#define IF_WHOLE_SUB_GROUP(Type, value) (is_active(LANES - 1) ? (value) : EXCHANGE(Type)[MISSING])
+#define IF_WHOLE_SUB_GROUP(Type, value) (is_active(LANES - 1) ? (value) : EXCHANGE(Type)[PARTIAL_BLOCK])
 
 // A ballot, which has a bit for each lane, with those of the lanes before `end` set.
 HELPER uint4 lanes_before(uint end) {
@@ -52,12 +53,12 @@ HELPER uint count_lanes(uint4 ballot) {
 
 HELPER uint lowest_lane(uint4 ballot) {
     ulong2 halves = as_ulong2(ballot);
-    if (!(halves.x | halves.y)) return EXCHANGE(uint)[MISSING];
+    if (!(halves.x | halves.y)) return EXCHANGE(uint)[EMPTY_BALLOT];
     return halves.x ? __builtin_ctzl(halves.x) : 64 + __builtin_ctzl(halves.y);
 }
 
 HELPER uint highest_lane(uint4 ballot) {
     ulong2 halves = as_ulong2(ballot);
-    if (!(halves.x | halves.y)) return EXCHANGE(uint)[MISSING];
+    if (!(halves.x | halves.y)) return EXCHANGE(uint)[EMPTY_BALLOT];
     return halves.y ? 127 - __builtin_clzl(halves.y) : 63 - __builtin_clzl(halves.x);
 }
