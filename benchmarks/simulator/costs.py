@@ -81,8 +81,52 @@ def tiny_launch() -> str:
     return f"{statistics.median(times) * 1e6:.0f} microseconds"
 
 
-def _extra_memory(c_type: str, dtype: str, in_place: bool) -> str:
-    kernel = di.Kernel(SCALE, "k", f"-DTYPE={c_type} -DN=2")
+def large_buffer() -> str:
+    """64 work-items updating a buffer of 1 MiB; of 256 MiB"""
+    kernel, times = di.Kernel(SCALE, "k", "-DTYPE=int -DN=2"), []
+    for data in np.ones(1 << 18, "i4"), np.ones(1 << 26, "i4"):
+        times.append(
+            statistics.median(seconds_of(kernel.simulate, (64,), None, data, data) for _ in range(500))
+        )
+    return "; ".join(f"{seconds * 1e6:.0f} microseconds" for seconds in times)
+
+
+def many_races() -> str:
+    """A race on each of 300 unrolled lines, among 4 million work-items, with the builds"""
+    stores = "".join(f"out[i - {line + 1}] = {os.getpid()};\n" for line in range(300))
+    source = f"""kernel void k(global int *out) {{
+        size_t i = get_global_id(0); out[i] = 0; if (i == get_global_size(0) - 1) {{ {stores} }}
+    }}"""
+    started = time.perf_counter()
+    try:
+        di.Kernel(source, "k").simulate((1 << 22,), None, np.zeros(1 << 22, "i4"))
+    except di.KernelFault as fault:
+        assert len(fault.findings) == 300
+        return f"{time.perf_counter() - started:.2f} s"
+    raise AssertionError("the races were missed")
+
+
+def harmless_reads() -> str:
+    """A harmless undefined read in each work-item, over the time without: a variable; a tile's edge"""
+    bodies = (
+        "float u; if (CLEAN || a[g] < 0) u = 1; float twice = 2 * u; out[g] = a[g] < 0 ? twice : a[g];",
+        """local float tile[257]; tile[l] = a[g]; if (CLEAN && !l) tile[256] = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        float next = tile[l + 1]; out[g] = l < 255 ? next : 0;""",
+    )
+    head = (
+        "kernel void k(global float *a, global float *out) { int g = get_global_id(0), l = get_local_id(0);"
+    )
+    launch, ratios = ((1 << 20,), (256,), np.ones(1 << 20, "f4"), np.ones(1 << 20, "f4")), []
+    for body in bodies:
+        kernels = (di.Kernel(f"{head} {body} }}", "k", f"-DCLEAN={clean}") for clean in (0, 1))
+        harmless, clean = (min(seconds_of(one.simulate, *launch) for _ in range(20)) for one in kernels)
+        ratios.append(f"{harmless / clean:.1f}x")
+    return "; ".join(ratios)
+
+
+def _extra_memory(c_type: str, dtype: str, in_place: bool, provable: bool = True) -> str:
+    source_text = SCALE if provable else SCALE.replace("get_global_id(0)", "get_global_id(0) ^ 1")
+    kernel = di.Kernel(source_text, "k", f"-DTYPE={c_type} -DN=2")
     warm = np.ones(1 << 22, dtype)
     kernel.simulate((warm.size,), None, warm, warm if in_place else warm.copy())
     source = np.ones(60_000_000, dtype)
@@ -110,6 +154,11 @@ def byte_memory() -> str:
 def byte_memory_in_place() -> str:
     """... uchar, in place"""
     return _extra_memory("uchar", "u1", True)
+
+
+def unproved_memory() -> str:
+    """... in place, at indices that no proof can follow: uchar"""
+    return _extra_memory("uchar", "u1", True, provable=False)
 
 
 def growth() -> str:
@@ -165,8 +214,9 @@ def interrupt() -> str:
 
 
 MEASUREMENTS = (
-    *(first_result, new_options, tiny_launch, float_memory, float_memory_in_place, byte_memory),
-    *(byte_memory_in_place, growth, ten_times, corners, interrupt),
+    *(first_result, new_options, tiny_launch, large_buffer, many_races, harmless_reads),
+    *(float_memory, float_memory_in_place, byte_memory),
+    *(byte_memory_in_place, unproved_memory, growth, ten_times, corners, interrupt),
 )
 
 

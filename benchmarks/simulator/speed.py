@@ -21,7 +21,10 @@ from rich.console import Console
 from rich.table import Table
 
 import dualimpl as di
-from benchmarks.simulator.workloads import SOURCE, WORKLOADS
+from benchmarks.simulator import applications, workloads
+
+WORKLOADS = workloads.WORKLOADS | applications.WORKLOADS
+SOURCES = {name: module.SOURCE for module in (workloads, applications) for name in module.WORKLOADS}
 
 
 def best_of(run: Callable[[], float], seconds: float) -> float:
@@ -33,7 +36,7 @@ def best_of(run: Callable[[], float], seconds: float) -> float:
 
 
 def time_simulator(name: str, scale: int) -> float:
-    work, kernel = WORKLOADS[name](scale), di.Kernel(SOURCE, name)
+    work, kernel = WORKLOADS[name](scale), di.Kernel(SOURCES[name], name)
     output = work.arguments[work.output]
     initial = output.copy()
 
@@ -57,7 +60,7 @@ def time_platform(name: str, scale: int, platform_name: str, seconds: float) -> 
     work = WORKLOADS[name](scale)
     platform = next(platform for platform in cl.get_platforms() if platform_name in platform.name)
     queue = cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
-    kernel = cl.Kernel(cl.Program(queue.context, SOURCE.read_text()).build(), name)
+    kernel = cl.Kernel(cl.Program(queue.context, SOURCES[name].read_text()).build(), name)
     arguments = [cl.LocalMemory(one.nbytes) if isinstance(one, di.Local) else one for one in work.arguments]
     for place, argument in enumerate(arguments):
         if isinstance(argument, np.ndarray):
