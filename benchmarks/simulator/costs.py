@@ -110,8 +110,8 @@ def harmless_reads() -> str:
     """A harmless undefined read in each work-item, over the time without: a variable; a tile's edge"""
     bodies = (
         "float u; if (CLEAN || a[g] < 0) u = 1; float twice = 2 * u; out[g] = a[g] < 0 ? twice : a[g];",
-        """local float tile[257]; tile[l] = a[g]; if (CLEAN && !l) tile[256] = 0; barrier(CLK_LOCAL_MEM_FENCE);
-        float next = tile[l + 1]; out[g] = l < 255 ? next : 0;""",
+        """local float tile[257]; tile[l] = a[g]; if (CLEAN && !l) tile[256] = 0;
+        barrier(CLK_LOCAL_MEM_FENCE); float next = tile[l + 1]; out[g] = l < 255 ? next : 0;""",
     )
     head = (
         "kernel void k(global float *a, global float *out) { int g = get_global_id(0), l = get_local_id(0);"

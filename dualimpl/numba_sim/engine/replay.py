@@ -161,6 +161,8 @@ class Replay:
         screen = strategy.screen if variant.proved else None
         if screen or memory.restricted_slots or not (variant.proved and variant.proved.complete):
             memory.back_up()
+        else:  # It cannot start over, so it must not run out of stamps. Wide ones cost nothing here.
+            strategy = replace(strategy, stamp_size=WIDE_CELLS)
         self._has_run = True
         tables, shared = memory.fresh_tables(tracking), abi.Shared()
         main = self._workspace(strategy, code, shared, tables)

@@ -199,3 +199,13 @@ def test_a_tiled_product_needs_no_check_unless_a_buffer_is_one_element_short(
     found = findings(di.Kernel(PRODUCT, "k"), (8, 8), (4, 4), a, b, c, 8)
     assert [finding.kind for finding in found] == kinds
     assert proofs[0][0].complete == (not missing)
+
+
+def test_a_launch_without_a_backup_runs_once_however_many_barriers_it_passes(monkeypatch):
+    source = """kernel void k(global uint *data) {
+        for (int round = 0; round < 20; round++) { data[get_global_id(0)]++; barrier(CLK_GLOBAL_MEM_FENCE); }
+    }"""
+    monkeypatch.setattr(Build, "seconds_to_optimise", -1)
+    monkeypatch.setattr(replay.Replay, "_stamps_per_group", lambda _, size: 1000 if size == 8 else 50)
+    di.Kernel(source, "k").simulate((16,), (4,), data := np.zeros(16, np.uint32))
+    assert (data == 20).all()
