@@ -1,9 +1,7 @@
 """Reads one work-item's log as steps in the terms of its source."""
 
-import glob
 from collections.abc import Collection, Iterator
 from functools import cache
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -69,7 +67,7 @@ class Narrowing:
 
 def is_on_line(position: Position, line: int | str) -> bool:
     file, _, number = str(line).rpartition(":")
-    return str(position.line) == number and (not file or PurePath(position.file).match(glob.escape(file)))
+    return str(position.line) == number and (not file or f"/{position.file}".endswith(f"/{file}"))
 
 
 def _sites_on(build: Build, line: int | str) -> set[int]:
