@@ -51,7 +51,7 @@ class Converted(ir.Cast, Checked):
             self.emit_unchecked(out)
             return
         result = out.variable(self.type)
-        out.do(f"store {self.typed(0)}, ptr {result}")
+        out.do(f"store {self.typed(0)}, ptr {result}, align 1")
         with out.rarely(any_invalid):
             with out.first_fault(self.site, INVALID_CONVERSION):
                 out.report(INVALID_CONVERSION, self.site, self._first_invalid(out, invalid))
@@ -61,8 +61,10 @@ class Converted(ir.Cast, Checked):
                 flipped = out.let(
                     f"sext {flags} {out.let(f'and {flags} {invalid}, {is_altered}')} to {self.type}"
                 )
-                out.do(f"store {self.type} {out.let(f'xor {self.typed(0)}, {flipped}')}, ptr {result}")
-        out.do(f"{self.result} = load {self.type}, ptr {result}")
+                out.do(
+                    f"store {self.type} {out.let(f'xor {self.typed(0)}, {flipped}')}, ptr {result}, align 1"
+                )
+        out.do(f"{self.result} = load {self.type}, ptr {result}, align 1")
 
     def _is_invalid(self, out: Writer) -> str:
         type_, value = self.types[1], self.operands[1]
