@@ -28,9 +28,12 @@ def narrow_lane_accesses(body: list[Instruction], types: Types) -> list[Instruct
     for one in body:
         for operand in one.operands:
             users[operand].append(one)
+    stores = {(one.operands[0], one.where) for one in body if isinstance(one, ir.Store)}
     replaced: dict[Instruction, list[Instruction]] = {}
     for load in loads:
-        if len(users[load.result]) == 1 and (user := users[load.result][0]).operands[:1] == [load.result]:
+        if not users[load.result] and (load.operands[0], load.where) in stores:
+            replaced[load] = []  # `p->wzyx = v` loads the vector, though it replaces every lane
+        elif len(users[load.result]) == 1 and (user := users[load.result][0]).operands[:1] == [load.result]:
             store = users[user.result][0] if len(users[user.result]) == 1 else None
             replaced |= _Lanes(load, types).narrowed(user, store)
     return [new for one in body for new in replaced.get(one, (one,))]

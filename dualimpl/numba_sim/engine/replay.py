@@ -59,6 +59,7 @@ class Replay:
             screen=build.screen,
         )
         self._has_run = False
+        self._seconds = math.inf  # of the shortest run so far
         self.step_limit = min(limits.steps, 1 << 62)
 
     def of_groups(self, groups: list[int]) -> "Replay":
@@ -93,12 +94,14 @@ class Replay:
         while True:
             tracking = self.memory.track(strategy)
             provable = partial(self._provable, strategy) if is_plain else None
+            quick_seconds = tiers.least_quick_seconds(self.build, items, self._seconds)
             choice = tiers.choose(
-                self.build, Variant(tracking, probe, settings), provable, items, strategy.refusals
+                self.build, Variant(tracking, probe, settings), provable, quick_seconds, strategy.refusals
             )
             outcome, ending = self._attempt(strategy, choice, choice.variant.tracking or tracking, observer)
             following = next_strategy(strategy, ending)
             if not following:
+                self._seconds = min(self._seconds, outcome.code.last_seconds)
                 self._strategy = replace(strategy, threaded=self._strategy.threaded) if observer else strategy
                 self.build.rewrites_outputs = strategy.stamps_outputs
                 if is_plain:

@@ -22,6 +22,7 @@ _SHORTEST_TRY = 0.001  # seconds
 _SHORT_RUN = 0.0001  # seconds: not even worth looking for a proof
 _SECONDS_PER_PROOF = 0.001
 _SECONDS_PER_INSTRUCTION_PROVED = 5e-6
+_QUICK_SLOWDOWN = 5  # at the very least, against optimised code
 _SECONDS_PER_QUICK_SITE = 2e-9  # at the very least
 
 
@@ -38,13 +39,22 @@ class Provable(NamedTuple):
     variant: Callable[[Proved], Variant]
 
 
+def least_quick_seconds(build: Build, work_items: int, measured: float) -> float:
+    """A low guess at a run on quick code. `measured` is how long the same launch took before, on any code."""
+    return min(work_items * build.layout.site_count * _SECONDS_PER_QUICK_SITE, measured * _QUICK_SLOWDOWN)
+
+
 def choose(
-    build: Build, optimised: Variant, provable: Callable[[], Provable] | None, work_items: int, refusals: int
+    build: Build,
+    optimised: Variant,
+    provable: Callable[[], Provable] | None,
+    quick_seconds: float,
+    refusals: int,
 ) -> Choice:
     """`refusals` counts the choices for this run that have proved too slow."""
     has_optimised, cost = build.has_code(optimised), build.seconds_to_build(None)
     at_hand = optimised if has_optimised else Variant(None, optimised.probe, optimised.settings)
-    least = 0 if has_optimised else work_items * build.layout.site_count * _SECONDS_PER_QUICK_SITE
+    least = 0 if has_optimised else quick_seconds
     better = optimised
     if provable and not math.isinf(build.seconds_to_optimise):
         proving = _SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions

@@ -112,7 +112,12 @@ def test_restrict_parameters_may_share_a_buffer_but_no_written_byte(kernel, qual
 
 @pytest.mark.parametrize(
     ("body", "kinds"),
-    [("*p = 1;", []), ("*p += 1;", ["write_only_read"]), ("atomic_inc(p);", ["write_only_read"])],
+    [
+        ("*p = 1;", []),
+        ("((global char4 *)p)->wzyx = 1;", []),
+        ("*p += 1;", ["write_only_read"]),
+        ("atomic_inc(p);", ["write_only_read"]),
+    ],
 )
 def test_a_write_only_buffer_must_not_be_read(kernel, body, kinds):
     program = kernel(f"kernel void k(global int *p) {{ {body} }}").program
