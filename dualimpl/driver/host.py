@@ -4,14 +4,16 @@ The host is the program that calls OpenCL. While its call waits for an answer, t
 function of its own: `memmove` to move data, `backtrace` to find a line, or a callback.
 """
 
+import select
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dualimpl.driver.shim.calls import MESSAGE_BYTES, RETURNED
+from dualimpl.driver.shim.calls import LONGEST_PAUSE, MESSAGE_BYTES, POLL_NANOSECONDS, RETURNED
 
 if TYPE_CHECKING:
     from dualimpl.driver.arena import Block
@@ -36,11 +38,28 @@ class Thread:
     def __init__(self, process: "Process", channel: socket.socket, serve: Callable[["Thread", bytes], None]):
         self.process, self.channel, self.serve = process, channel, serve
         self.scratch: Block | None = None
+        self._poller = select.poll()
+        self._poller.register(channel, select.POLLIN)
+        self._pause = self._calls_to_skip = 0
 
     def receive(self) -> bytes:
+        if self._calls_to_skip:
+            self._calls_to_skip -= 1
+        elif self._arrives_soon():
+            self._pause = 0
+        else:
+            self._calls_to_skip, self._pause = self._pause, min(2 * self._pause + 1, LONGEST_PAUSE)
         if message := self.channel.recv(MESSAGE_BYTES):
             return message
         raise ConnectionResetError
+
+    def _arrives_soon(self) -> bool:
+        """Polling saves waking an idle core, as `receive` in shim.c explains."""
+        end = time.monotonic_ns() + POLL_NANOSECONDS
+        while time.monotonic_ns() < end:
+            if self._poller.poll(0):
+                return True
+        return False
 
 
 class Host:

@@ -48,8 +48,7 @@ class Reporter:
         errors = [(one, entry) for one, entry in entries if entry.finding.severity == "error"]
         if errors:
             _flush_output(host)
-        for _, entry in entries:
-            self._send_entry(entry)
+        self._send_entries([entry for _, entry in entries])
         for launch in {one.launch for one, _ in errors}:
             if launch and not launch.is_faulty:
                 launch.is_faulty = True
@@ -63,13 +62,15 @@ class Reporter:
         """Report something once the host is gone."""
         entry = self._entry(observed)
         if not self._is_ignored(observed, entry.finding.line):
-            self._send_entry(entry)
+            self._send_entries([entry])
 
-    def _send_entry(self, entry: Entry) -> None:
-        position = entry.finding.position
-        headline = entry.finding.message.partition(":")[0] if entry.finding.kind == "api_error" else ""
-        key = entry.finding.kind, entry.kernel, str(position), position.text, headline
-        self.send("finding", key, entry)
+    def _send_entries(self, entries: list[Entry]) -> None:
+        """A call counts once for each fault, even if a macro puts several in one place."""
+        sent = set()
+        for entry in entries:
+            if entry.key not in sent:
+                sent.add(entry.key)
+                self.send("finding", entry)
 
     def _entry(self, observed: Observed) -> Entry:
         site = locate(observed.site, self._process_id)

@@ -129,13 +129,13 @@ class Server:
                 getattr(summary, name).add(subject, reason)
             case ("failure", text) if text not in summary.failures:
                 summary.failures.append(text)
-            case ("finding", key, entry):
-                self._note(key, entry)
+            case ("finding", entry):
+                self._note(entry)
             case ("save", launch) if not self._has_saved:
                 self._save(launch)
 
-    def _note(self, key: object, entry: Entry) -> None:
-        first = self.summary.entries.setdefault(key, entry)
+    def _note(self, entry: Entry) -> None:
+        first = self.summary.entries.setdefault(entry.key, entry)
         if first is not entry:
             first.count += 1
         elif entry.finding.severity == "error" and self._prints_errors:

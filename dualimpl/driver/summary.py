@@ -18,6 +18,21 @@ class Entry:
     count: int = 1
 
     @property
+    def key(self) -> object:
+        """Equal for repeats of one fault. The line's text tells apart the programs that share a name."""
+        finding = self.finding
+        refusal = finding.message.partition(":")[0] if finding.kind == "api_error" else ""
+        return (
+            finding.kind,
+            self.kernel,
+            finding.file,
+            finding.line,
+            finding.column,
+            finding.position.text,
+            refusal,
+        )
+
+    @property
     def title(self) -> str:
         position = self.finding.position
         kernel = f" in {self.kernel}" if self.kernel else ""

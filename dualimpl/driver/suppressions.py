@@ -31,6 +31,12 @@ _SUPPRESSIONS = (
         r"reads psc_l_segment_start_flags\[",
         "pyopencl's segmented scan reads flags past the end of its data, for elements that it then drops",
     ),
+    Suppression(
+        "restrict_overlap",
+        r"\bpsc_dest\[",
+        r"psc_partial_scan_buffer\[.* through interval_sums",
+        "pyopencl's scan works in place at its second level, with a barrier between its reads and writes",
+    ),
 )
 
 

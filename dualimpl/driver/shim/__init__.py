@@ -8,10 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dualimpl.cache import cached
-from dualimpl.driver.shim.calls import CALLS, LOST_STATUS, MESSAGE_BYTES, RETURNED, Call
+from dualimpl.driver.shim import calls
+from dualimpl.driver.shim.calls import CALLS, Call
 
 LIBRARY_NAME = "libOpenCL.so.1"
 
+_CONSTANTS = ("MESSAGE_BYTES", "RETURNED", "POLL_NANOSECONDS", "LONGEST_PAUSE", "LOST_STATUS")
 _FRAMES = 10  # enough to get past a loader and the C++ bindings
 # Calls that a finding may point at, and so carry the host's stack.
 _WITH_STACK = ("clCreate", "clEnqueue", "clSVMAlloc", "clLink", "clClone")
@@ -63,8 +65,7 @@ def _build() -> bytes:
 
 
 def _stubs() -> str:
-    constants = {"MESSAGE_BYTES": MESSAGE_BYTES, "RETURNED": RETURNED, "LOST_STATUS": LOST_STATUS}
-    lines = [f"#define {name} {value}" for name, value in constants.items()]
+    lines = [f"#define {name} {getattr(calls, name)}" for name in _CONSTANTS]
     lines += [_stub(number, call) for number, call in enumerate(CALLS) if call]
     table = ", ".join(call.name if call else "0" for call in CALLS)
     return "\n".join([*lines, f"static const void *const dispatch[] = {{{table}}};\n"])

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 MESSAGE_BYTES = 8192
 RETURNED = 1 << 32  # in place of a call's number: the host has called the functions that it was asked to
+POLL_NANOSECONDS, LONGEST_PAUSE = 80_000, 1023  # see `receive` in shim.c
 LOST_STATUS = 70  # a host's exit status once its worker is gone
 
 # The dispatch table of cl_khr_icd, as name/arguments/symbol version. A dash is a function of Windows alone.

@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef uint64_t word;
@@ -73,16 +74,40 @@ static int connect_thread(void) {
     return pair[0];
 }
 
+static word nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+// Waking an idle core takes longer than most calls, so poll before sleeping. On a busy machine that only delays
+// the worker, so after each poll in vain, twice as many calls go without. host.py does the same.
+static ssize_t receive(int channel, word *message) {
+    static _Atomic unsigned pause, calls_to_skip;
+    ssize_t size;
+    unsigned skipping = calls_to_skip;
+    if (skipping) calls_to_skip = skipping - 1;
+    else {
+        for (word end = nanoseconds() + POLL_NANOSECONDS; nanoseconds() < end;)
+            if ((size = recv(channel, message, MESSAGE_BYTES, MSG_DONTWAIT)) >= 0) {
+                pause = 0;
+                return size;
+            }
+        calls_to_skip = pause;
+        if (pause < LONGEST_PAUSE) pause = 2 * pause + 1;
+    }
+    do size = recv(channel, message, MESSAGE_BYTES, 0);
+    while (size < 0 && errno == EINTR);
+    return size;
+}
+
 static void exchange(word *message, size_t size) {
     int known = (intptr_t)pthread_getspecific(thread_socket);
     int channel = known ? known - 1 : connect_thread();
     ssize_t moved;
     do moved = send(channel, message, size, MSG_NOSIGNAL);
     while (moved < 0 && errno == EINTR);
-    if (moved > 0)
-        do moved = recv(channel, message, MESSAGE_BYTES, 0);
-        while (moved < 0 && errno == EINTR);
-    if (moved <= 0) fail("the simulator has ended");
+    if (moved <= 0 || receive(channel, message) <= 0) fail("the simulator has ended");
 }
 
 static word request(word number, const word *arguments, int count, int frames, const struct attachment *input) {
