@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
 from dualimpl.numba_sim import abi
@@ -26,6 +26,8 @@ from dualimpl.numba_sim.observe.slices.plan import plan_for
 from dualimpl.numba_sim.observe.slices.recording import Recording
 from dualimpl.numba_sim.observe.slices.result import Slice, SliceStep
 from dualimpl.numba_sim.observe.slices.steps import Folder, distinct
+
+Items = NDArray[np.int64]
 
 _QUICK_TAPE, _LONGEST_TAPE = 1 << 26, 1 << 29  # bytes
 _MOST_ROUNDS = 3  # a tree of sums would need many, and in the end all of its work-items
@@ -58,10 +60,10 @@ def slice_of(
     steps, complete = list[SliceStep](), True
     for stage in reversed(stages):
         if global_id is not None and stage is stages[-1]:
-            writers, has_all = [stage.grid.number(global_id)], True
+            writers, has_all = np.array([stage.grid.number(global_id)]), True
         else:
             writers, has_all = _writers(stage, inputs)
-        if writers:
+        if len(writers):
             swept = _follow(stage, writers, inputs)
             inputs.take_from(swept)
             folder = Folder(swept.plan, swept.replay, inputs.names)
@@ -96,7 +98,7 @@ def _buffer_names(stages: list[Observed]) -> dict[int, str]:
     return names
 
 
-def _writers(stage: Observed, inputs: Inputs) -> tuple[list[int], bool]:
+def _writers(stage: Observed, inputs: Inputs) -> tuple[Items, bool]:
     """The work-items that store to a flagged element, and whether those are all."""
     replay = stage.ordinary_replay()
     writers, complete = [np.empty(0, np.int64)], True
@@ -116,13 +118,13 @@ def _writers(stage: Observed, inputs: Inputs) -> tuple[list[int], bool]:
             writers.append(
                 stores["item"][first < np.searchsorted(offsets, stores["offset"] + stores["nbytes"])]
             )
-    return distinct(np.concatenate(writers)).tolist(), complete
+    return distinct(np.concatenate(writers)), complete
 
 
-def _follow(stage: Observed, writers: list[int], inputs: Inputs) -> Swept:
+def _follow(stage: Observed, writers: Items, inputs: Inputs) -> Swept:
     """Sweep the first recording that has all that the writers depend on, or else the fullest."""
     plan = plan_for(stage.build)
-    groups = sorted({item // stage.grid.group_size for item in writers})
+    groups = distinct(writers // stage.grid.group_size).tolist()
 
     def whole(groups: list[int], capacity: int) -> Swept | None:
         recording = Recording(plan, stage.replay(groups), capacity)
@@ -137,9 +139,9 @@ def _follow(stage: Observed, writers: list[int], inputs: Inputs) -> Swept:
     return swept if swept.is_complete else whole(groups, _LONGEST_TAPE) or swept
 
 
-def _follow_items(stage: Observed, groups: list[int], writers: list[int], inputs: Inputs) -> Swept:
+def _follow_items(stage: Observed, groups: list[int], writers: Items, inputs: Inputs) -> Swept:
     """Begin with the writers in focus, and add each work-item that hands a value over to those."""
-    plan, focus, swept = plan_for(stage.build), set(writers), None
+    plan, focus, swept = plan_for(stage.build), set(writers.tolist()), None
     for _ in range(_MOST_ROUNDS):
         recording = Recording(plan, stage.replay(groups), _LONGEST_TAPE, sorted(focus))
         if swept and not recording.is_complete:
