@@ -87,6 +87,7 @@ def record(
     window: tuple[int, int] | None = None,
     capacity: int = 1 << 22,
     limits: Limits = Limits(),
+    variables: Mapping[str, Bytes] | None = None,
 ) -> AccessLog:
     """Log accesses to pointer arguments, and leave `memory` as it was.
 
@@ -106,7 +107,8 @@ def record(
         items or (),
         window=window,
     )
-    complete = _observe(Replay(build, launch, grid, memory, limits, groups), log)
+    around = Surroundings(variables={name: data.copy() for name, data in (variables or {}).items()})
+    complete = _observe(Replay(build, launch, grid, memory, limits, groups, around), log)
     events = log.events[log.events["kind"] != abi.PRINT] if Print in build.site_kinds else log.events
     return AccessLog(
         global_id=np.stack(grid.global_id(events["item"]), axis=1),

@@ -72,7 +72,7 @@ def slice_of(
         complete &= has_all
     sources = inputs.elements(sweep.DATA, sweep.DATA)
     steering = inputs.elements(sweep.DATA | sweep.STEERS, sweep.STEERS)
-    return Slice(steps, sources, steering, inputs.dropped, complete)
+    return Slice(steps, sources, steering, inputs.dropped, complete, inputs.loads)
 
 
 def _stages(

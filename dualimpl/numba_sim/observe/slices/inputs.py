@@ -13,7 +13,7 @@ from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.plan import Plan
 from dualimpl.numba_sim.observe.slices.recording import Cells, Recording, Runs, new_cells
 from dualimpl.numba_sim.observe.slices.result import Elements
-from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
+from dualimpl.numba_sim.observe.slices.steps import by_slot, distinct, element_offsets
 from dualimpl.tensor import View
 
 _FOLLOWED = sweep.DATA | sweep.STEERS | sweep.NON_FINITE
@@ -47,6 +47,7 @@ class Inputs:
         self.flagged, self.names = flagged, names
         self.positions: list[Position] = []
         self.dropped: list[Elements] = []
+        self.loads: list[Elements] = []
 
     def sweep(self, recording: Recording) -> Swept:
         """Put the flags on a launch's buffers, and sweep them to its start."""
@@ -96,6 +97,14 @@ class Inputs:
                         )
         candidates = {}
         for number, parts in loads.items():
+            for rank, offsets, site in parts:
+                if rank == 0 and len(offsets):
+                    read = distinct(offsets)
+                    self.loads.append(
+                        Elements(
+                            self.names[number], number, views[number], read, site[: len(read)], self.positions
+                        )
+                    )
             parts.sort(key=lambda part: part[0])
             offsets, first = np.unique(np.concatenate([part[1] for part in parts]), return_index=True)
             candidates[number] = views[number], offsets, np.concatenate([part[2] for part in parts])[first]

@@ -6,6 +6,7 @@ import numpy as np
 
 from dualimpl.findings import Finding, Position, element_name, work_item_name
 from dualimpl.launch import HostMemory, Launch, Limits, Pointer
+from dualimpl.numba_sim.observe.replays import Variables
 from dualimpl.numba_sim.observe.slices import slice_of
 
 _SAMPLES = 8  # of an output's NaNs, and as many of its infinities
@@ -18,6 +19,7 @@ def non_finite_findings(
     outputs: Mapping[str, Pointer],
     *,
     limits: Limits = Limits(),
+    variables: Variables | None = None,
 ) -> list[Finding]:
     """One finding for each place where such a value arose, judging by a sample of each output's."""
     findings: dict[Position, Finding] = {}
@@ -28,7 +30,7 @@ def non_finite_findings(
         nans, infinities = (np.argwhere(test(values)) for test in (np.isnan, np.isinf))
         samples = np.concatenate([some[:: len(some) // _SAMPLES + 1] for some in (nans, infinities)])
         offsets = view.offset_of(list(samples.T))
-        found = slice_of(launches, before, pointer, offsets, limits=limits)
+        found = slice_of(launches, before, pointer, offsets, limits=limits, variables=variables)
         count, first = len(nans) + len(infinities), tuple(samples[0].tolist())
         others = f", and {count - 1:,} more of its elements are not finite" if count > 1 else ""
         reached = f"{element_name(name, first)} ends as {values[first]!s}{others}"

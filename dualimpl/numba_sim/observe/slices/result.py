@@ -51,6 +51,7 @@ class Suspicion:
     narrowing         a value did not fit the type that it was converted to
     overflow          an integer `+`, `-` or `*` wrapped around
     masked_shift      a shift's count was negative, or not below the number of bits
+    unbeaten_start    a running maximum or minimum began at 0, and none of its values got past that
     """
 
     kind: str
@@ -94,6 +95,7 @@ class Slice:
     dropped   those work-items loaded them, and they reached neither a store to global memory nor a condition.
               A position is the last assignment that the value got to, or else its load.
     complete  False if the work-groups did more than a replay can record, so that some of it is missing.
+    loads     for each load in the source, all that it read for the value. Several may read one element.
     """
 
     steps: list[SliceStep]
@@ -101,6 +103,7 @@ class Slice:
     steering: list[Elements]
     dropped: list[Elements]
     complete: bool
+    loads: list[Elements] = field(default_factory=list)
 
     @property
     def suspicions(self) -> list[Suspicion]:

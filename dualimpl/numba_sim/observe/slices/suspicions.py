@@ -28,6 +28,7 @@ _IS_SIGNED = {
     **dict.fromkeys(("sext", "sitofp", "fptosi", "sdiv", "srem", "ashr"), True),
     **dict.fromkeys(("zext", "uitofp", "fptoui", "udiv", "urem", "lshr"), False),
 }
+_EXTREMES = {"max": "maximum", "fmax": "maximum", "min": "minimum", "fmin": "minimum"}
 _WRAPPING_CONVERSION = re.compile(r"convert_(u?)(?:char|short|int|long)\d*(?:_rt.)?")
 
 
@@ -111,11 +112,25 @@ class Rules:
         if operation.accessed or len(operation.recorded) < 2 or reads_image(operation):
             return
         result, *operands = (runs.values(field) for field in range(len(operation.recorded)))
+        yield from self._unbeaten_start(runs, result, operands)
         with np.errstate(all="ignore"):
             if result.dtype.kind == "f":
                 yield from _non_finite(runs, result, operands)
             else:
                 yield from self._wrong_integer(runs, result, operands)
+
+    def _unbeaten_start(self, runs: "Runs", result: Any, operands: list[Any]) -> Iterator[Found]:
+        """`top = max(top, x)` begun at 0, where every x is negative. A literal operand would be a clamp."""
+        one = runs.operation.instruction
+        store = self._users.get(one.result)
+        if _builtin_name(one) not in _EXTREMES or not isinstance(store, ir.Store) or len(runs) < 2:
+            return
+        for place, name in enumerate(one.operands[-2:]):
+            load = self._definitions.get(name)
+            is_running = isinstance(load, ir.Load) and load.operands[0] == store.operands[0]
+            if is_running and not result.any() and operands[1 - place].all():
+                text = f"no value beats the 0 that this {_EXTREMES[_builtin_name(one)]} starts from"
+                yield Found("unbeaten_start", 0, text)
 
     def _wrong_integer(self, runs: "Runs", result: Any, operands: list[Any]) -> Iterator[Found]:
         one = runs.operation.instruction
