@@ -88,6 +88,9 @@ class Job:
     def working_copy(self) -> HostMemory:
         return [buffer.copy() if buffer.flags.writeable else buffer for buffer in self.memory]
 
+    def working_variables(self) -> dict[str, Bytes]:
+        return {name: content.copy() for name, content in self.variables.items()}
+
     def limits_on_other_data(self) -> Limits:
         return replace(self.limits, steps=min(self.limits.steps, _MOST_STEPS_ON_OTHER_DATA))
 
@@ -148,14 +151,21 @@ class Stage:
         ]
 
     def record(self, **filters: Any) -> AccessLog:
-        return numba_sim.record(self.launch, self.memory, limits=self.job.limits, **filters)
+        job = self.job
+        return numba_sim.record(
+            self.launch, self.memory, limits=job.limits, variables=job.variables, **filters
+        )
 
     def run_on(self, memory: HostMemory) -> None:
         """Simulate the launch on other data, in place."""
-        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=self.job.limits_on_other_data())
+        limits, variables = self.job.limits_on_other_data(), self.job.working_variables() or None
+        numba_sim.simulate(self.launch, memory, ignore=KINDS, limits=limits, variables=variables)
 
     def steps(self, global_id: Index) -> list[Step]:
-        return numba_sim.trace(self.launch, self.memory, global_id, limits=self.job.limits).steps
+        job = self.job
+        return numba_sim.trace(
+            self.launch, self.memory, global_id, limits=job.limits, variables=job.variables
+        ).steps
 
     def item_numbers(self, global_ids: NDArray[np.int64]) -> Any:
         """Work-items counted from 0, x first. The last axis of `global_ids` is the dimension."""

@@ -36,7 +36,7 @@ class Simulation:
 def simulate(job: Job) -> Simulation:
     result, started = Simulation(job.working_copy()), time.perf_counter()
     defined = [None if states is None else states.copy() for states in job.defined] or None
-    variables = {name: content.copy() for name, content in job.variables.items()} or None
+    variables = job.working_variables() or None
     findings: dict[object, Finding] = {}
     for launch in job.launches:
         run = numba_sim.simulate(
@@ -58,8 +58,7 @@ def simulate(job: Job) -> Simulation:
             findings[key] = replace(earlier, count=earlier.count + finding.count) if earlier else finding
     result.seconds = time.perf_counter() - started
     result.findings = list(findings.values())
-    # A replay would hang too, or would start from the variables' first values.
-    result.replayable = "step_limit" not in result.kinds_met and not job.variables
+    result.replayable = "step_limit" not in result.kinds_met  # a replay would hang too
     if result.replayable and "non_finite" not in job.ignore:
         result.findings += _non_finite(job, result.memory)
     return result
@@ -88,6 +87,8 @@ def _non_finite(job: Job, after: HostMemory) -> list[Finding]:
     from dualimpl.numba_sim.observe.slices.non_finite import non_finite_findings  # slow to import
 
     try:
-        return non_finite_findings(job.launches, job.memory, after, outputs, limits=job.limits)
+        return non_finite_findings(
+            job.launches, job.memory, after, outputs, limits=job.limits, variables=job.variables
+        )
     except BuildError:  # the build that records a slice is larger, and may pass a limit
         return []

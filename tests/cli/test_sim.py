@@ -3,11 +3,13 @@
 import json
 import pickle
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from dualimpl import saved
 from dualimpl.cli import main
 from dualimpl.files import write_whole
 
@@ -187,6 +189,33 @@ def test_a_saved_failure_replays_without_its_files(sim, capsys):
     assert np.load("y.npy")[2] == np.float32(-4.2)
     assert main(["sim", "failure", "-g", "8"]) == 2
     assert "takes no --global" in capsys.readouterr().err
+
+
+def resaved(folder, **changes):
+    saved.save(folder, replace(saved.load(folder), **changes))
+
+
+def test_a_saved_launch_is_explained_from_its_variables(sim, capsys):
+    Path("state.cl").write_text("""global int base = 1;
+        kernel void k(global float *dst) { dst[get_global_id(0)] = sqrt(4.0f - base); }""")
+    sim("-g 4 out:4 --option=-cl-std=CL2.0 --expect dst=want.npy --save-failure failure", "state.cl")
+    resaved("failure", variables={"base": np.int32([8]).view(np.uint8)})
+    assert main(["sim", "failure", "--trace", "1", "--profile", "--html", "a.html"]) == 1
+    shown = capsys.readouterr().out
+    assert "store dst[1] = nan" in shown
+    assert "written by work-item (0) at state.cl:2" in shown
+    assert "! sqrt(-4.0) gives nan" in shown
+    assert "non_finite: in work-item (0), sqrt(-4.0)" in shown
+    assert "cannot be replayed" not in Path("a.html").read_text()
+
+
+@pytest.mark.parametrize(("unset", "status"), [(2, 1), (4, 0)])
+def test_a_saved_launch_keeps_its_undefined_bytes(sim, capsys, unset, status):
+    sim("-g 4 arange:5 out:4 1 --expect dst=want.npy --save-failure failure")
+    defined = np.repeat(np.arange(5) != unset, 4).astype(np.uint8)
+    resaved("failure", defined=[defined, None], expected={})
+    assert main(["sim", "failure", "--html", "a.html"]) == status
+    assert ("uninitialized_read" in (shown := capsys.readouterr().out) and "src[2]" in shown) == bool(status)
 
 
 def test_images_and_samplers(sim):

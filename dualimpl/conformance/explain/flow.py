@@ -12,8 +12,10 @@ import numpy as np
 
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
-from dualimpl.conformance.explain.influence import Influence, LoadSite, compare_influence
-from dualimpl.conformance.explain.perturbing import Mask
+from dualimpl.conformance.explain.influence import Influence, compare_influence
+from dualimpl.conformance.explain.perturbing import Mask, Unanswered
+from dualimpl.conformance.explain.symmetry import Asymmetry, find_asymmetry
+from dualimpl.conformance.explain.trials import LoadSite, Trials
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.errors import BuildError
 from dualimpl.findings import Position, element_name
@@ -58,6 +60,7 @@ class Flow:
                 global_id=self.writer if len(job.launches) == 1 else None,
                 names={operand.pointer.buffer: operand.name for operand in reversed(job.operands)},
                 limits=job.limits,
+                variables=job.variables,
             )
         except BuildError:  # the build that records a slice is larger, and may pass a limit
             return Slice([], [], [], [], complete=False)
@@ -74,14 +77,26 @@ class Flow:
         return compare_inputs(self.job, self.output, self.index, *masks)
 
     @cached_property
-    def influence(self) -> Influence:
-        """Sought only where nothing else explains the element."""
+    def _trials(self) -> Trials | None:
+        """Made only where nothing else explains the element."""
         found = self.dependence
         is_explained = found.missing or found.extra or found.undecided or self.slice.suspicions
         if is_explained or not (self.writer and found.agreed):
+            return None
+        try:
+            return Trials(self.job, self.output, self.index, self.writer, self.simulated)
+        except Unanswered:
+            return None
+
+    @cached_property
+    def asymmetry(self) -> Asymmetry | None:
+        return find_asymmetry(self._trials, self._loads(self.slice.loads)) if self._trials else None
+
+    @cached_property
+    def influence(self) -> Influence:
+        if self.asymmetry or not self._trials:
             return Influence()
-        loads = self._loads(self.slice.sources)
-        return compare_influence(self.job, self.output, self.index, self.writer, self.simulated, loads)
+        return compare_influence(self._trials, self._loads(self.slice.sources))
 
     def conclusions(self) -> Iterator[Conclusion]:
         element, found = element_name(self.output.name, self.index), self.dependence
@@ -96,6 +111,8 @@ class Flow:
             loads = _among(self._loads(self.slice.sources), found.extra)
             text = f"the kernel used {self._text(found.extra)}, which the reference does not"
             yield Conclusion(text, self._places("it read that at", loads))
+        if self.asymmetry:
+            yield self._asymmetric(self.asymmetry)
         if self.influence.unlike:
             yield self._unlike()
 
@@ -114,18 +131,34 @@ class Flow:
         if boxes:
             yield Conclusion(f"more may be left out in {boxes}, which there was no time to try one by one")
 
+    def _asymmetric(self, found: Asymmetry) -> Conclusion:
+        first, second = (element_name(found.name, index) for index in found.exchanged)
+        places = []
+        for part, other in zip(found.parts, (second, first), strict=True):
+            read = self._text([(found.name, index) for index in part.indices])
+            places += [(f"it read {read}, but not {other}, at", line) for line in part.lines[:_MOST_PLACES]]
+        return Conclusion(
+            f"exchanging {first} and {second} changes the kernel's result, but not the reference's", places
+        )
+
     def _unlike(self) -> Conclusion:
         unlike, swaps = self.influence.unlike, self.influence.swaps
         if swaps:
             used, wanted = min(swaps, key=self._size_of_input)
             text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
             return Conclusion(text, self._places("it read that at", _among(unlike, [used])))
+        # An input that is unlike throughout may only be multiplied by the faulty part of another.
+        mixed = {name for name, _ in self.influence.alike}
+        unlike = [one for one in unlike if one.name in mixed] or unlike
         apart = self._text(_elements_of(unlike))
         text = (
             f"a change of {apart} moves the kernel's result and the reference's apart\n"
             f"a change of {self._text(self.influence.alike)} moves both alike"
         )
-        return Conclusion(text, self._places("it read the former at", unlike))
+        shared = {str(one.position) for one in _among(self._loads(self.slice.sources), self.influence.alike)}
+        if apart_only := [one for one in unlike if str(one.position) not in shared]:
+            return Conclusion(text, self._places("it read the former at", apart_only))
+        return Conclusion(text, self._places("the fault is here or later, as it read both at", unlike))
 
     def _size_of_input(self, swap: tuple[Element, Element]) -> int:
         """Either factor of a product could be the misplaced one. The smaller input is easier to check."""

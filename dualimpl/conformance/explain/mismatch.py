@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.job import Index
 from dualimpl.findings import Position, element_name, work_item_name
@@ -97,7 +99,15 @@ class Mismatch:
 
     def headline(self) -> str:
         actual = "was never written" if self.written is False else f"is {self.actual!s}"
-        return f"{element_name(self.argument, self.index)} {actual}, expected {self.expected!s}"
+        return f"{element_name(self.argument, self.index)} {actual}, expected {self._expected_as_shown()!s}"
+
+    def _expected_as_shown(self) -> Any:
+        """With no more digits than the output's type has, unless it takes those to see the difference."""
+        if not (isinstance(self.actual, np.floating) and isinstance(self.expected, np.floating)):
+            return self.expected
+        with np.errstate(all="ignore"):
+            rounded = self.expected.astype(self.actual.dtype)
+        return rounded if np.isfinite(rounded) and rounded != self.actual else self.expected
 
     def __str__(self) -> str:
         return self.text()

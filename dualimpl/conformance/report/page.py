@@ -95,7 +95,11 @@ def _templates() -> Environment:
 
 
 def _profiles(result: CheckResult) -> list[Profile]:
-    return [profile(stage.launch, stage.memory, limits=result.job.limits) for stage in result.job.stages()]
+    job = result.job
+    return [
+        profile(stage.launch, stage.memory, limits=job.limits, variables=job.variables)
+        for stage in job.stages()
+    ]
 
 
 def _operand_data(result: CheckResult, operand: Operand) -> dict[str, Any]:

@@ -98,6 +98,54 @@ def test_a_right_factor_is_not_blamed_for_a_wrong_one():
     assert "gain" not in "".join(one.text for one in report.mismatches[0].flow.conclusions())
 
 
+@pytest.mark.parametrize(
+    ("second_loop", "remark"),
+    [
+        ("for (int i = 0; i < 8; i++) b += x[i] * x[i];", "it read x[0:8], but not x["),
+        ("for (int i = 0; i < 12; i++) b += 2 * x[i] * x[i];", None),
+    ],
+)
+def test_a_second_pass_that_stops_early_is_named(second_loop, remark):
+    source = f"""kernel void k(global float *x, global float *y) {{
+        float a = 0, b = 0;
+        for (int i = 0; i < 12; i++) a += x[i];
+        {second_loop}
+        *y = a + b;
+    }}"""
+    y = di.Out(BIAS.copy(), lambda x: x.sum() + x @ x, atol=1e-5)
+    report = di.Kernel(source, "k").check(1, None, X[0], y, device=False)
+    places = [place for one in report.mismatches[0].flow.conclusions() for place in one.places]
+    assert [(words[: len(remark)], at.line) for words, at in places] == ([(remark, 4)] if remark else [])
+
+
+def test_a_wrong_order_is_found_among_many_inputs_with_repeated_weights():
+    source = """kernel void k(global int *w, global float *x, global float *y) {
+        float sum = 0;
+        for (int i = 0; i < 48; i++) {
+            float value = x[i ^ 1];
+            sum += w[i] * value;
+        }
+        *y = sum;
+    }"""
+    w = np.int32([*range(1, 9), *[20, 30] * 20])
+    y = di.Out(BIAS.copy(), lambda w, x: w @ x, atol=1e-3)
+    report = di.Kernel(source, "k").check(1, None, w, X.ravel(), y, device=False)
+    assert (("x", (0,)), ("x", (1,))) in report.mismatches[0].flow.influence.swaps
+
+
+@pytest.mark.parametrize(
+    ("step", "kinds"), [("top = fmax(top, x[i])", ["unbeaten_start"]), ("top += fmax(x[i], 0)", [])]
+)
+def test_a_maximum_that_starts_at_zero_is_suspicious_and_a_clamp_is_not(step, kinds):
+    source = f"""kernel void k(global float *x, global float *y) {{
+        float top = 0;
+        for (int i = 0; i < 12; i++) {step};
+        *y = top;
+    }}"""
+    report = di.Kernel(source, "k").check(1, None, X[0] - 9, di.Out(BIAS.copy(), 1), device=False)
+    assert [one.kind for one in report.mismatches[0].flow.slice.suspicions] == kinds
+
+
 def test_an_operator_has_a_reference_to_perturb():
     job = di.check(di.conv1x1, np.ones((1, 3, 2, 2), "f4"), np.ones((2, 3), "f4"), device=False).job
     output = job.operand("output")
