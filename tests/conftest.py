@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from dualimpl import DeviceError
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the processes that some tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
