@@ -20,6 +20,7 @@ from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, Question
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import Fault, Inquiry
 
+_STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the step limit
 _RELEASE_AND_ACQUIRE = tracker.ALL_ATOMICS_RELEASE | tracker.ALL_ATOMICS_ACQUIRE
 
 # What a kernel lacks if pretending so orders the two accesses, in the order that they are tried.
@@ -66,6 +67,8 @@ def investigate(inquiry: Inquiry) -> None:
     open_sites |= {site.site for site in atomic_sites(replay) if narrow.intersection(site.slots)}
     if all(map(is_ignored, open_sites)):
         return
+    if inquiry.outcome.stop == abi.ENDLESS:
+        replay.step_limit = min(replay.step_limit, _STEPS_IF_ENDLESS)
     found: dict[tuple[int, int], tuple[Fault, Finding]] = {}
     with replay.memory.keeping_results():
         forward = Schedule(replay, is_ignored)
