@@ -1,16 +1,17 @@
 """Two work-items must not touch one byte, one of them writing, unless something orders them.
 
 A run only notices what may be a race:
-    cells      what it notes of each access: the rule, and beside it the inline form
+    cells            what it notes of each access: the rule, and beside it the inline form
     sub_group_cells  the same for a kernel with sub-group barriers
-    seeds      plain reads that count as atomic, since a compare-and-swap checks them
+    seeds            plain reads that count as atomic, since a compare-and-swap checks them
 
 A replay with vector clocks then decides:
-    replays    sets it up; `tracker` has its memory
-    histories  holds each access to a suspect byte against the earlier ones
-    ordering   what barriers, fences and atomics order; `clocks` has the vector clocks
-    uses       which bytes of a read can matter
-    verdicts   the findings, and why nothing orders the two accesses
+    replays          sets it up; `tracker` has its memory
+    watcher          holds each access to a suspect byte against the earlier ones, which `histories` keeps
+    ordering         whether one access is ordered before another; `clocks` has the vector clocks
+    atomics          how atomics and fences pass clocks on
+    uses             which bytes of a read can matter
+    verdicts         the findings, and why nothing orders the two accesses
 """
 
 from dualimpl.frontend.ir import instruction as ir

@@ -2,42 +2,26 @@
 
 A release publishes facts on its location's chain, such as "work-item 3 up to time 17" or "work-group 2 up to
 its barrier at time 9". An access is ordered before whoever knows a chain as far as a fact that covers it.
-
-An atomic releases by its own order or by an earlier fence, and acquires by its own order or by a later fence.
-A location has a clock for each scope, and both sides use those of the scopes that they are wide enough for.
 """
 
 import ctypes
 
-from dualimpl.frontend.ir.instruction import MemoryOrder, MemoryScope
+from dualimpl.frontend.ir.instruction import MemoryScope
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races.clocks import (
-    CHAIN_SIZE,
     CLOCK_SIZE,
-    append,
-    chain_at,
     clear,
     clock_at,
     entry_of,
-    join,
-    place_of,
-    time_of,
 )
 from dualimpl.numba_sim.checks.races.tracker import (
-    ALL_ATOMICS_ACQUIRE,
-    ALL_ATOMICS_RELEASE,
     ALL_BARRIERS_FENCE,
     ALL_SCOPES_WIDE,
-    ATOMIC_STORE,
     DEVICE,
-    NOT_ATOMIC,
     SUB_GROUP,
     WORK_GROUP,
     WORK_ITEM,
-    allocate,
-    has_room,
     look_up,
-    site_facts,
     tracker_at,
 )
 from dualimpl.numba_sim.compile.builtins.fences import LEGACY_SCOPE
@@ -46,25 +30,21 @@ from dualimpl.numba_sim.native import (
     address_of,
     call,
     exported,
-    ints_at,
     native,
-    region_in,
     state_at,
     view,
     words_at,
 )
 
-_ACQUIRE, _RELEASE = MemoryOrder.ACQUIRE.value, MemoryOrder.RELEASE.value
-_ACQ_REL, _SEQ_CST = MemoryOrder.ACQ_REL.value, MemoryOrder.SEQ_CST.value
 _ITEM_SCOPE, _GROUP_SCOPE = MemoryScope.WORK_ITEM.value, MemoryScope.WORK_GROUP.value
 _SUB_GROUP_SCOPE = MemoryScope.SUB_GROUP.value
 
 # Whom a fact is about, besides the scopes: a work-item's atomics, which follow the fence that they publish.
-_ATOMICS_OF_ITEM = DEVICE
-_HAS_PUBLISHED = 1  # the first key of a group that has. Chains and locations are larger.
+ATOMICS_OF_ITEM = DEVICE
+HAS_PUBLISHED = 1  # the first key of a group that has. Chains and locations are larger.
 
 # A work-item's clocks. To the last two, a scope is added.
-_KNOWN, _SCRATCH, _OBSERVED, _RELEASED = 0, 1, 2 - SUB_GROUP, 5 - SUB_GROUP
+KNOWN, SCRATCH, OBSERVED, RELEASED = 0, 1, 2 - SUB_GROUP, 5 - SUB_GROUP
 _CLOCKS = 8
 
 
@@ -74,20 +54,14 @@ class Item(ctypes.Structure):
     _fields_ = abi.words("group_after is_remembered lock mark")
 
 
-class Location(ctypes.Structure):
-    """An atomic variable, as one scope sees it. Its clock follows it."""
-
-    _fields_ = abi.words("chain")
-
-
 class Fact(ctypes.Structure):
     """Accesses up to `until` were published at `time`. `older` is the chain's previous fact about them."""
 
     _fields_ = abi.words("until time older")
 
 
-_item_at, _location_at, _fact_at = map(view, (Item, Location, Fact))
-_ITEM_SIZE, _LOCATION_SIZE, _FACT_SIZE = map(ctypes.sizeof, (Item, Location, Fact))
+_item_at, fact_at = view(Item), view(Fact)
+_ITEM_SIZE, FACT_SIZE = ctypes.sizeof(Item), ctypes.sizeof(Fact)
 ITEM_STRIDE = _ITEM_SIZE + _CLOCKS * CLOCK_SIZE
 
 
@@ -105,7 +79,7 @@ def scope_of(tracker: Record, memory_scope: int) -> int:
 
 
 @native
-def _clock(item: Record, which: int) -> Record:
+def clock_of(item: Record, which: int) -> Record:
     return clock_at(address_of(item) + _ITEM_SIZE + which * CLOCK_SIZE)
 
 
@@ -116,23 +90,20 @@ def item_of(state: Record, tracker: Record, number: int) -> Record:
     if item.group_after != state.group + 1:
         item.group_after, item.is_remembered, item.lock = state.group + 1, 0, 0
         for which in range(_CLOCKS if tracker.has_atomics else 0):
-            clear(_clock(item, which))
+            clear(clock_of(item, which))
     return item
 
 
 @native
 def known_clock(state: Record, tracker: Record) -> Record:
-    return _clock(item_of(state, tracker, state.item), _KNOWN)
+    return clock_of(item_of(state, tracker, state.item), KNOWN)
 
 
 @native
-def _key(state: Record, scope: int, group: int, item: int) -> int:
+def key_of(state: Record, scope: int, group: int, item: int) -> int:
     """A number for the work-items that are within a scope of one."""
     first = 0 if scope == WORK_GROUP else item - item % state.sub_group_size if scope == SUB_GROUP else item
     return (group * state.group_size + first) * 4 + scope  # type: ignore[no-any-return]
-
-
-# Questions
 
 
 @native
@@ -164,51 +135,18 @@ def ordering_chain(state: Record, tracker: Record, group: int, item: int, time: 
     known = known_clock(state, tracker)
     for place in range(known.size - 1, -1, -1):
         entry = entry_of(known, place)
-        for about in range(_ATOMICS_OF_ITEM + is_atomic):
-            address = look_up(tracker, entry.chain, _key(state, about, group, item), 0)
-            while address and _fact_at(address).until >= time:
-                if _fact_at(address).time <= entry.time:
+        for about in range(ATOMICS_OF_ITEM + is_atomic):
+            address = look_up(tracker, entry.chain, key_of(state, about, group, item), 0)
+            while address and fact_at(address).until >= time:
+                if fact_at(address).time <= entry.time:
                     return entry.chain  # type: ignore[no-any-return]
-                address = _fact_at(address).older
+                address = fact_at(address).older
     return 0
 
 
 @native
 def has_published(tracker: Record, group: int) -> bool:
-    return bool(tracker.has_atomics and look_up(tracker, _HAS_PUBLISHED, group, 0))
-
-
-# Fences and barriers
-
-
-@native
-def _prepare_release(tracker: Record, number: int, item: Record, released: Record) -> None:
-    clear(released)
-    join(tracker, released, _clock(item, _KNOWN))
-    released.time, released.barrier_time = tracker.time + 1, tracker.barrier_time  # a time of 0 means none
-    released.sub_group_barrier_time = words_at(tracker.sub_group_barriers)[number]
-
-
-@native
-def _fence(state: Record, tracker: Record, number: int, order: int, widest: int) -> None:
-    item = item_of(state, tracker, number)
-    scopes = range(min(tracker.narrowest_scope, WORK_GROUP), widest + 1)
-    if order == _ACQUIRE or order >= _ACQ_REL:
-        for scope in scopes:
-            join(tracker, _clock(item, _KNOWN), _clock(item, _OBSERVED + scope))
-            clear(_clock(item, _OBSERVED + scope))
-    if order >= _RELEASE:
-        for scope in scopes:
-            _prepare_release(tracker, number, item, _clock(item, _RELEASED + scope))
-
-
-@exported
-def see_fence(state_address: int, flags: int, order: int, memory_scope: int) -> int:
-    state = state_at(state_address)
-    tracker = tracker_at(state.watcher_data)
-    if flags & tracker.fence_flag and has_room(state, tracker):
-        _fence(state, tracker, state.item, order, scope_of(tracker, memory_scope))
-    return 0
+    return bool(tracker.has_atomics and look_up(tracker, HAS_PUBLISHED, group, 0))
 
 
 @exported
@@ -222,141 +160,4 @@ def see_barrier(state_address: int, first: int, count: int, flags: int) -> int:
             tracker.barrier_time = tracker.time
         if tracker.has_atomics:
             call(tracker.pass_on_clocks, (state_address, first, count))
-    return 0
-
-
-@exported
-def pass_on_clocks(state_address: int, first: int, count: int) -> int:
-    """At a barrier, each work-item learns what the others know. It is also a fence, as `mem_fence` is."""
-    state = state_at(state_address)
-    tracker = tracker_at(state.watcher_data)
-    shared, scope = _clock(item_of(state, tracker, first), _SCRATCH), scope_of(tracker, LEGACY_SCOPE)
-    clear(shared)
-    for order in range(_ACQUIRE, _RELEASE + 1):
-        for number in range(first, first + count):
-            if not has_room(state, tracker):
-                return 0
-            known = _clock(item_of(state, tracker, number), _KNOWN)
-            if order == _RELEASE:
-                join(tracker, known, shared)
-            if scope == DEVICE:  # a narrower one orders nothing that the barrier does not
-                _fence(state, tracker, number, order, scope)
-            if order == _ACQUIRE:
-                join(tracker, shared, known)
-    return 0
-
-
-# Atomics
-
-
-@native
-def _location(state: Record, tracker: Record, address: int, scope: int, size_if_new: int) -> int:
-    sharers = -1 if scope == DEVICE else _key(state, scope, state.group, state.item)
-    return look_up(tracker, address, sharers, size_if_new)
-
-
-@native
-def _scopes(tracker: Record, region: Record) -> range:
-    """Those that a location has a clock for."""
-    widest = WORK_GROUP if region.space == abi.LOCAL else DEVICE
-    return range(min(tracker.narrowest_scope, widest), widest + 1)
-
-
-@native
-def _own_order(tracker: Record, region: Record, order: int) -> int:
-    """Only a sequentially consistent atomic orders the other address space too."""
-    return order if region.space == tracker.space or order == _SEQ_CST else 0
-
-
-@exported
-def before_atomic(state_address: int, site: int, slot: int, offset: int, kind: int) -> int:
-    state = state_at(state_address)
-    tracker, region = tracker_at(state.watcher_data), region_in(state, slot)
-    facts, item, address = (
-        site_facts(tracker, site),
-        item_of(state, tracker, state.item),
-        region.origin + offset,
-    )
-    if kind == abi.ATOMIC and item.lock == address:
-        item.lock = 0
-    elif kind == abi.ATOMIC and facts.may_lock and not ints_at(region.base + offset)[0]:
-        item.lock = address
-    # If nothing looks at the value, the atomic follows a release only by the luck of the schedule.
-    if not facts.is_observed:
-        return 0
-    order = _own_order(tracker, region, tracker.failure_order if kind == abi.PEEK else tracker.order)
-    acquires = order == _ACQUIRE or order >= _ACQ_REL or tracker.pretending & ALL_ATOMICS_ACQUIRE
-    for scope in _scopes(tracker, region):
-        location = _location(state, tracker, address, scope, 0)
-        if location and scope <= scope_of(tracker, tracker.scope):
-            clock = clock_at(location + _LOCATION_SIZE)
-            own = place_of(clock, _location_at(location).chain)
-            if own >= 0:
-                entry_of(clock, own).acquired = tracker.time
-            join(tracker, _clock(item, _KNOWN if acquires else _OBSERVED + scope), clock)
-    return 0
-
-
-@native
-def _publish(tracker: Record, chain: int, key: int, until: int) -> None:
-    fact = _fact_at(look_up(tracker, chain, key, _FACT_SIZE))
-    if fact.until >= until:
-        return
-    if fact.until:
-        older = _fact_at(allocate(tracker, _FACT_SIZE))
-        older.until, older.time, older.older = fact.until, fact.time, fact.older
-        fact.older = address_of(older)
-    fact.until, fact.time = until, tracker.time
-
-
-@native
-def _release(state: Record, tracker: Record, location: Record, released: Record, is_remembered: int) -> None:
-    clock, chain = clock_at(address_of(location) + _LOCATION_SIZE), location.chain
-    if not chain or max(time_of(clock, chain), time_of(released, chain)) < chain_at(chain).last_release:
-        chain = location.chain = allocate(tracker, CHAIN_SIZE)
-    join(tracker, clock, released)
-    own = place_of(clock, chain)
-    entry = entry_of(clock, own) if own >= 0 else append(tracker, clock)
-    entry.chain, entry.time, entry.acquired = chain, tracker.time, tracker.time
-    chain_at(chain).last_release = tracker.time
-    if tracker.remembered_group != state.group + 1:
-        return
-    look_up(tracker, _HAS_PUBLISHED, state.group, 8)
-    for about in range(_ATOMICS_OF_ITEM + 1):
-        if about == WORK_ITEM:
-            until = (released.time - 1) * item_of(state, tracker, state.item).is_remembered
-        elif about == SUB_GROUP:
-            until = released.sub_group_barrier_time * (
-                released.sub_group_barrier_time > released.barrier_time
-            )
-        else:
-            until = released.barrier_time if about == WORK_GROUP else tracker.time * is_remembered
-        if until:
-            _publish(tracker, chain, _key(state, about, state.group, state.item), until)
-
-
-@exported
-def after_write(state_address: int, site: int, slot: int, offset: int, is_remembered: int) -> int:
-    """A write to what may be an atomic variable. `is_remembered` says whether a history holds it."""
-    state = state_at(state_address)
-    tracker, region = tracker_at(state.watcher_data), region_in(state, slot)
-    atomic, item = site_facts(tracker, site).atomic, item_of(state, tracker, state.item)
-    releases = (
-        _own_order(tracker, region, tracker.order) >= _RELEASE or tracker.pretending & ALL_ATOMICS_RELEASE
-    )
-    if atomic and releases:
-        _prepare_release(tracker, state.item, item, _clock(item, _SCRATCH))
-    for scope in _scopes(tracker, region):
-        released = _clock(item, _SCRATCH if releases else _RELEASED + scope)
-        has_news = released.size or released.is_cut_short or tracker.remembered_group == state.group + 1
-        publishes = bool(atomic and released.time and has_news and scope <= scope_of(tracker, tracker.scope))
-        address = _location(
-            state, tracker, region.origin + offset, scope, (_LOCATION_SIZE + CLOCK_SIZE) * publishes
-        )
-        if not address:
-            continue
-        if atomic in (NOT_ATOMIC, ATOMIC_STORE):  # an update keeps earlier releases in force
-            clear(clock_at(address + _LOCATION_SIZE))
-        if publishes:
-            _release(state, tracker, _location_at(address), released, is_remembered)
     return 0

@@ -15,7 +15,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
 from dualimpl.frontend.options import parse
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.checks.races import histories, ordering
+from dualimpl.numba_sim.checks.races import atomics, histories, ordering, watcher
 from dualimpl.numba_sim.checks.races import tracker as layout
 from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE
 from dualimpl.numba_sim.checks.races.clocks import CLOCK_ENTRY_SIZE
@@ -53,7 +53,7 @@ class AtomicsProbe(Probe):
         if isinstance(one, ir.Fence):
             flags = one.operands[0] if len(one.operands) > 2 else str(abi.LOCAL_FENCE | abi.GLOBAL_FENCE)
             out.runtime(
-                ordering.see_fence, *(out.word("i32", value) for value in (flags, one.order, one.scope))
+                atomics.see_fence, *(out.word("i32", value) for value in (flags, one.order, one.scope))
             )
         elif isinstance(one, Translate) and isinstance(atomic := one.access, ir.Ordered):
             failure = atomic.operands[-3] if isinstance(atomic, ir.CompareExchange) else atomic.order
@@ -193,7 +193,7 @@ class HappensBefore:
             self._prepare(workspace)
             self._tracker.pretending = pretending
             if questions:
-                self._tracker.answer = jit.address(histories.answer_questions)
+                self._tracker.answer = jit.address(watcher.answer_questions)
                 self._tracker.questions = ctypes.addressof(questions)
                 self._tracker.questions_end = self._tracker.questions + ctypes.sizeof(questions)
 
@@ -230,7 +230,7 @@ class HappensBefore:
         self._describe_sites()
         self._describe_regions(workspace)
         state.watcher_data = ctypes.addressof(tracker)
-        state.access_watcher = jit.address(histories.see_access)
+        state.access_watcher = jit.address(watcher.see_access)
         if self.replay.build.has_barriers:
             state.barrier_watcher = jit.address(ordering.see_barrier)
 
@@ -245,10 +245,10 @@ class HappensBefore:
         tracker.list_count = histories.NARROW_LISTS if self._narrow else histories.ATOMIC_LISTS
         buckets = 1 << (self._arena_size // _ARENA_BYTES_PER_BUCKET - 1).bit_length()
         tracker.buckets, tracker.bucket_mask = self._zeros(8 * buckets), buckets - 1
-        tracker.before_atomic = jit.address(ordering.before_atomic)
-        tracker.after_write = jit.address(ordering.after_write)
+        tracker.before_atomic = jit.address(atomics.before_atomic)
+        tracker.after_write = jit.address(atomics.after_write)
         if build.has_barriers:
-            tracker.pass_on_clocks = jit.address(ordering.pass_on_clocks)
+            tracker.pass_on_clocks = jit.address(atomics.pass_on_clocks)
 
     def _describe_sites(self) -> None:
         self._sites = (_SiteRow * len(self.replay.build.sites))()
