@@ -22,7 +22,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.files import write_whole
+from dualimpl.files import require_replaceable, write_whole
 
 FOLDER_VARIABLE = "DUALIMPL_COVERAGE_FOLDER"  # `simulate` looks for it without importing this module
 
@@ -137,6 +137,7 @@ def collecting(path: str | os.PathLike[str]) -> Iterator[Coverage]:
     if coverage.path.is_dir() or not coverage.path.parent.is_dir():
         reason = "is a folder" if coverage.path.is_dir() else "lies in a folder that does not exist"
         raise ValueError(f"the coverage file {path} {reason}")
+    require_replaceable(Path(path), "coverage", b"TN:")
     with TemporaryDirectory(prefix="dualimpl-coverage-", ignore_cleanup_errors=True) as folder:
         os.environ[FOLDER_VARIABLE] = folder
         try:

@@ -20,3 +20,11 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
             draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def require_replaceable(path: Path, contents: str, start: bytes) -> None:
+    """Whoever takes an option for a bare flag gives it the next word, which may be their source file."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(start)) not in (b"", start):
+                raise ValueError(f"{path} holds something else than {contents}; name a new file to write")

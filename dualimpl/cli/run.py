@@ -14,7 +14,7 @@ from pathlib import Path
 from dualimpl.cli.status import BAD_USAGE, FAULTS
 from dualimpl.driver.settings import Ignore, Settings, require_linux
 from dualimpl.driver.summary import Summary
-from dualimpl.files import write_whole
+from dualimpl.files import require_replaceable, write_whole
 
 _SIGNAL_STATUS = 128  # plus the signal's number, as shells report it
 
@@ -88,6 +88,8 @@ def _settings(options: Namespace) -> Settings:
         check_destination(options.save_failure)
     if options.json and not options.json.absolute().parent.is_dir():
         raise ValueError(f"--json: there is no folder {options.json.parent}")
+    if options.json:
+        require_replaceable(options.json, "JSON", b"{")
     return Settings(
         tuple(map(Ignore.parse, options.ignore)),
         limits,

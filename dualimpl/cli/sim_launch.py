@@ -29,11 +29,12 @@ _FIXED_WHEN_SAVED = {
 def checked_launch(options: Namespace, *, device: bool = False) -> Report:
     """The report's `job` has the launch and the memory that it starts from."""
     limits = limits_of(options.limit)
-    if options.file.is_dir():
+    folder = options.file.parent if options.file.name == "launch.json" else options.file
+    if folder.is_dir():
         for name, spelling in _FIXED_WHEN_SAVED.items():
             if getattr(options, name) not in (None, []):
                 raise ValueError(f"a saved launch is replayed as it was, so it takes no {spelling}")
-        return check_saved(saved.load(options.file), limits, options.ignore, Bench.find(device))
+        return check_saved(saved.load(folder), limits, options.ignore, Bench.find(device))
     kernel = _kernel(options, limits)
     if options.global_size is None:
         raise ValueError("give the global size, as in --global 64,64")

@@ -187,8 +187,19 @@ def test_a_saved_failure_replays_without_its_files(sim, capsys):
     assert "store dst[2] = -4.2" in capsys.readouterr().out
     assert "src[i + OFFSET] * factor" in Path("a.html").read_text()
     assert np.load("y.npy")[2] == np.float32(-4.2)
+    assert main(["sim", "failure/launch.json"]) == 1
     assert main(["sim", "failure", "-g", "8"]) == 2
     assert "takes no --global" in capsys.readouterr().err
+
+
+def test_coverage_replaces_only_coverage(sim):
+    words = "-g 4 arange:4 out:4 1 --coverage"
+    assert [sim(f"{words} scale.info")[0] for _ in range(2)] == [0, 0]
+    status, shown = sim(f"{words} others.cl")
+    assert (status, Path("others.cl").read_text()) == (2, OTHERS)
+    assert "others.cl holds something else than coverage" in shown
+    assert main(["run", "--json", "others.cl", "true"]) == 2
+    assert Path("others.cl").read_text() == OTHERS
 
 
 def resaved(folder, **changes):
