@@ -76,6 +76,12 @@ FILTERS = {"nearest": 0x10, "linear": 0x20}
 """A sampler's modes, with the values of their CLK_ constants."""
 
 
+def _require_flag(normalized: object) -> None:
+    """A mode or an order that is given in its place would count as true."""
+    if normalized not in (False, True):
+        raise TypeError(f"normalized must be True or False, not {normalized!r}; give other options by name")
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     """An image argument. The kernel's signature gives its kind.
@@ -89,6 +95,9 @@ class Image:
     _: KW_ONLY
     order: str | None = None
 
+    def __post_init__(self) -> None:
+        _require_flag(self.normalized)
+
 
 @dataclass(frozen=True, slots=True)
 class Sampler:
@@ -99,6 +108,7 @@ class Sampler:
     filter: Literal["nearest", "linear"] = "nearest"
 
     def __post_init__(self) -> None:
+        _require_flag(self.normalized)
         if self.addressing not in ADDRESSING:
             raise ValueError(f"addressing must be one of {', '.join(ADDRESSING)}, not {self.addressing!r}")
         if self.filter not in FILTERS:

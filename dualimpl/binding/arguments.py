@@ -159,6 +159,9 @@ def _array(
         array = ArrayArgument(
             slot, parameter, np.asarray(data), "inout" if data.flags.writeable else "input", rank
         )
+    elif isinstance(data, Out | InOut):
+        outer, inner = type(data).__name__, type(inside).__name__
+        raise TypeError(f"{describe(parameter)}: {outer} goes outside, as in {outer}({inner}(array))")
     elif not hasattr(data, "base_data"):
         raise TypeError(f"{describe(parameter)} needs a plain array or None, not {type(data).__name__}")
     elif on_device:

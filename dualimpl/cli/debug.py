@@ -65,7 +65,7 @@ class Debugger(Cmd):
     def precmd(self, line: str) -> str:
         if not sys.stdin.isatty():  # so that a script's output reads like a conversation
             print("" if line == "EOF" else line)
-        word, _, rest = line.strip().partition(" ")
+        word, _, rest = line.removeprefix("\ufeff").strip().partition(" ")
         return f"{_SHORT_NAMES.get(word, word)} {rest}".strip()
 
     def onecmd(self, line: str) -> bool:

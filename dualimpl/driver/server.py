@@ -4,6 +4,7 @@ import gc
 import mmap
 import os
 import resource
+import shlex
 import signal
 import socket
 import sys
@@ -149,7 +150,7 @@ class Server:
         try:
             saved.save(folder, launch, self._simulator.limits)
             self.summary.remarks.append(
-                f"dualimpl saved the faulty launch; to replay it: dualimpl sim {folder}"
+                f"dualimpl saved the faulty launch; to replay it: dualimpl sim {shlex.quote(str(folder))}"
             )
         except OSError as error:
             self.summary.failures.append(f"dualimpl could not save the faulty launch: {error}")

@@ -95,7 +95,7 @@ def _decode_profile(record: Json) -> DeviceProfile:
     for word in (profile.name, profile.vendor, *profile.extensions, *profile.features, *profile.macros):
         typed(word, str)
     _counts([*profile.language_versions, profile.version or 0, max(profile.language_versions)])
-    return profile_for(profile, profile.sub_group_size)
+    return profile_for(profile, typed(profile.sub_group_size, int))
 
 
 def _encode_argument(argument: Argument) -> Json:

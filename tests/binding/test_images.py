@@ -60,3 +60,9 @@ def test_other_mistakes():
         di.Kernel(SOURCE, "plain").simulate(1, None, di.Image(PIXELS))
     with pytest.raises(ValueError, match="addressing must be one of"):
         di.Sampler(addressing="wrap")
+    with pytest.raises(TypeError, match="normalized must be True or False, not 'linear'"):
+        di.Sampler("linear")
+    with pytest.raises(TypeError, match="normalized must be True or False, not 'BGRA'"):
+        di.Image(PIXELS, "BGRA")
+    with pytest.raises(TypeError, match=r"as in Out\(Image\(array\)\)"):
+        SHIFT.simulate((3, 2), None, di.Image(PIXELS), di.Sampler(), di.Image(di.Out(PIXELS)))

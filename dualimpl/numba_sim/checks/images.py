@@ -109,6 +109,8 @@ def invalid_wording(fault: Fault) -> Finding:
         reason = (
             f"with a function that is undefined for it: it holds {pointer.image.channel_type}, so use {right}"
         )
+        if ending != "f" and stored.dtype.itemsize <= 2:
+            reason += "\nfor floats, make the image normalized (UNORM or SNORM)"
     else:
         reason = _REASONS.get(misuse, "")
     return fault.finding(f"{action} {name} {reason}", argument=name)

@@ -96,9 +96,7 @@ class Evaluator:
 
     def evaluate(self, expression: str) -> Any:
         try:
-            source = re.sub(
-                r"\b[A-Za-z_]\w*", r"_\g<0>", expression.replace("->", "[0].")
-            )  # `in` is a keyword
+            source = re.sub(r"\b[^\W\d]\w*", r"_\g<0>", expression.replace("->", "[0]."))  # `in` is a keyword
             source = re.sub(r"^\*(.*)", r"(\1)[0]", source.strip())
             return self._value(ast.parse(source, mode="eval").body)
         except SyntaxError:
