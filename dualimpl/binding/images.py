@@ -29,9 +29,8 @@ def format_of(parameter: Parameter, image: Image, pixels: NDArray[Any]) -> Image
         or len(ORDERS[order].channels) != channels
         or (order == "DEPTH") != ("depth" in kind)
     ):
-        raise ValueError(
-            f"{name} cannot have the order {order} with {channels} channels; the orders are {', '.join(ORDERS)}"
-        )
+        orders = ", ".join(ORDERS)
+        raise ValueError(f"{name} cannot have the order {order} with {channels} channels; there are {orders}")
     normalized = bool(image.normalized) and pixels.dtype.kind != "f"
     names = (
         key
