@@ -197,3 +197,15 @@ def test_the_unused_part_of_a_copy_does_not_race(kernel, findings, type_, writte
     for used, kinds in (clean, set()), (racing, {"data_race"}):
         found = findings(kernel(source.replace("USED", used)), (4,), (2,), np.zeros(200, np.int32))
         assert {finding.kind for finding in found} == kinds
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_missing_flag_is_not_blamed_for_races_between_groups(kernel, findings, groups):
+    source = """kernel void k(global int *p) {
+        p[get_global_id(0)] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        int first = p[0];
+    }"""
+    [race] = findings(kernel(source), (4 * groups,), (4,), np.zeros(8, np.int32))
+    assert "lacks CLK_GLOBAL_MEM_FENCE" in race.message
+    assert ("also races between work-groups" in race.message) == (groups > 1)

@@ -22,6 +22,7 @@ from dualimpl.numba_sim.unit import Fault, Inquiry
 
 _STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the step limit
 _RELEASE_AND_ACQUIRE = tracker.ALL_ATOMICS_RELEASE | tracker.ALL_ATOMICS_ACQUIRE
+_ALSO_BETWEEN_GROUPS = "it also races between work-groups, which no barrier can order"
 
 # What a kernel lacks if pretending so orders the two accesses, in the order that they are tried.
 _LACKS = {
@@ -200,11 +201,11 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
             if is_legacy
             else "memory_order_acquire on its atomic or on a fence after it"
         )
-        return [
-            _LACKS[race.lacks].format(
-                fence=fence, who=later.who, other=earlier.who, release=release, acquire=acquire
-            )
-        ]
+        lack = _LACKS[race.lacks].format(
+            fence=fence, who=later.who, other=earlier.who, release=release, acquire=acquire
+        )
+        mends_only_some = race.lacks == tracker.ALL_BARRIERS_FENCE and verdict.group == verdict.other_group
+        return [lack, _ALSO_BETWEEN_GROUPS] if mends_only_some and verdict.farthest == DEVICE else [lack]
     half_atomic = ["only one of the two is atomic"] * atomics
     if verdict.group != verdict.other_group:
         return ["they are in different work-groups, which no barrier can order", *half_atomic]
@@ -214,7 +215,7 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
             "use an atomic, or an element for each"
         ]
     if verdict.farthest == DEVICE:
-        return ["it also races between work-groups, which no barrier can order", *half_atomic]
+        return [_ALSO_BETWEEN_GROUPS, *half_atomic]
     reasons = [f"there is no barrier({fence}) between them"]
     if verdict.farthest == SUB_GROUP:
         reasons.append(
