@@ -15,7 +15,8 @@ from dualimpl.frontend import clang
 from dualimpl.frontend.includes import Snapshot
 from dualimpl.frontend.invocation import normal_path, run_on
 from dualimpl.frontend.options import clang_arguments, parse
-from dualimpl.frontend.unsupported import feature_of, renames_lanes, with_stand_ins
+from dualimpl.frontend.unsupported import feature_of, with_stand_ins
+from dualimpl.frontend.wide_vectors import with_wide_vectors
 from dualimpl.launch import Limits, Program
 from dualimpl.profiles import DeviceProfile
 
@@ -149,15 +150,15 @@ def _run_clang(program: Program, limits: Limits) -> clang.Result:
     if not result.ok and ": warning: " in result.log:  # They would bury the errors.
         arguments.append("-w")
         result = run_on(program, arguments, limits)
-    first = result
     for _ in range(_MOST_RETRIES):  # clang gives up after ten errors, so a retry may show more
         is_foreign = _FOREIGN_ASSEMBLY.search(result.log) and _EMPTY_ASSEMBLY[0] not in arguments
         tolerant = program if result.ok else with_stand_ins(program, result.log)
+        tolerant = with_wide_vectors(tolerant, result.log, arguments, limits)
         if tolerant == program and not is_foreign:
             break
         program, arguments = tolerant, arguments + _EMPTY_ASSEMBLY * bool(is_foreign)
         result = run_on(program, arguments, limits)
-    return first if not result.ok and renames_lanes(program) else result
+    return result
 
 
 def _link(modules: Sequence[str]) -> str:

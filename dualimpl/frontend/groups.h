@@ -88,7 +88,7 @@ __BLOCKS(ulong, _ul)
 #define qcom_reqd_sub_group_size(size) intel_reqd_sub_group_size(__builtin_strcmp(size, "half") ? 128 : 64)
 #endif
 
-typedef float __float32 __attribute__((ext_vector_type(32)));  // see unsupported.py
+typedef float __float32 __attribute__((ext_vector_type(32)));  // wide_vectors.py names it
 
 #ifdef cl_qcom_subgroup_shuffle
 typedef uint qcom_sub_group_shuffle_width_modes_t;

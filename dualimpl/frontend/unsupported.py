@@ -15,12 +15,6 @@ _VENDORS_NAME = re.compile(r"(amd|arm|intel|qcom)_\w+|CLK_\w+_(AMD|ARM|INTEL|QCO
 _BIT_FUNCTIONS = "bitfield_insert", "bitfield_extract_signed", "bitfield_extract_unsigned", "bit_reverse"
 _STAND_IN = "__unsupported_"
 
-# Qualcomm's compiler has a vector of 32 floats, whose upper lanes are `.sg` to `.sv`.
-_WIDE_VECTORS = [
-    "-Dfloat32=__float32",
-    *(f"-Ds{name}=hi.s{lane:x}" for lane, name in enumerate("ghijklmnopqrstuv")),
-]
-
 _OPTIONAL_FEATURES = "__opencl_c_pipes", "__opencl_c_device_enqueue"
 _UNDECLARED = re.compile(r": error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
 _NEEDS_FEATURE = re.compile(r": error: .*(__opencl_c_(pipes|device_enqueue)|'pipe'|blocks support disabled)")
@@ -57,13 +51,6 @@ def with_stand_ins(program: Program, log: str) -> Program:
         is_offered = not imitates or any(extension.startswith(prefix) for extension in profile.extensions)
         if is_offered and option not in options:
             options.append(option)
-    if imitates and profile.vendor == "QUALCOMM" and "float32" in names:
-        options += [option for option in _WIDE_VECTORS if option not in options]
     if not imitates and (_NEEDS_FEATURE.search(log) or any(map(feature_of, names))):
         profile = replace(profile, features=tuple(dict.fromkeys([*profile.features, *_OPTIONAL_FEATURES])))
     return replace(program, options=tuple(options), profile=profile)
-
-
-def renames_lanes(program: Program) -> bool:
-    """Then a variable named like one, such as `sm`, gives errors that would puzzle its author."""
-    return _WIDE_VECTORS[0] in program.options

@@ -56,7 +56,27 @@ def test_an_adreno_has_vectors_of_32_floats_and_broadcasts_vectors():
     out = np.zeros(1, "f4")
     di.Kernel(source, "k", imitate="adreno").simulate((1,), None, out)
     assert out[0] == 4
-    with pytest.raises(di.BuildError, match="identifier 'float32'"):
-        di.Kernel(source.replace("*p = ", "int sm = 1; *p = "), "k", imitate="adreno").simulate(
-            (1,), None, out
-        )
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_names_like_those_of_the_upper_lanes_keep_their_meaning(tmp_path, from_file):
+    source = """#define LANE(v, name) v.name
+    #define PASTED(v, letter) v.s##letter
+    #define LAST(v) v.sv
+    typedef struct { float sm; } Pair;
+    kernel void k(global float *p) {
+        float32 v = (float32)(1); /* é */ v.sg = 2;
+        float sv = 4; Pair sh = {8};
+        v.sv = sv;
+        *p = v.sg + LAST(v) + sh.sm + LANE(v, si) + PASTED(v, k) + PASTED(v, 1);
+    }""".replace("\n", "\r\n")
+    (path := tmp_path / "wide.cl").write_bytes(source.encode("utf-8-sig"))
+    out = np.zeros(1, "f4")
+    di.Kernel(path if from_file else source, "k", imitate="adreno").simulate((1,), None, out)
+    assert out[0] == 17
+
+
+def test_a_shorter_vector_has_no_upper_lanes():
+    source = "kernel void k(global float *p) { float32 v = 1; float16 w = 1; *p = v.sg + w.sg; }"
+    with pytest.raises(di.BuildError, match="exceeds type"):
+        di.Kernel(source, "k", imitate="adreno").simulate((1,), None, np.zeros(1, "f4"))
