@@ -69,3 +69,15 @@ def test_faulty(run, body):
 @pytest.mark.parametrize("body", CLEAN)
 def test_clean(run, body):
     assert run(body) == []
+
+
+def test_missing_lanes_that_were_harmless_in_earlier_launches_are_still_followed(kernel, findings):
+    source = """kernel void k(global int *out, int writers) {
+        int next = sub_group_shuffle_down((int)get_global_id(0), 1);
+        if (get_sub_group_local_id() < writers) out[get_global_id(0)] = next;
+    }"""
+    shift = kernel(source, sub_group_size=4)
+    for writers, kinds in (3, []), (3, []), (3, []), (4, ["uninitialized_read"]), (3, []):
+        out = np.zeros((10, 4), "i4")
+        assert [finding.kind for finding in findings(shift, (40,), (8,), out, writers)] == kinds
+        assert (out[:, :3] == np.arange(1, 41).reshape(10, 4)[:, :3]).all()

@@ -21,7 +21,7 @@ from dualimpl.numba_sim.engine.events import stop_run
 def screen_for(build: Build, sources: Sources, shadowed: Collection[int]) -> Screen | None:
     """None unless the undefined bytes are a group's own, and every pointer to them is known."""
     own = {slot for slot in shadowed if build.regions[slot].space in (abi.LOCAL, abi.PRIVATE)}
-    if not own.issuperset(sources.slots) or any(build.regions[slot].hidden for slot in sources.slots):
+    if not own.issuperset(sources.slots):
         return None
     if any(one.slot < 0 and own.intersection(one.slots) for one in build.accesses):
         return None
