@@ -129,6 +129,8 @@ def test_a_race_stands_at_the_access_and_points_to_the_copy(kernel, findings):
     [
         (1, "x[0] = 7; e = COPY(out, x, 1, 0); WAIT(e);", []),
         (1, "x[0] = 7; e = COPY(out, x, 1, 0); x[0] = 8; WAIT(e);", ["data_race"]),
+        (1, "*out = 7; e = COPY(x, out, 1, 0); WAIT(e); *out = *x; e = COPY(out, x, 1, 0); WAIT(e);", []),
+        (1, "*x = 7; e = COPY(out, x, 1, 0); *x = 8; COPY(out + 1, x, 1, e); WAIT(e);", ["data_race"]),
         (2, "x[i] = 7; sub_group_barrier(1); e = COPY(out, x, 2, 0); WAIT(e);", []),
         (4, "x[i] = 7; sub_group_barrier(1); e = COPY(out, x, 4, 0); WAIT(e);", ["data_race"]),
         (4, "e = COPY(x, in, 4, 0); x[i] = 7; sub_group_barrier(1); WAIT(e);", ["data_race"]),
@@ -149,3 +151,21 @@ def test_many_unfinished_copies(kernel, findings):
     assert findings(kernel(source), (2,), (2,), np.zeros(1, "i4"), 4999) == []
     [finding] = findings(kernel(source), (2,), (2,), np.zeros(1, "i4"), 17)
     assert (finding.kind, finding.index) == ("data_race", (17,))
+
+
+def test_a_lone_work_item_races_only_with_the_copies_that_it_has_started(kernel, findings):
+    source = """kernel void k(global int *out, int spoilt) {
+        local int tile[5000];
+        event_t e = 0;
+        for (int n = 0; n < 5000; n++) {
+            tile[n] = n;
+            e = async_work_group_copy(out + get_group_id(0) * 5000 + n, tile + n, 1, e);
+        }
+        if (spoilt) tile[spoilt] = 0;
+        wait_group_events(1, &e);
+    }"""
+    out = np.zeros((4, 5000), "i4")
+    assert findings(kernel(source), (4,), (1,), out, 0) == []
+    assert (out == np.arange(5000)).all()
+    [finding] = findings(kernel(source), (4,), (1,), out, 17)
+    assert (finding.kind, finding.index, finding.line) == ("data_race", (17,), 8)

@@ -9,10 +9,9 @@ import ctypes
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.cells import read_cell
-from dualimpl.numba_sim.engine.epochs import fence_group
+from dualimpl.numba_sim.engine.cells import read_cell, write_cell
 from dualimpl.numba_sim.engine.events import report
-from dualimpl.numba_sim.engine.stops import fence_of, scope_of
+from dualimpl.numba_sim.engine.stops import fence_of
 from dualimpl.numba_sim.native import (
     Record,
     address_of,
@@ -129,13 +128,20 @@ def check_other_copies(state: Record, span: Record, earlier: int) -> None:
 
 
 @native
-def check_accesses(state: Record, span: Record) -> None:
-    """Report the first byte of a span that the group has used in this epoch, in a way that conflicts."""
-    region = region_in(state, span.slot if span.end else 0)
+def epoch_of(state: Record, region: Record) -> int:
+    return word(state.local_epoch if region.space == abi.LOCAL else state.global_epoch)
+
+
+@native
+def first_conflict(state: Record, span: Record, forgets: bool) -> int:
+    """The first byte of a span that the group has used in this epoch, in a way that conflicts, or -1.
+
+    With `forgets`, the cells of all such bytes are dated back to before the epoch.
+    """
+    region, first = region_in(state, span.slot if span.end else 0), -1
     if not region.cells or region.cell_size == 1:
-        return
-    is_local, shift = region.space == abi.LOCAL, region.granule_shift
-    epoch = state.local_epoch if is_local else state.global_epoch
+        return first
+    is_local, shift, epoch = region.space == abi.LOCAL, region.granule_shift, epoch_of(state, region)
     other_groups = 1 << 62 if is_local else state.group_stamp + (state.stamps_per_group << abi.STAMP_SHIFT)
     writes = abi.STORE | abi.ATOMIC | (abi.MIXED if state.sub_group_barriers else 0)
     for element in range(elements_in(span)):
@@ -143,9 +149,40 @@ def check_accesses(state: Record, span: Record) -> None:
         for place in range(start >> shift, ((min(start + span.size, span.end) - 1) >> shift) + 1):
             cell = read_cell(region, place)
             if epoch <= cell < other_groups and (span.kind == abi.STORE or cell & writes):
-                detail = span.started_at << abi.EVER_SHIFT | span.kind
-                report(state, COPY_RACE, span.site, span.slot, max(start, place << shift), detail, epoch)
-                return
+                first = max(start, place << shift) if first < 0 else first
+                if not forgets:
+                    return first
+                older = (0 if is_local else state.group_stamp) | cell & abi.EVER
+                write_cell(region, place, older)
+                state.checksum += 0 if is_local else older - cell
+    return first
+
+
+@native
+def check_accesses(state: Record, span: Record) -> None:
+    offset = first_conflict(state, span, False)
+    if offset >= 0:
+        detail, epoch = (
+            span.started_at << abi.EVER_SHIFT | span.kind,
+            epoch_of(state, region_in(state, span.slot)),
+        )
+        report(state, COPY_RACE, span.site, span.slot, offset, detail, epoch)
+
+
+@native
+def order_before(state: Record, span: Record, earlier: int) -> None:
+    """A lone work-item needs no barrier before a copy, so its accesses to the span are forgotten.
+
+    They may still have raced with the earlier copies that share those bytes.
+    """
+    if first_conflict(state, span, False) < 0:
+        return
+    read, written = bounds_of(state, span.slot, abi.LOAD), bounds_of(state, span.slot, abi.STORE)
+    for place in range(earlier if overlaps(span, read) or overlaps(span, written) else 0):
+        other = span_number(state, place)
+        if other.slot == span.slot and overlaps(span, other):
+            check_accesses(state, other)
+    first_conflict(state, span, True)
 
 
 @native
@@ -160,11 +197,7 @@ def check_fenced(state: Record, fence: int) -> None:
 @native
 def barrier_rule(state: Record, waiter: int) -> bool:
     stop = words_at(state.stops)[waiter]
-    if state.copies and state.item_count == 1 and scope_of(stop) == abi.WHOLE_GROUP:
-        # A lone work-item needs no barrier before a copy.
-        check_fenced(state, _BOTH_FENCES)
-        fence_group(state, _BOTH_FENCES)
-    elif fence_of(stop) and state.end_item - state.first_item == state.item_count:
+    if fence_of(stop) and state.end_item - state.first_item == state.item_count:
         check_fenced(state, fence_of(stop))
     return True
 
@@ -192,6 +225,8 @@ def start_copy(
     add_span(state, site, event, abi.STORE, target, count, size, stride)
     add_span(state, site, event, abi.LOAD, source, count, size, stride)
     for place in range(earlier, earlier + 2):
+        if state.item_count == 1:
+            order_before(state, span_number(state, place), earlier)
         check_other_copies(state, span_number(state, place), earlier)
     return 0
 

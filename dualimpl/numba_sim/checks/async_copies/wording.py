@@ -18,7 +18,7 @@ _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically update
 class Search(ctypes.Structure):
     """A race that is known to come, and the work-item's access once it is found. Slot 0 ends a list."""
 
-    _fields_ = abi.words("slot offset group kind epoch site item group_stops")
+    _fields_ = abi.words("slot offset group kind epoch started_at site item group_stops")
 
 
 search_at = view(Search)
@@ -38,7 +38,9 @@ def find_copy_races(address: int, site: int, slot: int, offset: int, nbytes: int
         race = search_at(place)
         same_byte = region_in(state, race.slot).origin == region.origin and 0 <= race.offset - offset < nbytes
         conflicts = race.kind == abi.STORE or source.kind != abi.LOAD
-        if race.site < 0 and same_byte and conflicts and (race.group, race.epoch) == (state.group, epoch):
+        is_in_epoch = (race.group, race.epoch) == (state.group, epoch)
+        is_ordered = state.item_count == 1 and state.group_stops < race.started_at
+        if race.site < 0 and same_byte and conflicts and is_in_epoch and not is_ordered:
             race.site, race.item, race.group_stops = site, state.item, state.group_stops
         place += _SEARCH_SIZE
     return 0
@@ -58,7 +60,8 @@ def investigate(inquiry: Inquiry) -> None:
 
     def observe(workspace: Workspace) -> None:
         for place, race in enumerate(fault.record for fault in races):
-            searches[place] = Search(race.slot, race.offset, race.group, race.a & abi.NOW, race.b, -1)
+            kind, started_at = race.a & abi.NOW, race.a >> abi.EVER_SHIFT
+            searches[place] = Search(race.slot, race.offset, race.group, kind, race.b, started_at, -1)
             buffer = replay.memory.buffers.get(race.slot)
             for slot in buffer.slots if buffer else [race.slot]:
                 workspace.watch(slot).watched = True
@@ -93,7 +96,7 @@ def _with_a_work_item(fault: Fault, search: Any) -> Finding:
     replay, record = fault.replay, fault.record
     global_id = replay.grid.global_id(record.group * replay.grid.group_size + search.item)
     copy = replay.build.site_position(record.site)
-    if search.group_stops >= record.a >> abi.EVER_SHIFT:
+    if search.group_stops >= search.started_at:
         reason = "the copy may be under way until wait_group_events is called with its event"
     else:
         space = "LOCAL" if replay.build.regions[record.slot].space == abi.LOCAL else "GLOBAL"
