@@ -9,6 +9,7 @@ import numpy as np
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
+from dualimpl.images import CHANNEL_TYPES, ORDERS
 from dualimpl.launch import Launch
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.barriers import Stop
@@ -104,6 +105,8 @@ class _Proof:
         if not isinstance(one, Translate):
             if one.cannot_fail(self._ranges):
                 self._safe.add(one)
+        elif one.nbytes and self._reaches_every_pixel(one):
+            self._safe.add(one)
         elif one.slot >= 0 and one.nbytes:
             offset = self._ranges.form(one, 0).plus(Form(self._rows[one.slot].origin), -1)
             least, greatest = self._ranges.bounds(offset)
@@ -111,6 +114,18 @@ class _Proof:
             if is_aligned and least >= 0 and greatest + one.nbytes <= self._limit(one):
                 self._safe.add(one)
                 self._footprints[one] = Footprint(offset, one.nbytes, self._ranges.facts)
+
+    def _reaches_every_pixel(self, one: Translate) -> bool:
+        """Only builtins access an image, and they keep to its pixels whatever the coordinates are."""
+        pointer = self._workspace.memory.pointers.get(one.slot)
+        if not (pointer and pointer.image and pointer.view.size):
+            return False
+        image = pointer.image
+        width, height, depth, row_pitch, slice_pitch = image.geometry(pointer.view)
+        pixel_bytes = len(ORDERS[image.order].channels) * CHANNEL_TYPES[image.channel_type].dtype.itemsize
+        end = pointer.start + (depth - 1) * slice_pitch + (height - 1) * row_pitch + width * pixel_bytes
+        steps = pointer.start, row_pitch, slice_pitch
+        return all(step >= 0 and step % one.align == 0 for step in steps) and end <= self._limit(one)
 
     def _limit(self, one: Translate) -> int:
         row = self._rows[one.slot]
