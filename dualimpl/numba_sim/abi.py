@@ -50,8 +50,9 @@ RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_
 # Where a work-item stopped: one of these, or FIRST_BARRIER plus a site. Above that are a flag for one that
 # sits the next pass out, the stop's fence flags, its scope, and a digest of all else that must agree.
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
-HELD, FENCE_SHIFT, SCOPE_SHIFT, KEY_SHIFT = 1 << 31, 32, 34, 36
+HELD, FENCE_SHIFT, SCOPE_SHIFT, KEY_SHIFT = 1 << 31, 32, 34, 37
 GROUP_BARRIER, WHOLE_GROUP, WHOLE_SUB_GROUP, SOME_LANES = range(4)  # a scope: whom a work-item waits for
+GIVING_WAY = 4  # in place of a scope: see compile/spinning.py
 POSITION_SHIFT = 40  # see `barriers.NonUniformCall`
 
 MOST_LANES = 128  # in a sub-group
@@ -96,6 +97,7 @@ class State(ctypes.Structure):
         # The work-items of this pass; the first that goes on, and one that does not wait as that one did
         *words("sub_group first_item end_item first_local_id0 first_local_id1 first_local_id2"),
         *words("leader dissenter"),
+        *words("gave_way"),  # a lane has just done so, which ended the pass there
         *words("active0 active1 turns0 turns1"),  # a bit for each lane: see builtins/groups.h
         *words("copies copy_count"),  # a CopySpan for each side of each unfinished async copy
         # Race detection
@@ -125,7 +127,8 @@ class Region(ctypes.Structure):
         "origin base size load_limit store_limit profile space writable write_only item_stride "
         "cells cell_size granule_shift defined defined_shift clears_undefined shadow "
         "elements allowed pages backup defined_backup logged watched "
-        "extent0 extent1 extent2 pitch1 pitch2"  # of an image, x first
+        "extent0 extent1 extent2 pitch1 pitch2 "  # of an image, x first
+        "tickets"  # see checks/image_fences.py
     )
 
 

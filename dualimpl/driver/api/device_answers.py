@@ -87,6 +87,7 @@ def _language(device: SimulatedDevice) -> dict[str, bytes]:
         "MAX_GLOBAL_VARIABLE_SIZE": variable_bytes,
         "GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE": variable_bytes,
         "MAX_NUM_SUB_GROUPS": uints(device.work_group_size // profile.sub_group_size * device.has_sub_groups),
+        "SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS": uints(int("cl_khr_subgroups" in profile.extensions)),
         "SUB_GROUP_SIZES_INTEL": words(
             *profile.sub_group_sizes or sorted({8, 16, 32, profile.sub_group_size})
         ),
@@ -162,8 +163,7 @@ def _images(device: SimulatedDevice) -> dict[str, bytes]:
 
 _ABSENT = {
     **dict.fromkeys(
-        """SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
-        ERROR_CORRECTION_SUPPORT HOST_UNIFIED_MEMORY PARTITION_MAX_SUB_DEVICES MAX_PIPE_ARGS
+        """ERROR_CORRECTION_SUPPORT HOST_UNIFIED_MEMORY PARTITION_MAX_SUB_DEVICES MAX_PIPE_ARGS
         QUEUE_ON_DEVICE_PREFERRED_SIZE QUEUE_ON_DEVICE_MAX_SIZE MAX_ON_DEVICE_QUEUES MAX_ON_DEVICE_EVENTS
         PIPE_SUPPORT PIPE_MAX_ACTIVE_RESERVATIONS PIPE_MAX_PACKET_SIZE PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
         PREFERRED_GLOBAL_ATOMIC_ALIGNMENT PREFERRED_LOCAL_ATOMIC_ALIGNMENT""".split(),

@@ -45,10 +45,14 @@ class Stop(Checked):
         fence = out.let(f"shl i64 {out.word('i32', flags)}, {abi.FENCE_SHIFT}")
         where = self.scope << abi.SCOPE_SHIFT | self.site + abi.FIRST_BARRIER
         stop = out.let(f"or i64 {out.let(f'or i64 {self._key(out)}, {fence}')}, {where}")
-        out.do(f"store i64 {stop}, ptr %stop\nbr label %next")
+        out.do(f"store i64 {stop}, ptr %stop")
+        self._leave(out)
         out.block(f"%resume{self.site}")
         for variable, place, size in _places(out, self.restored):
             out.copy(variable, place, size)
+
+    def _leave(self, out: Writer) -> None:
+        out.do("br label %next")
 
     def _key(self, out: Writer) -> str:
         key = "0"
@@ -75,6 +79,15 @@ class SubGroupCall(Stop):
 
 class SubGroupBarrier(SubGroupCall):
     pass
+
+
+class GiveWay(SubGroupCall):
+    """Suspends the whole sub-group, so that the others can run. Later lanes do not get their turn."""
+
+    scope = abi.GIVING_WAY
+
+    def _leave(self, out: Writer) -> None:
+        out.do(f"store i64 1, ptr {out.state_field('gave_way')}\nbr label %exit")
 
 
 class NonUniformCall(Stop):

@@ -16,7 +16,7 @@ from dualimpl.frontend.ir.instruction import Instruction, Where
 from dualimpl.frontend.signatures import KEPT_KERNELS, DeclaredKernel, bounded_nesting, declared_kernel
 from dualimpl.launch import Launch, Limits
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile import barriers, images, jit, subnormals, work_items
+from dualimpl.numba_sim.compile import barriers, images, jit, spinning, subnormals, work_items
 from dualimpl.numba_sim.compile.analysis import Analysis, analyse
 from dualimpl.numba_sim.compile.emit import emit
 from dualimpl.numba_sim.compile.hooks import Instrumentation, Screen, Variant
@@ -205,6 +205,7 @@ def _instrumented(
             markers[kind].append(marker)
     inliner = Inliner(declared.module, declared.debug, limits, markers, primitives, keep_parameters=for_trace)
     kernel = inliner.flatten(declared.symbol, fixed)
+    spinning.let_sub_groups_give_way(kernel)
     for unit in units:
         if unit.flattened:
             unit.flattened(kernel)

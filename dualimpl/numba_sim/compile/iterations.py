@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile.barriers import NonUniformCall, Stop
+from dualimpl.numba_sim.compile.barriers import GiveWay, NonUniformCall, Stop
 from dualimpl.numba_sim.compile.inline import FlatKernel
 
 
@@ -61,7 +61,7 @@ def _blocks(body: list[Instruction]) -> list[_Block]:
     for position, one in enumerate(body):
         if isinstance(one, ir.Label):
             blocks.append(_Block(position, []))
-        elif isinstance(one, Stop):
+        elif isinstance(one, Stop) and not isinstance(one, GiveWay):
             blocks[-1].scopes.add(one.scope)
         blocks[-1].body.append(one)
     labelled = {block.body[0].result: block for block in blocks[1:]}

@@ -2,6 +2,7 @@
 
 A group runs in passes. In each, the kernel's code takes every work-item in turn to its next stop. If the
 kernel has sub-group functions, a pass covers one sub-group, which runs on until it waits for the whole group.
+One that spins on an atomic gives way, and goes on once the others have had a turn.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from dualimpl.numba_sim.engine.stops import (
     barrier_site,
     fence_of,
     find_dissenter,
+    find_spinner,
     furthest_behind,
     hold_others,
     scope_of,
@@ -113,8 +115,18 @@ def low_bits(count: int) -> int:
 
 
 @native
-def run_sub_group(state: Record, first: int) -> None:
-    """Run it until each of its lanes has finished or waits for the whole group."""
+def suspend_sub_group(state: Record) -> None:
+    """The lanes before the one that gave way have had their turn in this pass."""
+    spinner = find_spinner(state, state.first_item, state.end_item)
+    for item in range(state.first_item, spinner):
+        words_at(state.stops)[item] |= abi.HELD
+    state.gave_way, state.dissenter = 0, NOBODY
+    pass_stop(state, spinner)
+
+
+@native
+def run_sub_group(state: Record, first: int) -> bool:
+    """Run it until each of its lanes has finished or waits for the whole group. True if it gave way first."""
     stops, count = words_at(state.stops), min(state.sub_group_size, state.item_count - first)
     state.first_item, state.end_item = first, first + count
     state.first_local_id0, rest = first % state.local_size0, first // state.local_size0
@@ -124,7 +136,10 @@ def run_sub_group(state: Record, first: int) -> None:
     while shared_at(state.shared).stop == abi.RUNNING:
         call(state.entry, (address_of(state),))
         if must_stop(state, count):
-            return
+            break
+        if state.gave_way:
+            suspend_sub_group(state)
+            return True
         if all_alike(state):
             waiter = first if scope_of(stops[first]) >= abi.WHOLE_SUB_GROUP else NOBODY
             state.dissenter, state.active0, state.active1 = NOBODY, low_bits(count), low_bits(count - 64)
@@ -133,10 +148,11 @@ def run_sub_group(state: Record, first: int) -> None:
             if waiter != NOBODY:
                 hold_others(state, waiter)
         if waiter == NOBODY:
-            return
+            break
         state.turns0 ^= state.active0
         state.turns1 ^= state.active1
         pass_stop(state, waiter)
+    return False
 
 
 @native
@@ -145,10 +161,16 @@ def run_pass(state: Record) -> None:
     if not state.by_sub_groups:
         call(state.entry, (address_of(state),))
         return
-    leader = state.leader
-    for sub_group in range(sub_group_count(state)):
-        state.sub_group, state.leader = sub_group, leader
-        run_sub_group(state, sub_group * state.sub_group_size)
+    leader, is_first_round, is_unfinished = state.leader, True, True
+    while is_unfinished:
+        is_unfinished = False
+        for sub_group in range(sub_group_count(state)):
+            first = sub_group * state.sub_group_size
+            end = min(first + state.sub_group_size, state.item_count)
+            if is_first_round or find_spinner(state, first, end) != NOBODY:
+                state.sub_group, state.leader = sub_group, leader
+                is_unfinished |= run_sub_group(state, first)
+        is_first_round = False
     state.first_item, state.end_item = 0, state.item_count
 
 

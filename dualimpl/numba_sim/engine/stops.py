@@ -22,7 +22,7 @@ def fence_of(stop: int) -> int:
 
 @native
 def scope_of(stop: int) -> int:
-    return stop >> abi.SCOPE_SHIFT & 3
+    return stop >> abi.SCOPE_SHIFT & 7
 
 
 @native
@@ -40,6 +40,15 @@ def find_dissenter(state: Record, waiter: int) -> int:
     stops = words_at(state.stops)
     for item in range(state.first_item, state.end_item):
         if stops[item] != stops[waiter] and not stops[item] & abi.HELD:
+            return item
+    return NOBODY
+
+
+@native
+def find_spinner(state: Record, first: int, end: int) -> int:
+    """The work-item among some that has given way, or NOBODY."""
+    for item in range(first, end):
+        if scope_of(words_at(state.stops)[item]) == abi.GIVING_WAY:
             return item
     return NOBODY
 
