@@ -44,6 +44,7 @@ class Region:
     written: bool = False
     has_narrow_atomics: bool = False  # whose scope may leave out a work-item that shares it
     hidden: bool = False  # builtins pass values between work-items through it
+    has_tickets: bool = False  # an image that a work-item may read after writing it
     link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
 

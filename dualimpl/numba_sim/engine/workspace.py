@@ -183,6 +183,8 @@ class Workspace:
             row, size = self.regions[slot], round_up(self.memory.sizes[slot], LARGEST_GRANULE)
             if tracking.space == abi.PRIVATE and self.build.has_barriers:
                 row.item_stride, size = size, size * self.state.group_size
+            if (region := self.build.regions[slot]).has_tickets:
+                parts.append((row, "tickets", 8 * (1 + self.state.group_size + size // region.granule)))
             is_local = tracking.space == abi.LOCAL
             # Without a map, local memory is undefined by its shadow, and must read as zeros all the same.
             is_screened = is_local and slot in self.shadowed and not tracking.defined_granule

@@ -138,3 +138,49 @@ def test_a_trace_and_a_check():
 def test_a_sampler_that_is_chosen_at_run_time_is_refused():
     with pytest.raises(di.BuildError):
         findings(copying("read_imagef(src, at.x ? none : edge, at)"))
+
+
+@pytest.mark.parametrize(
+    ("between", "is_fault"),
+    [
+        ("", True),
+        ("atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item);", False),
+        ("atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item);", True),
+        ("barrier(CLK_IMAGE_MEM_FENCE);", False),
+        ("barrier(CLK_LOCAL_MEM_FENCE);", True),
+        ("at.y = 1;", False),
+    ],
+)
+def test_a_work_item_reads_its_own_write_only_after_an_image_fence(kernel, between, is_fault):
+    source = f"""kernel void k(read_write image2d_t image, global float *out) {{
+        int2 at = (int2)(get_global_id(0), 0);
+        write_imagef(image, at, (float4)2);
+        {between}
+        out[at.x] = read_imagef(image, at).x;
+    }}"""
+    out = np.zeros(8, "f4")
+    arguments = (8,), (2,), di.Image(np.full((2, 8, 4), 2, "f4")), out
+    if is_fault:
+        with pytest.raises(di.KernelFault, match=r"pixel x=0, y=0\) after writing it") as caught:
+            kernel(source, "-cl-std=CL2.0").simulate(*arguments)
+        assert [(one.kind, one.line, one.count) for one in caught.value.findings] == [
+            ("invalid_image_access", 5, 8)
+        ]
+    else:
+        assert not kernel(source, "-cl-std=CL2.0").simulate(*arguments).findings
+    assert (out == 2).all()
+
+
+@pytest.mark.parametrize("addressing", ["none", "clamp", "clamp_to_edge"])
+def test_proved_code_keeps_to_the_pixels(kernel, findings, addressing):
+    source = """kernel void k(read_only image2d_t image, sampler_t sampler, global float *xs, global float *out) {
+        out[get_global_id(0)] = read_imagef(image, sampler, (float2)(xs[get_global_id(0)], 1)).x;
+    }"""
+    pixels = np.arange(1, 41, dtype="f4").reshape(2, 5, 4)[:, :3]
+    xs, out = np.array([-1e20, -0.5, 0, 2.99, 3, 1e20], "f4"), np.zeros(6, "f4")
+    sampler = di.Sampler(addressing=addressing)
+    found = findings(kernel(source), (6,), (1,), di.Image(pixels), sampler, xs, out)
+    assert [(one.kind, one.count) for one in found] == [("out_of_bounds", 4)] * (addressing == "none")
+    assert out.tolist() == (
+        [21, 21, 21, 29, 29, 29] if addressing == "clamp_to_edge" else [0, 0, 21, 29, 0, 0]
+    )
