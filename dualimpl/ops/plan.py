@@ -18,6 +18,8 @@ KERNELS: Path = BUNDLED_HEADERS.parent
 ALIGNMENT = 16
 # With `.target sm_90a` a kernel may declare a compute unit's local memory, less the driver's share.
 HOPPER_DECLARED_BYTES = 226 << 10
+# NVIDIA's driver keeps the first local address for itself, so an aligned array starts up to this far in.
+RESERVED_LOCAL_BYTES = 1 << 10
 TARGETS = ("gpu", "nvidia", "cpu", "bifrost")
 
 Target = Literal["gpu", "nvidia", "cpu", "bifrost"]
@@ -44,6 +46,8 @@ class Hardware:
     has_large_local: bool = True
     # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
     wide_bytes: int = 1 << 31
+    # The convolution takes this row of its tables wherever it can, so that small arrays reach every build.
+    pinned_row: int | None = None
     # The kernels, each with its options, that the device would not build or launch.
     refused: frozenset[tuple[str, tuple[str, ...]]] = frozenset()
 
@@ -54,7 +58,7 @@ class Hardware:
     def declared_bytes(self) -> int:
         """The most that a kernel's own `__local` arrays may take."""
         is_hopper = self.has_large_local and self.local_bytes >= 48 << 10
-        return max(self.local_bytes, HOPPER_DECLARED_BYTES if is_hopper else 0)
+        return max(self.local_bytes - RESERVED_LOCAL_BYTES, HOPPER_DECLARED_BYTES if is_hopper else 0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

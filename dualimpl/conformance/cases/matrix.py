@@ -103,13 +103,11 @@ def covering(bench: Bench) -> list[Case]:
 def _convolution_builds() -> Iterator[Case]:
     """A model of running time picks the tile, so chance would not find a shape for each."""
     for one in conv1x1_examples.examples().values():
-        known = one.hardware
-        hardware = {"compute_units": known.compute_units, "has_large_local": known.has_large_local}
         options: dict[str, Any] = {
             "layout": one.layout,
             "stride": one.stride,
-            "target": known.target,
-            "hardware": hardware,
+            "target": one.target,
+            "hardware": one.hardware,
         }
         yield convolution(one.shape, one.filters, one.dtype, **options)
 

@@ -146,4 +146,4 @@ class Conv1x1(NamedTuple):
 
     @staticmethod
     def families() -> list[Family]:
-        return [*conv1x1_classic.FAMILIES, *conv1x1_tuned.FAMILIES]
+        return [*conv1x1_classic.FAMILIES, *conv1x1_tuned.families()]

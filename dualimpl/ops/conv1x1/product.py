@@ -2,31 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import gcd
-from typing import Any
+from functools import cached_property
+from math import gcd, inf
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dualimpl.ops.copy.divisor import reciprocal
-from dualimpl.tensor import View, round_up
+from dualimpl.ops.plan import transposed
+from dualimpl.tensor import View, ceil_div
 
 INDEX_LIMIT = 1 << 30  # for a count or an offset that kernels keep in an int, with room for a tile's excess
 IMAGE, ROW, COLUMN, CHANNEL = range(4)
+CHUNK = 8  # halves in an aligned load of 16 bytes
 
 _DIVISOR = [("value", "u4"), ("multiplier", "u4"), ("shift", "u4")]
-# Mirrors `Shape` in conv1x1.h.
+# Mirrors `Shape` in product.h.
 SHAPE = np.dtype(
     [(name, "i8") for name in ("x_start", "weights_start", "bias_start", "out_start")]
     + [(name, "i8") for name in ("x_channel", "weights_channel", "out_filter")]
     + [(name, "i4") for name in ("x_image", "x_row", "x_column", "weights_filter", "bias_filter")]
-    + [(name, "i4") for name in ("out_image", "out_column", "pixels", "channels", "filters", "plane_pixels")]
-    + [(name, _DIVISOR) for name in ("plane", "width", "filter_tiles")]
-    + [(name, "i4") for name in ("store_width", "weights_width", "position", "item_rows")],
+    + [(name, "i4") for name in ("out_image", "out_column", "pixels", "channels", "filters", "tiles")]
+    + [(name, _DIVISOR) for name in ("width", "height", "plane", "filter_tiles", "row_chunks")]
+    + [(name, "i4") for name in ("x_bytes", "weights_bytes", "out_bytes", "position", "item_rows")],
     align=True,
 )
 
 
-@dataclass(frozen=True, slots=True)
+class Rows(NamedTuple):
+    """x as rows of evenly spaced pixels. Where the spacing runs on from row to row, they count as one."""
+
+    height: int
+    width: int
+    spacing: int
+
+
+@dataclass(frozen=True)
 class Product:
     """One launch's operands. `x` holds only the pixels that are read; it and `out` are indexed as NHWC.
 
@@ -40,7 +51,22 @@ class Product:
     nchw: bool
     position: int | None
 
+    @staticmethod
+    def dense(
+        shape: tuple[int, int, int, int], filters: int, stride: int, dtype: str, layout: str
+    ) -> "Product":
+        """That of dense arrays with no bias. `shape` is (N, C, H, W) in either layout."""
+        batch, channels, height, width = shape
+        x = strided(_stored(dtype, (batch, height, width, channels), layout), (stride, stride))
+        weights = View.dense(np.dtype(dtype), (filters, channels))
+        out = _stored(dtype, (*x.shape[:CHANNEL], filters), layout)
+        return Product(x, weights, None, out, layout == "NCHW", 1 if x.dtype.kind == "i" else None)
+
     @property
+    def layout(self) -> str:
+        return "NCHW" if self.nchw else "NHWC"
+
+    @cached_property
     def pixels(self) -> int:
         return self.out.size // self.filters
 
@@ -52,38 +78,67 @@ class Product:
     def filters(self) -> int:
         return self.weights.shape[0]
 
-    @property
+    @cached_property
     def x_bytes(self) -> int:
         return _access_bytes(self.x, self._column_axes)
 
-    @property
+    @cached_property
     def weights_bytes(self) -> int:
         return _access_bytes(self.weights, [1])
 
-    @property
+    @cached_property
     def out_bytes(self) -> int:
         return _access_bytes(self.out, self._column_axes)
 
     @property
-    def x_is_sparse(self) -> bool:
-        """Whether the elements that are read together have gaps between them."""
-        return abs(_strides(self.x)[self._column_axes[0]]) > 1
+    def has_dense_channels(self) -> bool:
+        return _run(self.x, [CHANNEL], 1)[0] == self.channels
+
+    @cached_property
+    def rows(self) -> Rows:
+        strides = _strides(self.x)
+        _, height, width, _ = self.x.shape
+        spacing = strides[COLUMN] or strides[ROW] or strides[IMAGE]
+        run, _ = _run(self.x, [COLUMN, ROW, IMAGE], spacing)
+        return Rows(1, run, spacing) if run >= height * width else Rows(height, width, strides[COLUMN])
+
+    @cached_property
+    def _largest_lead_in(self) -> int:
+        """The most elements that come before a row of x in its first chunk."""
+        strides = _strides(self.x)
+        alignment = gcd(CHUNK, strides[IMAGE], strides[ROW] * (self.rows.height > 1), strides[CHANNEL])
+        return CHUNK - alignment + self.x.offset // self.x.dtype.itemsize % alignment
+
+    @cached_property
+    def _row_chunks(self) -> int:
+        length = (self.rows.width - 1) * abs(self.rows.spacing) + 1
+        return ceil_div(self._largest_lead_in + length, CHUNK)
+
+    def line_chunks(self, pixels: int) -> float:
+        """The most chunks that hold one channel of a tile, in mma/x_unaligned_nchw.h."""
+        _, width, spacing = self.rows
+        if spacing < 0:
+            return inf
+        row_ends = ceil_div(pixels - 1, width) if width < self.pixels else 0
+        gap = max(self._row_chunks * CHUNK - width * spacing, 0)
+        reach = (pixels - 1) * spacing + row_ends * gap + self._largest_lead_in
+        return ceil_div(reach, CHUNK) + 1
 
     @property
-    def plane(self) -> int:
-        return self.x.shape[ROW] * self.x.shape[COLUMN]
+    def packed_order(self) -> str:
+        """With the channels outermost, the pixels of all images form one run."""
+        return "CNHW" if self.nchw else "NHWC"
+
+    def packed(self) -> "Product":
+        """The same product, after x has been copied into a dense array in `packed_order`."""
+        return replace(self, x=_stored(self.x.dtype.name, self.x.shape, self.packed_order))
 
     @property
-    def has_whole_lines(self) -> bool:
-        """Whether a pixel's channels or, if `nchw`, a channel's pixels in one image lie side by side in x."""
-        if not self.nchw:
-            return _run(self.x, [CHANNEL], 1)[0] == self.channels
-        is_near = abs(_strides(self.x)[CHANNEL]) < INDEX_LIMIT >> 8
-        return is_near and _run(self.x, [COLUMN, ROW], 1)[0] == self.plane
-
-    def spaced_pixels(self, spacing: int) -> int:
-        """The pixels, if each image starts at a multiple of `spacing`."""
-        return self.x.shape[IMAGE] * round_up(self.plane, spacing)
+    def packing_bytes(self) -> int:
+        """What that copy writes and reads. A stride's gaps come from memory with the pixels."""
+        first, end = self.x.span()
+        written = self.x.size * self.x.dtype.itemsize
+        return written + min(end - first, written * max(abs(self.rows.spacing), 1) if self.nchw else written)
 
     @property
     def _column_axes(self) -> list[int]:
@@ -107,17 +162,10 @@ class Product:
         else:
             yield self
 
-    def shape_argument(self, filter_tiles: int, item_rows: int, image_spacing: int = 1) -> np.void:
+    def shape_argument(self, tile_pixels: int, tile_filters: int) -> np.void:
         x, weights, out = (_strides(view) for view in (self.x, self.weights, self.out))
         itemsize = self.x.dtype.itemsize
-        _, height, width, _ = self.x.shape
-        spacing = x[COLUMN] or x[ROW] or x[IMAGE]
-        if not self.nchw and _run(self.x, [COLUMN, ROW, IMAGE], spacing)[0] == self.pixels:
-            height, width, x[COLUMN] = 1, self.pixels, spacing
-        store_width = self.out_bytes // itemsize
-        if image_spacing > 1:
-            height, width, x[COLUMN] = 1, round_up(self.plane, image_spacing), 1
-            store_width = gcd(store_width, self.plane)
+        filter_tiles = ceil_div(self.filters, tile_filters)
         fields: dict[str, Any] = {
             "x_start": self.x.offset // itemsize,
             "weights_start": self.weights.offset // itemsize,
@@ -128,27 +176,47 @@ class Product:
             "out_filter": out[CHANNEL],
             "x_image": x[IMAGE],
             "x_row": x[ROW],
-            "x_column": x[COLUMN],
+            "x_column": self.rows.spacing,
             "weights_filter": weights[0],
             "bias_filter": _strides(self.bias)[0] if self.bias else 0,
             "out_image": out[IMAGE] if self.nchw else 0,
             "out_column": out[COLUMN] or out[ROW] or out[IMAGE],
-            "pixels": self.spaced_pixels(image_spacing),
+            "pixels": self.pixels,
             "channels": self.channels,
             "filters": self.filters,
-            "plane_pixels": self.plane,
-            "plane": reciprocal(height * width),
-            "width": reciprocal(width),
+            "tiles": ceil_div(self.pixels, tile_pixels) * filter_tiles,
+            "width": reciprocal(self.rows.width),
+            "height": reciprocal(self.rows.height),
+            "plane": reciprocal(self.x.shape[ROW] * self.x.shape[COLUMN]),
             "filter_tiles": reciprocal(filter_tiles),
-            "store_width": store_width,
-            "weights_width": self.weights_bytes // itemsize,
+            "row_chunks": reciprocal(self._row_chunks),
+            "x_bytes": self.x_bytes,
+            "weights_bytes": self.weights_bytes,
+            "out_bytes": self.out_bytes,
             "position": self.position or 0,
-            "item_rows": item_rows,
+            "item_rows": tile_filters if self.nchw else tile_pixels,
         }
         shape: np.void = np.zeros(1, SHAPE)[0]
         for name, value in fields.items():
             shape[name] = value
         return shape
+
+
+def reordered(view: View, axes: str, order: str) -> View:
+    return transposed(view, [axes.index(axis) for axis in order])
+
+
+def strided(view: View, stride: tuple[int, int]) -> View:
+    """The pixels of an NHWC view that a stride takes."""
+    steps = (1, *stride, 1)
+    shape = tuple(ceil_div(extent, step) for extent, step in zip(view.shape, steps, strict=True))
+    return replace(view, shape=shape, strides=tuple(a * b for a, b in zip(view.strides, steps, strict=True)))
+
+
+def _stored(dtype: str, shape: Sequence[int], order: str) -> View:
+    """An NHWC view of a dense array whose axes are stored in this order."""
+    dense = View.dense(np.dtype(dtype), [shape["NHWC".index(axis)] for axis in order])
+    return reordered(dense, order, "NHWC")
 
 
 def _strides(view: View) -> list[int]:

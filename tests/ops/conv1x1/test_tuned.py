@@ -1,6 +1,5 @@
 """What is particular to the tuned convolution. The conformance matrix replays every one of its builds."""
 
-import re
 from itertools import product
 
 import numpy as np
@@ -8,13 +7,15 @@ import pytest
 
 import dualimpl as di
 from dualimpl import ops
-from dualimpl.frontend.clang import emit_ir
 from dualimpl.launch import Pointer
 from dualimpl.numba_sim import signature
 from dualimpl.ops.conv1x1 import product as conv1x1_product
 from dualimpl.ops.conv1x1 import tuned as conv1x1_tuned
+from dualimpl.ops.conv1x1.costs import all_rows
 from dualimpl.ops.conv1x1.examples import examples
-from dualimpl.ops.plan import KERNELS, Planner
+from dualimpl.ops.conv1x1.product import Product
+from dualimpl.ops.conv1x1.tiles import MmaTile
+from dualimpl.ops.plan import Planner
 from dualimpl.tensor import View
 
 
@@ -28,19 +29,27 @@ def assert_agrees(*arrays, **options):
     return report
 
 
-def launches(shape, filters, dtype="float32", layout="NCHW", **hardware):
+def launches(shape, filters, dtype="float32", layout="NCHW", stride=1, **hardware):
     """The plan for dense arrays, which need not fit in memory."""
-    result = tuple(filters if axis == "C" else extent for axis, extent in zip(layout, shape, strict=True))
+    extents = dict(zip(layout, shape, strict=True))
+    result = tuple(
+        (extents | {"C": filters, "H": extents["H"] // stride, "W": extents["W"] // stride}).values()
+    )
     shapes = (shape, (filters, shape[layout.index("C")]), result)
     x, weights, out = (Pointer(n, View.dense(np.dtype(dtype), shape)) for n, shape in enumerate(shapes))
     planner = Planner(ops.Hardware(**hardware), first_scratch=3)
     position = 3 if "int" in dtype else None
-    conv1x1_tuned.plan(planner, x, weights, None, out, stride=(1, 1), layout=layout, position=position)
+    conv1x1_tuned.plan(
+        planner, x, weights, None, out, stride=(stride, stride), layout=layout, position=position
+    )
     return planner.launches
 
 
-def test_every_family_has_an_example():
-    assert set(examples()) == set(conv1x1_tuned.FAMILIES)
+def test_every_build_is_chosen_for_its_example():
+    assert set(examples()) == set(conv1x1_tuned.families())
+    for family, one in examples().items():
+        hardware = ops.Hardware(one.target, **one.hardware)
+        assert conv1x1_tuned.choose(Product.dense(*one[:5]), hardware).family == family
 
 
 def test_shape_argument_matches_the_kernels_struct():
@@ -67,13 +76,17 @@ def test_arrays_stored_the_other_way_round_are_copied_first():
     assert len(report.job.launches) == 3
 
 
-def test_gathered_pixels_are_packed_first_only_for_many_filters(monkeypatch):
-    assert len(launches((64, 1024, 7, 7), 2048, "float16", target="nvidia")) == 2
-    assert len(launches((64, 1024, 7, 7), 256, "float16", target="nvidia")) == 1
-    monkeypatch.setattr(conv1x1_tuned, "COPY_START", -np.inf)
-    x, weights = noise(8, 16, 5, 5, dtype="float16"), noise(8, 16, dtype="float16")
-    report = assert_agrees(x, weights, stride=2, target="nvidia", device=False)
-    assert "-DX_BYTES=16" in report.job.launches[-1].program.options
+def test_strided_pixels_are_packed_first_only_for_many_filters():
+    assert len(launches((256, 1024, 14, 14), 2048, "float16", stride=2, target="nvidia")) == 2
+    assert len(launches((256, 256, 14, 14), 64, "float16", stride=2, target="nvidia")) == 1
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_halves_that_no_tile_can_read_are_packed_for_the_tensor_cores(layout):
+    x = noise(2, 9, 9, 18, dtype="float16")[..., ::-2]
+    report = assert_agrees(x, noise(8, 9, dtype="float16"), layout=layout, target="nvidia", device=False)
+    assert [launch.kernel.partition("_")[0] for launch in report.job.launches] == ["copy", "conv1x1"]
+    assert report.job.launches[-1].kernel == "conv1x1_mma"
 
 
 def split_product(x, weights, bias=None):
@@ -122,6 +135,13 @@ def test_cpu_kernel_carries_sums_across_panels_and_blocks_of_rows(device):
     np.testing.assert_allclose(result, x.astype(float) @ weights.T + bias, atol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 180, 180), (2, 3, 181, 180), (2, 180, 180, 3)])
+def test_cpu_kernel_writes_large_outputs_past_the_caches(device, shape):
+    x, weights, layout = noise(*shape), noise(80, 3), "NCHW" if shape[1] == 3 else "NHWC"
+    expected = di.conv1x1(x, weights, layout=layout, backend="reference")
+    assert np.abs(di.conv1x1(x, weights, layout=layout, target="cpu") - expected).max() < 1e-5
+
+
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_launches_are_split_where_offsets_would_overflow(layout, monkeypatch):
     monkeypatch.setattr(conv1x1_product, "INDEX_LIMIT", 20)
@@ -162,38 +182,67 @@ def test_new_shapes_share_a_few_builds():
     assert len(builds((1, 2, 4), (24, 96, 128), (7, 13, 19), (16, 100, 192))) == 1
 
 
-def has_macro(report, macro):
-    return f"-D{macro}" in report.job.launches[-1].program.options
+def pinned(layout, schedule, least_chunks):
+    """Options that select a tile for unaligned halves."""
+    row = next(
+        number
+        for number, (_, tile, _) in enumerate(all_rows())
+        if isinstance(tile, MmaTile)
+        and (tile.layout, tile.schedule) == (layout, schedule)
+        and tile.line_chunks >= least_chunks
+    )
+    return {"layout": layout, "target": "nvidia", "hardware": {"compute_units": 2, "pinned_row": row}}
 
 
-FEW_UNITS = {"target": "nvidia", "hardware": {"compute_units": 2}}
+def assert_takes_pinned_tile(*arrays, **options):
+    (launch,) = assert_agrees(*arrays, **options).job.launches
+    assert all_rows()[options["hardware"]["pinned_row"]].tile.family.matches(launch)
 
 
-@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("start", [0, 3])
-def test_unaligned_lines_keep_their_neighbours_out_of_the_sums(layout, start):
-    """The chunks that cover a line also hold elements that are not in the view."""
-    shape = (5, 67, 9, 9) if layout == "NCHW" else (5, 9, 9, 67)
-    lines, length = (5 * 67, 81) if layout == "NCHW" else (5 * 81, 67)
-    stored = np.full((lines, start + length + 2), np.nan, "float16")
-    x = stored[:, start : start + length].reshape(shape)
-    x[...] = noise(*shape)
-    assert np.shares_memory(x, stored)
+def among_nans(shape, start, padding):
+    """Noise in a larger array, whose other elements would spoil any sum."""
+    stored = np.full((*shape[:-1], start + shape[-1] + padding), np.nan, "float16")
+    view = stored[..., start : start + shape[-1]]
+    view[...] = noise(*shape)
+    return view
+
+
+@pytest.mark.parametrize(("start", "padding"), [(0, 2), (3, 2), (7, 1)])
+def test_unaligned_channels_keep_their_neighbours_out_of_the_sums(start, padding):
+    x = among_nans((5, 9, 9, 67), start, padding)[::-1]
     weights, bias = noise(131, 67, dtype="float16"), noise(131, dtype="float16")
-    assert has_macro(assert_agrees(x[::-1], weights, bias, layout=layout, **FEW_UNITS), "X_LOOSE=1")
+    assert_takes_pinned_tile(x, weights, bias, **pinned("NHWC", "stationary", 1))
 
 
-def test_each_image_has_its_own_tiles_where_the_weights_cannot_stay():
-    x, weights = noise(5, 1416, 7, 7, dtype="float16"), noise(24, 1416, dtype="float16")
-    report = assert_agrees(x, weights, target="nvidia", device=False)
-    assert report.job.launches[-1].kernel == "conv1x1_mma"
-    assert has_macro(report, "X_LOOSE=1")
+@pytest.mark.parametrize(
+    ("width", "stride", "start", "padding"), [(9, 1, 0, 2), (5, 1, 7, 1), (30, 2, 3, 2), (200, 3, 1, 0)]
+)
+def test_unaligned_rows_keep_their_neighbours_and_gaps_out_of_the_sums(width, stride, start, padding):
+    x = among_nans((3, 35, 5, width), start, padding)[::-1]
+    for gap in range(1, stride):
+        x[..., gap::stride] = np.nan
+    weights = noise(20, 35, dtype="float16")
+    assert_takes_pinned_tile(x, weights, stride=stride, **pinned("NCHW", "single", 29))
 
 
-def test_resident_weights_serve_more_filter_tiles_than_there_are_units():
-    x, weights = noise(6, 15, 17, 91, dtype="float16"), noise(500, 91, dtype="float16")
-    report = assert_agrees(x, weights, layout="NHWC", device=False, **FEW_UNITS)
-    assert report.job.launches[-1].kernel == "conv1x1_resident"
+@pytest.mark.parametrize("pixels", [64, 128])
+def test_no_tile_needs_more_chunks_than_the_planner_allows_for(pixels):
+    for width, stride in product([*range(1, 34), 56, 57, 150, 300], (1, 2, 3)):
+        one = Product.dense((pixels, 3, 3, width), 8, stride, "float16", "NCHW")
+        shape = one.shape_argument(pixels, 8)
+        row, column = np.divmod(np.arange(one.pixels), one.rows.width)
+        image, row_in_image = np.divmod(row, one.rows.height)
+        starts = image * shape["x_image"] + row_in_image * shape["x_row"]
+        places = row * int(shape["row_chunks"]["value"]) * 8 + column * one.rows.spacing
+        for channel in range(3):
+            chunks = (places + (starts + channel * shape["x_channel"]) % 8) // 8
+            needed = chunks.reshape(-1, pixels)[:, -1] - places[::pixels] // 8 + 1
+            assert needed.max() <= one.line_chunks(pixels), (width, stride)
+
+
+def test_stationary_weights_serve_more_filter_tiles_than_there_are_units():
+    x, weights = noise(2, 15, 17, 91, dtype="float16"), noise(500, 91, dtype="float16")
+    assert_takes_pinned_tile(x, weights, device=False, **pinned("NHWC", "stationary", 1))
 
 
 def test_a_work_group_may_run_longer_than_the_default_limit_on_a_large_call():
@@ -202,12 +251,27 @@ def test_a_work_group_may_run_longer_than_the_default_limit_on_a_large_call():
     np.testing.assert_allclose(result, x.astype(float) @ weights.T.astype(float), rtol=1e-3, atol=0.01)
 
 
-def test_tiles_fit_the_local_memory_that_the_planner_counts_on():
-    for family, one in examples().items():
-        if family.kernel in ("conv1x1_mma", "conv1x1_resident") and one.dtype == "float16":
-            options = [f"-D{macro}" for macro in family.having]
-            ir = emit_ir(
-                [*options, str(KERNELS / f"conv1x1/{family.kernel}.cl")], b"", di.Limits(), family.kernel
-            )
-            (chunks,) = re.findall(r"addrspace\(3\) global \[(\d+) x <4 x i32>\]", ir)
-            assert 16 * int(chunks) <= one.hardware.declared_bytes, family
+def declared_bytes(launch):
+    return next(int(option.partition("=")[2]) for option in launch.program.options if "LOCAL_BYTES" in option)
+
+
+@pytest.mark.parametrize(("has_large_local", "granted"), [(False, 49_152), (True, 232_448)])
+def test_tensor_core_builds_leave_room_for_the_address_that_the_driver_reserves(has_large_local, granted):
+    """An array aligned to 1,024 bytes starts that far in. The kernel itself checks LOCAL_BYTES."""
+    layers = product(("float16", "float32"), (64, 213, 2048), (7, 28, 57), (24, 256, 2048))
+    for dtype, channels, side, filters in layers:
+        for shape, layout in (((64, channels, side, side), "NCHW"), ((64, side, side, channels), "NHWC")):
+            launch = launches(
+                shape, filters, dtype, layout, target="nvidia", has_large_local=has_large_local
+            )[-1]
+            assert declared_bytes(launch) + 1024 <= granted
+
+
+def test_refused_builds_give_way_to_the_next_kernel():
+    refused, kernels = frozenset(), []
+    while "conv1x1_panel" not in kernels:
+        launch = launches((32, 256, 14, 14), 512, "float16", target="nvidia", refused=refused)[-1]
+        assert (launch.kernel, launch.program.options) not in refused
+        refused |= {(launch.kernel, launch.program.options)}
+        kernels.append(launch.kernel)
+    assert list(dict.fromkeys(kernels)) == ["conv1x1_mma", "conv1x1_tiled", "conv1x1_panel"]

@@ -1,104 +1,169 @@
-// 1x1 convolution on tensor cores, in float16 or float32: a work-group is one crew, and makes one tile of the output.
-// conv1x1_mma.h has the terms.
+// 1x1 convolution on NVIDIA's tensor cores, in float16 or float32. product.h has the common ground.
+//
+// A *tile* is PIXELS x FILTERS outputs. It is summed in *steps* of DEPTH channels, by a *pipeline*: a set of work-items
+// that copies each step's inputs into local memory STAGES - 1 steps before it multiplies them. Each warp takes
+// WARP_PIXELS of the pixels, with all the filters. The sums pass through local memory too, to leave in wide stores.
+//
+// PERSISTENT     0: a work-group makes one tile. 1: there is a work-group for each compute unit, which makes many tiles
+//                and copies the first steps of one while it finishes the one before.
+// STATIONARY     1: a persistent work-group keeps to its filters, and loads all their weights once.
+// PIPELINES      how many of them share stationary weights. One can store while another multiplies.
+// WEIGHT_STAGES  how many steps of weights local memory holds
+// X_BYTES        the narrowest aligned load of x that this build has
+// LINE_CHUNKS    if not 0, x need not be aligned, and a line of its tile takes this many 16-byte chunks
 
-#define CREWS 1
-#include "conv1x1_mma.h"
+#include "product.h"
 
-// A stage holds the weights, then the pixels.
-#define STAGE_BYTES (WEIGHT_TILES_BYTES + PIXEL_TILE_BYTES)
-#define BIASES_OFFSET LARGER(BAND_BYTES, (SLICES - 1) * PIXELS * FILTERS * 4)
+#include "mma/layout.h"
+#include "mma/ptx.h"
+#include "mma/weights.h"
+#if !LINE_CHUNKS
+#include "mma/x_aligned.h"
+#elif defined(NCHW)
+#include "mma/x_unaligned_nchw.h"
+#else
+#include "mma/x_unaligned_nhwc.h"
+#endif
+#include "mma/fragments.h"
+#ifdef DUALIMPL_WGMMA
+#include "mma/wgmma.h"
+#else
+#include "mma/mma_sync.h"
+#endif
+#include "mma/store.h"
 
+// Where a step's inputs lie in local memory.
 typedef struct {
-    PixelSource x;
-    Source weights;
-} Copier;
+    int x, weights;
+} Stage;
 
-// Starts to read the inputs that are, or are not, copied asynchronously.
-INLINE void read_step(Copier *copier, __local uchar *stage, Shape shape, int channel, bool async) {
-    if (IS_ASYNC(X_BYTES) == async) read_pixels(&copier->x, stage + WEIGHT_TILES_BYTES, shape, channel);
-    if (IS_ASYNC(WEIGHTS_BYTES) != async) return;
-    // Every work-group reads the same weights. Where their lines straddle the L2 cache's, it needs the L1's help.
-    Share share = weights_share(WEIGHTS_BYTES);
-    if (WEIGHTS_BYTES == 16 && shape.weights_filter % (64 / ELEMENT_BYTES) == 0)
-        read_channel_lines(&copier->weights, share, stage, channel, shape.channels, false);
-    else read_channel_lines(&copier->weights, share, stage, channel, shape.channels, true);
+INLINE Stage next_stage(Stage stage) {
+    stage.x = stage.x == (STAGES - 1) * X_STAGE_BYTES ? 0 : stage.x + X_STAGE_BYTES;
+    stage.weights = stage.weights == (WEIGHT_STAGES - 1) * WEIGHT_STAGE_BYTES ? 0 : stage.weights + WEIGHT_STAGE_BYTES;
+    return stage;
 }
 
-INLINE void copy_step(Copier *copier, __local uchar *stage, Shape shape, int channel) {
-    if (channel < shape.channels) read_step(copier, stage, shape, channel, true);
+// The step that a pipeline copies next. When there is none, `channel` is past the end.
+typedef struct {
+    PixelSource pixels;
+    Stage stage;
+    int tile, filter, channel;
+} Reader;
+
+// The tiles go to the first pipelines of all work-groups, then to the second, and so on.
+INLINE int first_tile(void) { return (int)get_group_id(0) + (int)own_pipeline() * (int)get_num_groups(0); }
+INLINE int tile_stride(void) { return PIPELINES * (int)get_num_groups(0); }
+
+INLINE void aim_reader(Reader *reader, __global const element *x, Shape shape, int tile) {
+    reader->tile = tile;
+    reader->channel = shape.channels;
+    if (PERSISTENT && tile >= shape.tiles) return;
+    Corner corner = corner_of(shape, tile, PIXELS, FILTERS);
+    aim_at_pixels(&reader->pixels, x, shape, corner.pixel);
+    reader->filter = corner.filter;
+    reader->channel = 0;
+}
+
+INLINE void read_step(Reader *reader, Memory memory, __global const element *x, __global const element *weights,
+                      Shape shape) {
+    if (reader->channel < shape.channels) {
+        read_pixels(&reader->pixels, memory.x + reader->stage.x, shape, reader->channel);
+        if (!STATIONARY)
+            read_weights(memory.weights + reader->stage.weights, weights, shape, reader->filter, reader->channel);
+        reader->channel += DEPTH;
+        if (PERSISTENT && reader->channel >= shape.channels) aim_reader(reader, x, shape, reader->tile + tile_stride());
+    }
     commit_copies();
+    reader->stage = next_stage(reader->stage);
 }
 
-INLINE void fetch_step(Copier *copier, Shape shape, int channel) { read_step(copier, 0, shape, channel, false); }
-
-// Completes this work-item's part of a stage.
-INLINE void land_step(const Copier *copier, __local uchar *stage) {
+// Completes this work-item's part of the oldest step that is on its way.
+INLINE void await_step(__local uchar *weights, Shape shape) {
     await_copies();
-    land_weights(&copier->weights, weights_share(WEIGHTS_BYTES), stage);
-    land_pixels(&copier->x, stage + WEIGHT_TILES_BYTES);
+    split_weights(weights, shape);
 }
 
 // With few channels a work-group spends most of its life waiting for x, so it prefetches for one that starts later.
 INLINE void prefetch_later_tile(__global const element *x, Shape shape, int first_pixel) {
-    const uint later_groups = 512, across = PIXELS * ELEMENT_BYTES / 64, id = crew_member();
-    int pixel = first_pixel + divide(later_groups, shape.filter_tiles) * PIXELS + id % across * (PIXELS / across);
-    if (shape.channels > 256 / ELEMENT_BYTES || pixel >= shape.pixels) return;
+    const uint groups_ahead = 512, most_channels = 256 / ELEMENT_BYTES, bytes_each = 64;
+    const uint across = PIXELS * ELEMENT_BYTES / bytes_each, id = pipeline_member();
+    int pixel = first_pixel + divide(groups_ahead, shape.filter_tiles) * PIXELS + id % across * (PIXELS / across);
+    if (shape.channels > most_channels || pixel >= shape.pixels) return;
     x += shape.x_start + pixel_offset(shape, pixel);
-    ROLLED for (int channel = id / across; channel < shape.channels; channel += CREW_SIZE / across)
+    ROLLED for (int channel = id / across; channel < shape.channels; channel += PIPELINE_SIZE / across)
         prefetch_to_l2(x + channel * shape.x_channel);
 }
 
-// Leaves the finished outputs in the first slice's sums: all slices added, unscaled, and with the bias.
-INLINE void finish_sums(Sums sums[BLOCKS], float own_bias, __local uchar *memory, Warp warp) {
-    uint id = crew_member();
-    __local float2 *biases = (__local float2 *)(memory + BIASES_OFFSET);
-    __local float4 *handed = (__local float4 *)memory + id % SLICE_SIZE;
-#define HANDED(slice) handed[(((slice - 1) * BLOCKS + i) * FILTERS / 8 + j) * SLICE_SIZE]
-    crew_barrier();
-    if (id < FILTERS) ((__local float *)biases)[id] = own_bias;
-    if (warp.slice) EACH_SUM(i, j) HANDED(warp.slice) = sums[i][j];
-    crew_barrier();
-    if (!warp.slice) {
-        UNROLL for (int slice = 1; slice < SLICES; slice++) EACH_SUM(i, j) sums[i][j] += HANDED(slice);
-        EACH_SUM(i, j) sums[i][j] = fma(sums[i][j], (float4)(1 / (SCALE * SCALE)), biases[4 * j + id % 4].xyxy);
-    }
-    if (SLICES > 1) crew_barrier();
+// A work-item fetches the bits of two neighbouring filters' biases, long before it needs them.
+INLINE uint2 fetch_biases(__global const element *bias, Shape shape, int tile) {
+    if (!bias || pipeline_member() >= FILTERS / 2) return 0;
+    int filter = corner_of(shape, tile, PIXELS, FILTERS).filter + 2 * pipeline_member();
+    __global const element *even = bias_of(bias, shape, filter), *odd = bias_of(bias, shape, filter + 1);
+#ifdef F16
+    return (uint2)(load_half(even, true), load_half(odd, true));
+#else
+    return as_uint2((float2)(*even, *odd));
+#endif
 }
 
-__kernel __attribute__((reqd_work_group_size(CREW_SIZE, 1, 1))) void conv1x1_mma(CONV1X1_PARAMETERS) {
-    __local uint4 memory[LARGER(STAGES * STAGE_BYTES, BIASES_OFFSET + FILTERS * 4) / 16] TILE_ALIGNMENT;
-    __local uchar *stages = (__local uchar *)memory;
+INLINE void share_biases(__local float2 *biases, uint2 fetched) {
+    uint2 bits = (uint2)(opaque(fetched.x), opaque(fetched.y));
+    float2 pair = ELEMENT_BYTES == 2 ? (float2)(to_number(bits.x), to_number(bits.y)) : as_float2(bits);
+    if (pipeline_member() < FILTERS / 2) biases[pipeline_member()] = pair;
+}
+
+__kernel __attribute__((reqd_work_group_size(PIPELINES * PIPELINE_SIZE, 1, 1))) void conv1x1_mma(CONV1X1_PARAMETERS) {
+    __local uint4 declared[LOCAL_BYTES / 16] TILE_ALIGNMENT;
+    Memory memory = own_memory((__local uchar *)declared);
     allow_wgmma();
-    Corner corner = own_corner(shape, PIXELS, FILTERS);
-    Warp warp = own_warp(corner);
+    int tile = first_tile();
+    uint2 biases = fetch_biases(bias, shape, tile);
 
-    Copier copier;
-    aim_at_pixels(&copier.x, x, shape, corner.pixel);
-    aim_at_filters(&copier.weights, weights_share(WEIGHTS_BYTES), weights, shape, corner.filter);
-    UNROLL for (int stage = 0; stage < STAGES - 1; stage++)
-        copy_step(&copier, stages + stage * STAGE_BYTES, shape, stage * DEPTH);
-    fetch_step(&copier, shape, 0);
-    if (COLUMNS_ARE_PIXELS && X_BYTES >= 8 && !X_LOOSE && !corner.filter) prefetch_later_tile(x, shape, corner.pixel);
-    float own_bias = crew_member() < FILTERS ? load_bias(bias, shape, corner.filter + crew_member()) : 0;
+    Reader reader;
+    reader.stage = (Stage){0, 0};
+    aim_reader(&reader, x, shape, tile);
+    ROLLED for (int stage = 0; stage < STAGES - 1; stage++) {
+        read_step(&reader, memory, x, weights, shape);
+        if (STATIONARY && !stage)
+            read_all_weights(memory.weights, weights, shape, corner_of(shape, tile, PIXELS, FILTERS).filter);
+    }
+    if (STATIONARY) {
+        await_copies();
+        publish_weights();
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (COLUMNS_ARE_PIXELS && !PERSISTENT && !LINE_CHUNKS && shape.x_bytes >= 8 && !reader.filter)
+        prefetch_later_tile(x, shape, corner_of(shape, tile, PIXELS, FILTERS).pixel);
 
-    Sums sums[BLOCKS];
-    EACH_SUM(i, j) sums[i][j] = 0;
-    int channel = 0, reading = 0, filling = (STAGES - 1) * STAGE_BYTES;
-    land_step(&copier, stages);
-    publish_weights();
-    ROLLED do {
-        crew_barrier();
-        bool last = channel + DEPTH >= shape.channels;
-        if (!last) fetch_step(&copier, shape, channel + DEPTH);
-        copy_step(&copier, stages + filling, shape, channel + (STAGES - 1) * DEPTH);
-        Sums part;
-        start_products(sums, part, stages + reading, stages + reading + WEIGHT_TILES_BYTES, shape, warp);
-        filling = reading;
-        reading = next_stage(reading, STAGE_BYTES);
-        if (!last) land_step(&copier, stages + reading);
-        add_products(sums, part, BLOCKS - 1);
-        if (!last) publish_weights();
-    } while ((channel += DEPTH) < shape.channels);
-    finish_sums(sums, own_bias, stages, warp);
-    store_tile(x, weights, bias, out, shape, sums, (__local element *)stages, warp, corner);
+    Stage stage = {0, 0};
+    // Where a barrier joins all pipelines, each goes on for as long as the first has tiles.
+    int lead = HAS_PIPELINE_BARRIER ? 0 : tile - (int)get_group_id(0);
+    ROLLED for (; !PERSISTENT || tile - lead < shape.tiles; tile += tile_stride()) {
+        Corner corner = corner_of(shape, tile, PIXELS, FILTERS);
+        bool has_tile = HAS_PIPELINE_BARRIER || tile < shape.tiles;
+        Sums sums[BLOCKS], partial;
+        EACH_SUM(i, j) sums[i][j] = 0;
+        if (STATIONARY) stage.weights = 0;
+        await_step(memory.weights + stage.weights, shape);
+        share_biases(memory.biases, biases);
+        int channel = 0;
+        ROLLED do {
+            if (!STATIONARY) publish_weights();
+            pipeline_barrier();
+            read_step(&reader, memory, x, weights, shape);
+            Inputs inputs = {memory.x + stage.x, memory.weights + stage.weights, corner.pixel};
+            if (has_tile) start_step(sums, partial, inputs, shape);
+            stage = next_stage(stage);
+            channel += DEPTH;
+            if (channel < shape.channels) await_step(memory.weights + stage.weights, shape);
+            end_step(sums, partial);
+        } while (channel < shape.channels);
+        if (PERSISTENT && !STATIONARY) biases = fetch_biases(bias, shape, tile + tile_stride());
+        end_tile(sums);
+
+        EACH_SUM(i, j)
+            sums[i][j] = fma(sums[i][j], (float4)(1 / (SCALE * SCALE)), memory.biases[4 * j + own_lane() % 4].xyxy);
+        store_tile(x, weights, bias, out, shape, sums, memory.band, corner);
+        if (!PERSISTENT) break;
+    }
 }

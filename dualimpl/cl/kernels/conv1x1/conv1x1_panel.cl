@@ -1,16 +1,15 @@
-// 1x1 convolution for CPUs. conv1x1.h explains rows and columns.
+// 1x1 convolution for CPUs. product.h explains rows and columns.
 //
 // A work-item owns `shape.item_rows` rows of COLUMNS outputs. It packs DEPTH channels of its columns into a panel
 // that stays in the cache, then runs down the rows STRIP at a time, with the strip's sums in vector registers.
 // Channels are summed in ascending order, as fixed point demands.
 
-#include "conv1x1.h"
+#include "product.h"
 
 #define LANES 16
-#include "conv1x1_arithmetic.h"
+#include "arithmetic.h"
 
 #define VECTORS (COLUMNS / LANES)
-#define STRIP 6
 #define UNROLL _Pragma("unroll")
 
 // The vectors that fit the registers beside STRIP rows of sums.
@@ -23,14 +22,20 @@
 // Only a CPU has the stack for a large panel, and for the partial sums of many rows. PoCL's own `prefetch` is empty.
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define DEPTH 512
-#define ROWS 768
+#define ROWS MOST_ROWS
 #define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
+#define STORE_PAST_CACHES(value, pointer) __builtin_nontemporal_store(value, pointer)
+#define FINISH_STORES() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #else
 #define DEPTH 32
-#define ROWS 24
+#define ROWS (4 * STRIP)
 #define PREFETCH(pointer) (void)0
+#define STORE_PAST_CACHES(value, pointer) *(pointer) = (value)
+#define FINISH_STORES() (void)0
 #endif
 #define CHANNELS_AHEAD 16
+#define CACHE_LINE_BYTES 64
+#define CACHED_BYTES (16 << 20)  // A larger output would not stay in the cache.
 
 // Where a work-item's columns lie in an input or in the output, and which vectors of them are contiguous there.
 typedef struct {
@@ -43,6 +48,8 @@ typedef struct {
     numbers biases[VECTORS];
     Columns read, written;
     int first, vectors;
+    bool is_contiguous;   // in the output, in every vector
+    bool skips_caches;    // Whole lines of a large output are written without being read first.
 } Tile;
 
 typedef numbers Panel[DEPTH][VECTORS];
@@ -85,8 +92,10 @@ INLINE void pack(Panel panel, __global const element *from, long stride, const T
         for (int j = 0; j < tile->vectors; j++) {
             const int *offsets = tile->read.offsets[j];
             if (COLUMNS_ARE_PIXELS) {
-                PREFETCH(from + CHANNELS_AHEAD * stride + offsets[0]);
-                PREFETCH(from + CHANNELS_AHEAD * stride + offsets[LANES - 1]);
+                __global const element *ahead = from + CHANNELS_AHEAD * stride;
+                PREFETCH(ahead + offsets[0]), PREFETCH(ahead + offsets[LANES - 1]);
+                if (!tile->read.contiguous[j])
+                    PREFETCH(ahead + offsets[LANES / 3]), PREFETCH(ahead + offsets[2 * LANES / 3]);
             }
             if (tile->read.contiguous[j]) panel[channel][j] = load_numbers(from + offsets[0]);
             else UNROLL for (int n = 0; n < LANES; n++) ((number *)&panel[channel][j])[n] = to_number(from[offsets[n]]);
@@ -121,6 +130,8 @@ INLINE void add_panel(const Strip *strip, Panel panel, const Tile *tile, int fir
 #define EACH_SUM UNROLL for (int i = 0; i < STRIP; i++) UNROLL for (int j = 0; j < STRIP_VECTORS; j++) if (j < count)
     EACH_SUM sums[i][j] = 0;
     if (!strip->is_first) EACH_SUM sums[i][j] = strip->partial[i][first + j];
+#define OUTPUT(lane) (strip->outputs[i] + tile->written.offsets[first + j][lane])
+    if (strip->is_last && !tile->skips_caches) EACH_SUM PREFETCH(OUTPUT(LANES - 1));
     // Unrolled, this overflows a GPU's registers, and NVIDIA's driver 580 then gets it wrong.
     ROLLED for (long channel = 0, at = 0; channel < strip->depth; channel++, at += strip->stride) {
         PREFETCH(strip->upcoming[channel % 8] + channel * strip->upcoming_stride);
@@ -130,6 +141,10 @@ INLINE void add_panel(const Strip *strip, Panel panel, const Tile *tile, int fir
 #define RESULT finish(sums[i][j], COLUMNS_ARE_PIXELS ? (numbers)strip->biases[i] : tile->biases[first + j])
     if (!strip->is_last) {
         EACH_SUM strip->partial[i][first + j] = sums[i][j];
+    } else if (tile->skips_caches) {
+        EACH_SUM STORE_PAST_CACHES(RESULT, (__global elements *)OUTPUT(0));
+    } else if (tile->is_contiguous) {
+        EACH_SUM vstore16(RESULT, 0, OUTPUT(0));
     } else {
         EACH_SUM store_vector(strip->outputs[i], RESULT, &tile->written, first + j);
     }
@@ -163,7 +178,8 @@ INLINE void convolve_rows(CONV1X1_PARAMETERS, const Tile *tile, int top, int bot
                 UNROLL for (int i = 0; i < 8; i++) strip.upcoming[i] = next;
                 strip.upcoming_stride = columns.channel_stride;
             } else {
-                UNROLL for (int i = 0; i < 8; i++) strip.upcoming[i] = first_row + row_offset(shape, row + STRIP + i);
+                UNROLL for (int i = 0; i < 8; i++)
+                    strip.upcoming[i] = first_row + row_offset(shape, row + STRIP + i % STRIP);
                 strip.upcoming_stride = rows.channel_stride;
             }
             for (int first = 0; first < tile->vectors; first += STRIP_VECTORS)
@@ -190,6 +206,15 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void conv1x1_panel(CONV1
             if (!COLUMNS_ARE_PIXELS) ((number *)&tile.biases[j])[n] = load_bias(bias, shape, column);
         }
     }
+    tile.is_contiguous = true;
+    tile.skips_caches = sizeof(elements) == CACHE_LINE_BYTES && out_row_stride(shape) % LANES == 0 &&
+                        (long)shape.pixels * shape.filters > CACHED_BYTES / ELEMENT_BYTES;
+    for (int j = 0; j < tile.vectors; j++) {
+        size_t address = (size_t)(out + shape.out_start + tile.written.offsets[j][0]);
+        tile.is_contiguous &= tile.written.contiguous[j];
+        tile.skips_caches &= tile.written.contiguous[j] && address % CACHE_LINE_BYTES == 0;
+    }
     for (int top = origin.x; top < end; top += ROWS)
         convolve_rows(x, weights, bias, out, shape, &tile, top, min(top + ROWS, end) - 1);
+    if (tile.skips_caches) FINISH_STORES();
 }

@@ -51,32 +51,34 @@ typedef struct {
     long x_start, weights_start, bias_start, out_start;
     long x_channel, weights_channel, out_filter;
     int x_image, x_row, x_column, weights_filter, bias_filter, out_image, out_column;
-    int pixels, channels, filters;
-    int plane_pixels;  // Where tiles keep to one image, `plane` and `pixels` count the gaps after these too.
-    Divisor plane, width, filter_tiles;
-    int store_width;    // how many neighbouring columns one aligned store may write
-    int weights_width;  // and how many channels of the weights one aligned load may read
-    int position;       // of the fixed point
-    int item_rows;      // for conv1x1_panel
+    int pixels, channels, filters, tiles;
+    Divisor width, height;  // x's pixels in a row and rows in an image. Evenly spaced rows are described as one.
+    Divisor plane;          // the output's pixels in an image
+    Divisor filter_tiles;
+    Divisor row_chunks;                       // for mma/x_unaligned_nchw.h
+    int x_bytes, weights_bytes, out_bytes;    // the widest aligned access to each, up to 16 bytes
+    int position;                             // of the fixed point
+    int item_rows;                            // for conv1x1_panel
 } Shape;
 
 #define CONV1X1_PARAMETERS                                                                                     \
     __global const element *restrict x, __global const element *restrict weights,                              \
         __global const element *restrict bias, __global element *restrict out, const Shape shape
 
+// Rows of x, like pixels, are numbered through all images.
+INLINE int x_row_offset(Shape shape, int row) {
+    int image = divide(row, shape.height);
+    return image * shape.x_image + (row - image * (int)shape.height.value) * shape.x_row;
+}
+
 // Pixels and filters past the end stand for the last one: tiles are always full, and the excess is not stored.
 INLINE int pixel_offset(Shape shape, int pixel) {
     pixel = min(pixel, shape.pixels - 1);
-    int image = divide(pixel, shape.plane), in_plane = pixel - image * (int)shape.plane.value;
-    int row = divide(in_plane, shape.width), column = in_plane - row * (int)shape.width.value;
-    return image * shape.x_image + row * shape.x_row + column * shape.x_column;
+    int row = divide(pixel, shape.width);
+    return x_row_offset(shape, row) + (pixel - row * (int)shape.width.value) * shape.x_column;
 }
 
-INLINE int left_in_plane(Shape shape, int pixel) {
-    return shape.plane_pixels - (pixel - (int)(divide(pixel, shape.plane) * shape.plane.value));
-}
-
-// The planner describes evenly spaced pixels as one long row, whose offsets take no division.
+// Offsets within one long row take no division.
 INLINE bool is_one_row(Shape shape) { return shape.width.value == shape.pixels; }
 INLINE int offset_in_row(Shape shape, int pixel) { return min(pixel, shape.pixels - 1) * shape.x_column; }
 
@@ -98,16 +100,17 @@ INLINE int column_offset(Shape shape, int column) {
 typedef struct {
     __global const element *first;
     long channel_stride;
+    int bytes;  // of the widest aligned load
 } Operand;
 
 INLINE Operand row_operand(__global const element *x, __global const element *weights, Shape shape) {
-    return COLUMNS_ARE_PIXELS ? (Operand){weights + shape.weights_start, shape.weights_channel}
-                              : (Operand){x + shape.x_start, shape.x_channel};
+    return COLUMNS_ARE_PIXELS ? (Operand){weights + shape.weights_start, shape.weights_channel, shape.weights_bytes}
+                              : (Operand){x + shape.x_start, shape.x_channel, shape.x_bytes};
 }
 
 INLINE Operand column_operand(__global const element *x, __global const element *weights, Shape shape) {
-    return COLUMNS_ARE_PIXELS ? (Operand){x + shape.x_start, shape.x_channel}
-                              : (Operand){weights + shape.weights_start, shape.weights_channel};
+    return COLUMNS_ARE_PIXELS ? (Operand){x + shape.x_start, shape.x_channel, shape.x_bytes}
+                              : (Operand){weights + shape.weights_start, shape.weights_channel, shape.weights_bytes};
 }
 
 INLINE long out_row_stride(Shape shape) { return COLUMNS_ARE_PIXELS ? shape.out_filter : shape.out_column; }
@@ -123,11 +126,10 @@ typedef struct {
     int pixel, filter;
 } Corner;
 
-// This work-group's tile. Neighbouring groups share pixels, so x is read from the cache.
-INLINE Corner own_corner(Shape shape, int pixels, int filters) {
-    int pixel_tile = divide(get_group_id(0), shape.filter_tiles);
-    int filter_tile = (int)get_group_id(0) - pixel_tile * (int)shape.filter_tiles.value;
-    return (Corner){pixel_tile * pixels, filter_tile * filters};
+// Neighbouring tiles share pixels, so x is read from the cache.
+INLINE Corner corner_of(Shape shape, int tile, int pixels, int filters) {
+    int pixel_tile = divide(tile, shape.filter_tiles);
+    return (Corner){pixel_tile * pixels, (tile - pixel_tile * (int)shape.filter_tiles.value) * filters};
 }
 
 // Its first (row, column).
@@ -135,8 +137,10 @@ INLINE int2 origin_of(Corner corner) {
     return COLUMNS_ARE_PIXELS ? (int2)(corner.filter, corner.pixel) : (int2)(corner.pixel, corner.filter);
 }
 
+// That of this work-group's own tile.
 INLINE int2 tile_origin(Shape shape, int rows, int columns) {
-    return origin_of(COLUMNS_ARE_PIXELS ? own_corner(shape, columns, rows) : own_corner(shape, rows, columns));
+    int tile = get_group_id(0);
+    return origin_of(corner_of(shape, tile, COLUMNS_ARE_PIXELS ? columns : rows, COLUMNS_ARE_PIXELS ? rows : columns));
 }
 
 INLINE number to_number(element value) {
@@ -148,10 +152,10 @@ INLINE number to_number(element value) {
 #endif
 }
 
-INLINE element bias_element(__global const element *bias, Shape shape, int filter) {
-    return bias ? (bias + shape.bias_start)[min(filter, shape.filters - 1) * shape.bias_filter] : 0;
+INLINE __global const element *bias_of(__global const element *bias, Shape shape, int filter) {
+    return bias + shape.bias_start + min(filter, shape.filters - 1) * shape.bias_filter;
 }
 
 INLINE number load_bias(__global const element *bias, Shape shape, int filter) {
-    return to_number(bias_element(bias, shape, filter));
+    return bias ? to_number(*bias_of(bias, shape, filter)) : 0;
 }

@@ -1,0 +1,1 @@
+"""Makes the tables from which the convolution chooses its tiles."""

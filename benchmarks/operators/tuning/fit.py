@@ -1,0 +1,117 @@
+"""From timings to tables: fits the costs of the tiles that are kept."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, fields
+from functools import cache
+from math import inf
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from benchmarks.operators.layers import Layer
+from benchmarks.operators.tuning.candidates import Case
+from benchmarks.operators.tuning.prune import Calls, Slowdown
+from dualimpl.ops.conv1x1.costs import CALL_NANOSECONDS, GpuTile, Method, Row, Terms, count_terms, table_of
+from dualimpl.ops.conv1x1.product import Product
+from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
+
+KINDS = {kind.kernel: kind for kind in (MmaTile, PlainTile)}
+SMALL_LAYER = Layer(batch=2, channels=96, side=16, filters=96)
+
+
+class Timings:
+    """Nanoseconds for each tile on each layer, and for each case's packing."""
+
+    def __init__(self, records: Iterable[dict[str, Any]]) -> None:
+        self.tiles: Calls = defaultdict(dict)
+        self.packing: dict[Case, float] = {}
+        for record in records:
+            if "packing" in record:
+                self.packing[Case(record["dtype"], "NCHW", Layer(*record["layer"]))] = record["packing"]
+                continue
+            self.compute_units = record["compute_units"]
+            tile = KINDS[record["kernel"]](**record["tile"])
+            for layer, is_packed, nanoseconds in record["times"]:
+                case = Case(tile.dtype, tile.layout, Layer(*layer), is_packed)
+                self.tiles[record["method"], case][tile] = nanoseconds
+
+    def whole_calls(self) -> Calls:
+        """How long a layer takes with each tile, packed first if that is faster."""
+        calls: Calls = defaultdict(dict)
+        for (method, case), times in self.tiles.items():
+            direct = case._replace(is_packed=False)
+            for tile, time in times.items():
+                whole = max(time + (self.packing[direct] if case.is_packed else 0), CALL_NANOSECONDS)
+                calls[method, direct][tile] = min(whole, calls[method, direct].get(tile, inf))
+        return calls
+
+
+@cache
+def _product(case: Case) -> Product:
+    return case.product
+
+
+def fit(timings: Timings, kept: Collection[GpuTile]) -> list[Row]:
+    """Costs that are not negative, by least squares of the relative error."""
+    samples: dict[tuple[Method, GpuTile], list[Any]] = defaultdict(list)
+    for (method, case), times in timings.tiles.items():
+        fastest = min(times.values())
+        for tile in times.keys() & kept:
+            counts = np.array(count_terms(tile, _product(case), timings.compute_units))
+            # A tile's time matters most where it is nearly the fastest.
+            weight = fastest / times[tile]
+            samples[method, tile].append(weight * np.append(counts / times[tile], 1))
+    rows = []
+    for (method, tile), lines in samples.items():
+        system = np.array(lines)
+        costs, _ = nnls(system[:, :-1], system[:, -1])
+        rows.append(Row(method, tile, Terms(*(float(f"{cost:.3g}") for cost in costs))))
+
+    def order(row: Row) -> tuple[Any, ...]:
+        small = _product(Case(row.tile.dtype, row.tile.layout, SMALL_LAYER))
+        return row.method, row.tile.dtype, row.tile.layout, row.nanoseconds(small, timings.compute_units)
+
+    return sorted(rows, key=order)
+
+
+def fit_packing(timings: Timings) -> tuple[float, float]:
+    """Nanoseconds for a launch, and for each byte."""
+    system = np.array(
+        [(1 / time, _product(case).packing_bytes / time) for case, time in timings.packing.items()]
+    )
+    (launch, byte), _ = nnls(system, np.ones(len(system)))
+    return launch, byte
+
+
+def losses(timings: Timings, rows: Sequence[Row]) -> dict[tuple[Method, str], Slowdown]:
+    """How much longer the tile that the model chooses takes than the fastest of all that were tried."""
+    ratios: dict[tuple[Method, str], list[float]] = defaultdict(list)
+    for (method, case), times in timings.tiles.items():
+        usable = [row for row in rows if row.method == method and row.tile in times]
+        if usable and not case.is_packed:
+            chosen = min(
+                usable,
+                key=lambda row: max(row.nanoseconds(_product(case), timings.compute_units), CALL_NANOSECONDS),
+            )
+            own, least = (max(time, CALL_NANOSECONDS) for time in (times[chosen.tile], min(times.values())))
+            ratios[method, case.dtype].append(own / least)
+    return {group: Slowdown.of(each) for group, each in ratios.items()}
+
+
+def write_tables(rows: Sequence[Row]) -> None:
+    for kind in KINDS.values():
+        with table_of(kind).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(
+                [
+                    "method",
+                    *(field.name for field in fields(kind)),
+                    *(f"per_{term}" for term in Terms._fields),
+                ]
+            )
+            for method, tile, costs in rows:
+                if isinstance(tile, kind):
+                    writer.writerow([method, *asdict(tile).values(), *(f"{cost:g}" for cost in costs)])

@@ -1,0 +1,99 @@
+"""Which GPU tiles are built, and a model of how long each takes.
+
+A tile's time is a sum of counts, each times a cost in nanoseconds. The tiles and their costs are the rows of
+the CSV files beside this one, which `python -m benchmarks.operators.tuning` measures, fits and writes.
+"""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from dualimpl.ops.conv1x1.product import CHUNK, Product
+from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
+from dualimpl.tensor import ceil_div
+
+GpuTile = MmaTile | PlainTile
+Method = Literal["wgmma", "mma.sync", "portable"]
+"""How products are made: on Hopper's tensor cores, on other cards', or in plain OpenCL C."""
+
+# About what the host takes for a call. Faster tiles tie, so that small layers share a build.
+CALL_NANOSECONDS = 8000
+
+
+class Terms(NamedTuple):
+    """What the busiest compute unit does in one launch, or else what each of these costs."""
+
+    launch: float
+    first_step: float  # a step of its first tile, whose latency nothing hides
+    tile: float
+    step: float
+    x_copy: float  # in each step, the loads of x beyond one for each 16 bytes
+    weights_copy: float  # likewise
+    store: float  # in each tile, the stores beyond one for each 16 bytes
+    kilobyte_read: float  # of x, counted again for each tile of filters
+    kilobyte_written: float
+
+
+class Row(NamedTuple):
+    method: Method
+    tile: GpuTile
+    costs: Terms
+
+    def nanoseconds(self, product: Product, compute_units: int) -> float:
+        terms = count_terms(self.tile, product, compute_units)
+        return sum(count * cost for count, cost in zip(terms, self.costs, strict=True))
+
+
+def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
+    groups = tile.groups(product, compute_units)
+    tiles = ceil_div(tile.count(product), min(groups, compute_units))
+    steps = ceil_div(product.channels, tile.depth)
+    is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
+    kilobytes = product.pixels * product.x.dtype.itemsize / 1000 / compute_units  # of one channel or filter
+    return Terms(
+        launch=1,
+        first_step=steps,
+        tile=tiles,
+        step=tiles * steps,
+        x_copy=tiles * steps * _further_x_copies(tile, product),
+        weights_copy=(1 if is_stationary else tiles) * steps * (16 / product.weights_bytes - 1),
+        store=tiles * (16 / product.out_bytes - 1),
+        kilobyte_read=kilobytes * product.channels * ceil_div(product.filters, tile.filters),
+        kilobyte_written=kilobytes * product.filters,
+    )
+
+
+def _further_x_copies(tile: GpuTile, product: Product) -> float:
+    if isinstance(tile, MmaTile) and tile.line_chunks and product.nchw:
+        return product.line_chunks(tile.pixels) * CHUNK / tile.pixels - 1
+    return 16 / product.x_bytes - 1
+
+
+def table_of(kind: type[GpuTile]) -> Path:
+    return Path(__file__).with_name(f"{kind.kernel}.csv")
+
+
+@cache
+def all_rows() -> tuple[Row, ...]:
+    return (*_read(MmaTile), *_read(PlainTile))
+
+
+@cache
+def rows_for(method: Method, dtype: str, layout: str) -> tuple[Row, ...]:
+    """The one that suits small layers comes first."""
+    return tuple(
+        row for row in all_rows() if (row.method, row.tile.dtype, row.tile.layout) == (method, dtype, layout)
+    )
+
+
+def _read(kind: type[GpuTile]) -> Iterator[Row]:
+    with table_of(kind).open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            cells: dict[str, Any] = {
+                name: int(text) if text.isdigit() else text for name, text in line.items()
+            }
+            tile = kind(*(cells[field.name] for field in fields(kind)))
+            yield Row(cells["method"], tile, Terms(*(float(cells[f"per_{term}"]) for term in Terms._fields)))
