@@ -1,20 +1,24 @@
 """One workload on the GPU: every contender is built, verified, and later timed on the same data."""
 
 import math
+import os
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 import torch
 
 import dualimpl as di
 from benchmarks.operators import peers
 from benchmarks.operators.timing import Contender, on_device, random_period, seconds_per_call
 from benchmarks.operators.workloads import Workload
-from dualimpl.cl import Device
+from dualimpl.cl import Device, device_of
 
 ROTATED_BYTES = 256 << 20  # several times any L2 cache
 MOST_COPIES = 160
@@ -27,18 +31,21 @@ torch.set_grad_enabled(False)
 
 class Contest:
     def __init__(self, work: Workload, device: Device, rng: np.random.Generator) -> None:
-        self.work, self.queue = work, device.queue
+        self.work = work
+        self.queues = defaultdict(lambda: device.queue)
         self.periods = [random_period(rng, work.dtype, math.prod(shape)) for shape in work.shapes]
         self.ours: dict[str, Callable[..., Any]] = {
             "dualimpl": partial(getattr(di, work.operator), **work.parameters)
         }
         self.theirs: dict[str, Callable[..., Any]] = {}
-        if work.operator == "conv1x1":
+        if work.operator == "conv1x1" and not work.kind:
             self.ours["portable"] = partial(work.call, target="gpu")
+        if work.operator == "conv1x1" and work.group != "fixed point" and device.grants.has_large_local:
+            self.ours["mma.sync"] = self.ours["dualimpl"]
+            self.queues["mma.sync"] = _without_wgmma(device).queue
         if work.group == "fixed point":
-            self.periods[1] >>= (
-                4 if work.dtype == "int8" else 7
-            )  # Like trained weights, they rarely saturate.
+            # Like trained weights, they rarely saturate.
+            self.periods[1] >>= 4 if work.dtype == "int8" else 7
             self.ours["classic"] = partial(work.call, variant="classic")
             return
         eager = peers.in_torch(work)
@@ -48,8 +55,11 @@ class Contest:
 
     def verify(self, alone: AbstractContextManager[Any]) -> list[str]:
         """Make each contender's first call, and return the names of those whose result is wrong."""
-        (arrays,), (tensors,) = self._arrays(1), self._tensors(1)
-        results = {name: torch.from_numpy(call(*arrays).get()).cuda() for name, call in self.ours.items()}
+        (tensors,) = self._tensors(1)
+        results = {
+            name: torch.from_numpy(call(*self._arrays(name, 1)[0]).get()).cuda()
+            for name, call in self.ours.items()
+        }
         if self.work.group == "fixed point":
             return self._wrong_bits(results, results["classic"]) + self._differs_from_reference(
                 results["classic"]
@@ -85,20 +95,32 @@ class Contest:
     def seconds(self) -> dict[str, float]:
         nbytes = math.prod(self.work.shapes[0]) * self.periods[0].itemsize
         copies = min(math.ceil(ROTATED_BYTES / nbytes), MOST_COPIES)
-        arrays, tensors = self._arrays(copies), self._tensors(copies)
-        ours = {name: Contender(call, arrays, self.queue.finish) for name, call in self.ours.items()}
+        tensors = self._tensors(copies)
+        ours = {
+            name: Contender(call, self._arrays(name, copies), self.queues[name].finish)
+            for name, call in self.ours.items()
+        }
         theirs = {
             name: Contender(call, tensors, torch.cuda.synchronize) for name, call in self.theirs.items()
         }
         return seconds_per_call(ours | theirs)
 
-    def _arrays(self, copies: int) -> list[tuple[Any, ...]]:
-        x, *others = map(partial(on_device, self.queue), self.periods, self.work.shapes)
+    def _arrays(self, name: str, copies: int) -> list[tuple[Any, ...]]:
+        x, *others = map(partial(on_device, self.queues[name]), self.periods, self.work.shapes)
         return [(self.work.view(x.copy() if n else x), *others) for n in range(copies)]
 
     def _tensors(self, copies: int) -> list[tuple[torch.Tensor, ...]]:
         x, *others = map(_resized, self.periods, self.work.shapes)
         return [(x.clone(), *others) for _ in range(copies)]
+
+
+@cache
+def _without_wgmma(device: Device) -> Device:
+    """The same card in a context of its own, as cards other than Hopper are used."""
+    other = device_of(cl.CommandQueue(cl.Context([device.handle])))
+    with mock.patch.dict(os.environ, DUALIMPL_NO_WGMMA="1"):
+        assert not other.grants.has_large_local  # The card is probed at this first use.
+    return other
 
 
 def _resized(period: np.ndarray, shape: tuple[int, ...]) -> torch.Tensor:

@@ -98,13 +98,15 @@ def main() -> int:
     parser.add_argument(
         "--out", type=Path, default=Path("results"), help="folder for the figures and the chart"
     )
-    parser.add_argument("--only", default="", help="time the workloads whose names or groups hold this text")
+    parser.add_argument(
+        "--only", default="", help="time only the workloads whose names or groups hold this text"
+    )
     parser.add_argument("--every", type=int, default=1, metavar="N", help="time every Nth workload")
     parser.add_argument("--workers", type=int, default=max(1, (os.cpu_count() or 1) - 1))
     options = parser.parse_args()
     seed = options.seed
     everything = [*movement.movement(seed), *movement.awkward_movement(seed)]
-    everything += [*workloads.convolution(seed), *workloads.fixed_point()]
+    everything += [*workloads.convolution(seed), *workloads.large_convolution(seed), *workloads.fixed_point()]
     chosen = [work for work in everything if options.only in f"{work} {work.group}"][:: options.every]
 
     import torch
@@ -123,12 +125,13 @@ def main() -> int:
     results["bandwidth"] = copy_bandwidth(device.queue)
     results["plain copy"] = {n: copy_bandwidth(device.queue, n // 2) for n in (1 << 27, 5 << 26)}
     results["peak flops"] = {dtype: peak_flops(dtype) for dtype in ("float32", "float16")}
-    for part in (
+    host_parts = (
         host_path.small_calls,
         host_path.new_shapes,
         host_path.numpy_in_and_out,
         host_path.large_tensors,
-    ):
+    )
+    for part in () if options.only else host_parts:
         with reporting(failures, part.__name__):
             results[part.__name__] = part(device, rng)
     failures += [

@@ -30,8 +30,10 @@ def _with_floor(row: Row, results: dict[str, Any]) -> Row:
 def _groups(rows: list[Row]) -> dict[str, list[Row]]:
     groups: dict[str, list[Row]] = {}
     for row in rows:
-        groups.setdefault(row["group"], []).append(row)
+        groups.setdefault(row["group"].partition(":")[0], []).append(row)
     for row in rows:
+        if ":" in row["group"]:
+            groups.setdefault(row["group"], []).append(row)
         if row["group"] == "data movement":
             groups.setdefault(row["operator"], []).append(row)
     return groups
@@ -47,13 +49,20 @@ def _summary(rows: list[Row]) -> list[str]:
         return f"{geometric_mean(leads):.2f}x ({min(leads):.2f}x)" if leads else ""
 
     header = ["geometric mean (worst case)", "cases", "share of floor", "eager's", "best peer's"]
-    header += ["over eager", "over best peer", "portable over eager", "over classic"]
+    header += [
+        "over eager",
+        "over best peer",
+        "mma.sync over best peer",
+        "portable over eager",
+        "over classic",
+    ]
     body = [
         [
             name,
             len(group),
             *(share(group, contender) for contender in ("dualimpl", "eager", "best peer")),
-            *(lead(group, "eager"), lead(group, "best peer"), lead(group, "eager", "portable")),
+            *(lead(group, "eager"), lead(group, "best peer"), lead(group, "best peer", "mma.sync")),
+            lead(group, "eager", "portable"),
             lead(group, "classic"),
         ]
         for name, group in _groups(rows).items()
@@ -62,7 +71,7 @@ def _summary(rows: list[Row]) -> list[str]:
 
 
 def _cases(rows: list[Row]) -> list[str]:
-    names = ("dualimpl", "portable", "classic", *PEERS)
+    names = ("dualimpl", "mma.sync", "portable", "classic", *PEERS)
     body = [
         [
             row["name"],
@@ -91,7 +100,9 @@ def _chart(rows: list[Row], device: str, path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    groups = {name: group for name, group in _groups(rows).items() if name != "data movement"}
+    groups = {
+        name: group for name, group in _groups(rows).items() if name != "data movement" and ":" not in name
+    }
     figure = Figure(figsize=(9, 5), layout="constrained")
     axes = figure.subplots()
     for lane, (name, colour) in enumerate(COLOURS.items()):

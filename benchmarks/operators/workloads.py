@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 import dualimpl as di
+from benchmarks.operators import layers
 from dualimpl.ops import prepare
 
 SECTOR = 32  # No memory system reads less at once.
@@ -87,26 +88,7 @@ def image_shape(layout: str, n: int, c: int, h: int, w: int) -> tuple[int, ...]:
     return (n, c, h, w) if layout == "NCHW" else (n, h, w, c)
 
 
-# (batch, channels, side, filters, stride)
-RESNET_50 = [
-    (32, 64, 56, 256, 1),
-    (16, 256, 56, 64, 1),
-    (32, 256, 56, 512, 2),
-    (64, 512, 28, 128, 1),
-    (32, 256, 14, 1024, 1),
-    (64, 1024, 14, 2048, 2),
-    (8, 2048, 7, 512, 1),
-]
-MOBILENET_V2 = [
-    (32, 16, 112, 96, 1),
-    (64, 144, 56, 24, 1),
-    (16, 32, 28, 192, 1),
-    (64, 576, 14, 96, 1),
-    (64, 320, 7, 1280, 1),
-]
-
-
-def _convolution(layer: tuple[int, ...], dtype: str, layout: str, **parameters: Any) -> Workload:
+def _convolution(layer: layers.Layer, dtype: str, layout: str, **parameters: Any) -> Workload:
     batch, channels, side, filters, stride = layer
     shapes = (image_shape(layout, batch, channels, side, side), (filters, channels), (filters,))
     label = f"to {filters} stride {stride} {layout}"
@@ -114,13 +96,16 @@ def _convolution(layer: tuple[int, ...], dtype: str, layout: str, **parameters: 
 
 
 def convolution(seed: int, dtypes: tuple[str, ...] = ("float32", "float16")) -> Iterator[Workload]:
-    rng = np.random.default_rng(seed)
-    drawn = rng.integers((8, 17, 13, 17, 1), (65, 400, 60, 400, 3), (4, 5)).tolist()
-    for dtype, layout, layer in product(dtypes, ("NCHW", "NHWC"), [*RESNET_50, *MOBILENET_V2, *drawn]):
-        yield _convolution(tuple(layer), dtype, layout)
+    for dtype, layout, layer in product(dtypes, layers.LAYOUTS, layers.everyday(seed)):
+        yield _convolution(layer, dtype, layout)
+
+
+def large_convolution(seed: int) -> Iterator[Workload]:
+    for kind, layout, layer in layers.large(seed):
+        yield replace(_convolution(layer, "float16", layout), kind=f"large float16: {kind}")
 
 
 def fixed_point() -> Iterator[Workload]:
-    layers = [RESNET_50[0], RESNET_50[2], RESNET_50[4], MOBILENET_V2[1]]
-    for (dtype, position), layer in product((("int8", 5), ("int16", 12)), layers):
+    chosen = [*layers.RESNET_50[0:5:2], layers.MOBILENET_V2[1]]
+    for (dtype, position), layer in product((("int8", 5), ("int16", 12)), chosen):
         yield _convolution(layer, dtype, "NCHW", fixed_point_position=position)
