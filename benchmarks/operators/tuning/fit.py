@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, fields
 from functools import cache
-from math import inf
+from math import inf, sqrt
+from statistics import median
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from benchmarks.operators.layers import Layer
@@ -18,8 +20,10 @@ from dualimpl.ops.conv1x1.costs import CALL_NANOSECONDS, GpuTile, Method, Row, T
 from dualimpl.ops.conv1x1.product import Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
 
+FEWEST_LAYERS = 6  # from which a cost is fitted
 KINDS = {kind.kernel: kind for kind in (MmaTile, PlainTile)}
-SMALL_LAYER = Layer(batch=2, channels=96, side=16, filters=96)
+# Tiles are listed by their time for this layer, so that the first also serves all smaller ones.
+SMALL_LAYER = Layer(batch=8, channels=128, side=16, filters=196)
 
 
 class Timings:
@@ -62,12 +66,23 @@ def fit(timings: Timings, kept: Collection[GpuTile]) -> list[Row]:
         for tile in times.keys() & kept:
             counts = np.array(count_terms(tile, _product(case), timings.compute_units))
             # A tile's time matters most where it is nearly the fastest.
-            weight = fastest / times[tile]
+            weight = sqrt(fastest / times[tile])
             samples[method, tile].append(weight * np.append(counts / times[tile], 1))
-    rows = []
-    for (method, tile), lines in samples.items():
-        system = np.array(lines)
+    systems = {key: np.array(lines) for key, lines in samples.items()}
+    # A term that only a few layers have would soak up their noise. It costs what it does, for each output,
+    # in the tiles of that type that have enough.
+    usual: dict[tuple[Method, str, int], list[float]] = defaultdict(list)
+    for (method, tile), system in systems.items():
         costs, _ = nnls(system[:, :-1], system[:, -1])
+        for term in np.flatnonzero(_is_common(system)):
+            usual[method, tile.dtype, term].append(costs[term] / (tile.pixels * tile.filters))
+    rows = []
+    for (method, tile), system in systems.items():
+        costs, is_common = np.zeros(len(Terms._fields)), _is_common(system)
+        for term in np.flatnonzero(~is_common):
+            costs[term] = median(usual[method, tile.dtype, term] or [0]) * tile.pixels * tile.filters
+        counts, left = system[:, :-1], system[:, -1] - system[:, :-1] @ costs
+        costs[is_common], _ = nnls(counts[:, is_common], left)
         rows.append(Row(method, tile, Terms(*(float(f"{cost:.3g}") for cost in costs))))
 
     def order(row: Row) -> tuple[Any, ...]:
@@ -75,6 +90,10 @@ def fit(timings: Timings, kept: Collection[GpuTile]) -> list[Row]:
         return row.method, row.tile.dtype, row.tile.layout, row.nanoseconds(small, timings.compute_units)
 
     return sorted(rows, key=order)
+
+
+def _is_common(system: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.count_nonzero(system[:, :-1], axis=0) >= FEWEST_LAYERS
 
 
 def fit_packing(timings: Timings) -> tuple[float, float]:

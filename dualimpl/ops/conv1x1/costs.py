@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from dualimpl.ops.conv1x1.product import CHUNK, Product
+from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
 from dualimpl.tensor import ceil_div
 
@@ -20,7 +20,8 @@ Method = Literal["wgmma", "mma.sync", "portable"]
 """How products are made: on Hopper's tensor cores, on other cards', or in plain OpenCL C."""
 
 # About what the host takes for a call. Faster tiles tie, so that small layers share a build.
-CALL_NANOSECONDS = 8000
+CALL_NANOSECONDS = 10_000
+_SECTOR_BYTES = 32  # the least that the cache reads or writes
 
 
 class Terms(NamedTuple):
@@ -33,8 +34,9 @@ class Terms(NamedTuple):
     x_copy: float  # in each step, the loads of x beyond one for each 16 bytes
     weights_copy: float  # likewise
     store: float  # in each tile, the stores beyond one for each 16 bytes
-    kilobyte_read: float  # of x, counted again for each tile of filters
+    kilobyte_read: float  # of x
     kilobyte_written: float
+    shared_sector: float  # a sector of the output that two tiles each write a part of
 
 
 class Row(NamedTuple):
@@ -61,8 +63,9 @@ def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
         x_copy=tiles * steps * _further_x_copies(tile, product),
         weights_copy=(1 if is_stationary else tiles) * steps * (16 / product.weights_bytes - 1),
         store=tiles * (16 / product.out_bytes - 1),
-        kilobyte_read=kilobytes * product.channels * ceil_div(product.filters, tile.filters),
+        kilobyte_read=kilobytes * product.channels,
         kilobyte_written=kilobytes * product.filters,
+        shared_sector=_shared_sectors(tile, product) / compute_units,
     )
 
 
@@ -70,6 +73,16 @@ def _further_x_copies(tile: GpuTile, product: Product) -> float:
     if isinstance(tile, MmaTile) and tile.line_chunks and product.nchw:
         return product.line_chunks(tile.pixels) * CHUNK / tile.pixels - 1
     return 16 / product.x_bytes - 1
+
+
+def _shared_sectors(tile: GpuTile, product: Product) -> float:
+    """Where the output's rows do not start on sectors, there is about one wherever two tiles meet."""
+    if product.nchw:
+        row_bytes, meetings = product.out.strides[CHANNEL], product.filters * product.pixels / tile.pixels
+    else:
+        row_bytes = product.filters * product.out.dtype.itemsize
+        meetings = product.pixels * (ceil_div(product.filters, tile.filters) - 1)
+    return meetings if row_bytes % _SECTOR_BYTES else 0
 
 
 def table_of(kind: type[GpuTile]) -> Path:
