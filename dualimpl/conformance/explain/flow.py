@@ -14,7 +14,7 @@ from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
 from dualimpl.conformance.explain.influence import Influence, compare_influence
 from dualimpl.conformance.explain.perturbing import Mask, Unanswered
-from dualimpl.conformance.explain.symmetry import Asymmetry, find_asymmetry
+from dualimpl.conformance.explain.symmetry import Asymmetry, find_asymmetry, find_mixed_up
 from dualimpl.conformance.explain.trials import LoadSite, Trials
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.errors import BuildError
@@ -98,6 +98,10 @@ class Flow:
             return Influence()
         return compare_influence(self._trials, self._loads(self.slice.sources))
 
+    @cached_property
+    def mixed_up(self) -> list[LoadSite]:
+        return find_mixed_up(self._trials, self._loads(self.slice.sources)) if self._trials else []
+
     def conclusions(self) -> Iterator[Conclusion]:
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
@@ -113,8 +117,12 @@ class Flow:
             yield Conclusion(text, self._places("it read that at", loads))
         if self.asymmetry:
             yield self._asymmetric(self.asymmetry)
-        if self.influence.unlike:
+        elif self.influence.unlike:
             yield self._unlike()
+        elif loads := self.mixed_up:
+            listed = self._text(_elements_of(loads))
+            text = f"the kernel may mix up {listed}: it is right when they are all equal"
+            yield Conclusion(text, self._places("it read them at", loads))
 
     def _left_out(self, element: str) -> Iterator[Conclusion]:
         found = self.dependence
@@ -147,6 +155,13 @@ class Flow:
             used, wanted = min(swaps, key=self._size_of_input)
             text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
             return Conclusion(text, self._places("it read that at", _among(unlike, [used])))
+        if (factor := self.influence.factor) != 1:
+            scaled, odd = self._text(self.influence.alike), self._text(_elements_of(unlike))
+            text = (
+                f"a change of {scaled} moves the kernel's result {factor:.4g} times as far as the "
+                f"reference's\nso a factor is wrong, and {odd} goes into it"
+            )
+            return Conclusion(text, self._places("it read that at", unlike))
         # An input that is unlike throughout may only be multiplied by the faulty part of another.
         mixed = {name for name, _ in self.influence.alike}
         unlike = [one for one in unlike if one.name in mixed] or unlike
@@ -158,7 +173,7 @@ class Flow:
         shared = {str(one.position) for one in _among(self._loads(self.slice.sources), self.influence.alike)}
         if apart_only := [one for one in unlike if str(one.position) not in shared]:
             return Conclusion(text, self._places("it read the former at", apart_only))
-        return Conclusion(text, self._places("the fault is here or later, as it read both at", unlike))
+        return Conclusion(text, self._places("it read both kinds at", unlike))
 
     def _size_of_input(self, swap: tuple[Element, Element]) -> int:
         """Either factor of a product could be the misplaced one. The smaller input is easier to check."""

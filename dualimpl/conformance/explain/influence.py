@@ -22,11 +22,15 @@ _SECONDS = 0.2
 
 @dataclass(frozen=True, slots=True)
 class Influence:
-    """In each of `swaps`, the first element does for the kernel what the second does for the reference."""
+    """In each of `swaps`, the first element does for the kernel what the second does for the reference.
+
+    The `alike` elements move the kernel's result `factor` times as far as the reference's.
+    """
 
     unlike: list[LoadSite] = field(default_factory=list)
     alike: list[Element] = field(default_factory=list)
     swaps: list[tuple[Element, Element]] = field(default_factory=list)
+    factor: float = 1
 
 
 class _Tried(NamedTuple):
@@ -45,7 +49,7 @@ def compare_influence(trials: Trials, loads: Sequence[LoadSite]) -> Influence:
     unlike = [one for one in clear if not one.effect.is_near(one.effect.kernel, one.effect.reference)]
     swaps = _swaps(unlike)
     if not swaps and not (0 < len(unlike) < len(clear) and _stand_out(unlike, clear, loads)):
-        return Influence()
+        return _behind_a_wrong_factor(unlike)
     alike = [(one.of.name, place) for one in clear if one not in unlike for place in one.of.indices]
     return Influence([one.of for one in unlike], alike, swaps)
 
@@ -60,6 +64,21 @@ def _stand_out(unlike: Sequence[_Tried], clear: Sequence[_Tried], loads: Sequenc
         return True
     lines = {(one.of.position.file, one.of.position.line) for one in unlike}
     return len(lines) == 1 and {one.of.name for one in clear} == {one.name for one in loads}
+
+
+def _behind_a_wrong_factor(unlike: Sequence[_Tried]) -> Influence:
+    """If a product has one wrong factor, the effects of all others are off in the same proportion."""
+    for first in {one.of.name: one for one in unlike if one.effect.reference}.values():
+        factor = first.effect.kernel / first.effect.reference
+        scaled = [
+            one for one in unlike if one.effect.is_near(one.effect.kernel, factor * one.effect.reference)
+        ]
+        rest = [one for one in unlike if one not in scaled]
+        scaled_names, other_names = ({one.of.name for one in part} for part in (scaled, rest))
+        if len(scaled_names) > 1 and len(other_names) == 1 and scaled_names.isdisjoint(other_names):
+            alike = [(one.of.name, place) for one in scaled for place in one.of.indices]
+            return Influence([one.of for one in rest], alike, factor=factor)
+    return Influence()
 
 
 def _finest_effects(trials: Trials, loads: Sequence[LoadSite]) -> list[_Tried]:

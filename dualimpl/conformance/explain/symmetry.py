@@ -1,8 +1,10 @@
-"""Finds elements of an input that the reference treats alike and the kernel does not.
+"""Finds faults in how a kernel tells the elements of one input apart.
 
 A sum, a mean or a maximum is the same for its terms in any order. If the kernel reads some of the terms on
 other lines than the rest, and exchanging two of them changes only the kernel's result, those lines are at
 fault: a second pass stops early, or the loop over the remainder differs from the main one.
+
+If the error goes away once all elements of an input are equal, the kernel is likely to mix them up.
 """
 
 from collections import defaultdict
@@ -10,6 +12,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
+
+import numpy as np
 
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
 from dualimpl.conformance.explain.trials import LoadSite, Trials
@@ -19,6 +23,7 @@ from dualimpl.findings import Position
 _MOST_CALLS = 16
 _SECONDS = 0.1
 _MOST_PARTS = 3  # of one input
+_NEGLIGIBLE = 1e-3  # of the error
 
 
 class Part(NamedTuple):
@@ -47,6 +52,30 @@ def find_asymmetry(trials: Trials, loads: Sequence[LoadSite]) -> Asymmetry | Non
                 if effect.is_clear and abs(effect.reference) <= effect.noise:
                     return Asymmetry(name, pair, (_without(small, large), _without(large, small)))
     return None
+
+
+def find_mixed_up(trials: Trials, loads: Sequence[LoadSite]) -> list[LoadSite]:
+    """The loads of one input. Either factor of a product may qualify, and the smaller is easier to check."""
+    indices: dict[str, list[Index]] = defaultdict(list)
+    for one in loads:
+        indices[one.name] += one.indices if trials.can_change(one.name) else []
+    budget = Budget(_MOST_CALLS, _SECONDS)
+    with suppress(Unanswered):
+        for name in sorted(indices, key=lambda name: len(indices[name])):
+            if len(indices[name]) > 1 and _agrees_when_equal(trials, name, indices[name], budget):
+                return [one for one in loads if one.name == name]
+    return []
+
+
+def _agrees_when_equal(trials: Trials, name: str, indices: list[Index], budget: Budget) -> bool:
+    """Two values are tried, since a norm or a softmax of equal elements is a constant even if it is wrong."""
+    values, error = trials.values(name, indices), trials.error
+    low, high = (
+        trials.effect(name, indices, np.full_like(values, value), budget)
+        for value in (values.min(), values.max())
+    )
+    agrees = all(abs(error + one.kernel - one.reference) < _NEGLIGIBLE * abs(error) for one in (low, high))
+    return agrees and not low.is_near(low.reference, high.reference)
 
 
 def _parts(loads: Sequence[LoadSite]) -> list[Part]:

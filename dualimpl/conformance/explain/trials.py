@@ -51,6 +51,11 @@ class Trials:
         if self._before[0] != float(actual):
             raise Unanswered
 
+    @property
+    def error(self) -> float:
+        """The kernel's result less the reference's, on the inputs as they are."""
+        return self._before[0] - self._before[1]
+
     def can_change(self, name: str) -> bool:
         return name in self._reference.inputs and self._job.operand(name).view.dtype.kind in "iuf"
 

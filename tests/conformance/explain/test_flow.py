@@ -146,6 +146,31 @@ def test_a_maximum_that_starts_at_zero_is_suspicious_and_a_clamp_is_not(step, ki
     assert [one.kind for one in report.mismatches[0].flow.slice.suspicions] == kinds
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "remark", "line"),
+    [
+        ("scales[i / 100]", "scales[i % 4]", "may mix up scales[:]: it is right when they are all equal", 4),
+        ("rsqrt(*spread + 1)", "1 / (sqrt(*spread) + 1)", "a factor is wrong, and spread[0] goes into it", 7),
+    ],
+)
+def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, remark, line):
+    source = """kernel void k(global float *x, global float *scales, global float *spread, global float *y) {
+        float sum = 0;
+        for (int i = 0; i < 400; i++) {
+            float scale = scales[i / 100];
+            sum += x[i] * scale;
+        }
+        float norm = rsqrt(*spread + 1);
+        *y = sum * norm;
+    }""".replace(right, wrong)
+    x, scales = np.linspace(0, 1, 400, dtype="f4"), np.float32([1, 2, 3, 5])
+    y = di.Out(BIAS.copy(), lambda x, scales, spread: x @ scales.repeat(100) / np.sqrt(spread + 1), rtol=1e-4)
+    report = di.Kernel(source, "k").check(1, None, x, scales, BIAS, y, device=False)
+    (conclusion,) = report.mismatches[0].flow.conclusions()
+    assert remark in conclusion.text
+    assert [position.line for _, position in conclusion.places] == [line]
+
+
 def test_an_operator_has_a_reference_to_perturb():
     job = di.check(di.conv1x1, np.ones((1, 3, 2, 2), "f4"), np.ones((2, 3), "f4"), device=False).job
     output = job.operand("output")
