@@ -142,9 +142,13 @@ class Flow:
     def _asymmetric(self, found: Asymmetry) -> Conclusion:
         first, second = (element_name(found.name, index) for index in found.exchanged)
         places = []
-        for part, other in zip(found.parts, (second, first), strict=True):
+        for part, other, name in zip(found.parts, found.parts[::-1], (second, first), strict=True):
             read = self._text([(found.name, index) for index in part.indices])
-            places += [(f"it read {read}, but not {other}, at", line) for line in part.lines[:_MOST_PLACES]]
+            for line in list(part.lines - other.lines)[:_MOST_PLACES]:
+                if other.lines[line]:
+                    places.append((f"it read {read} more often than {name} at", line))
+                else:
+                    places.append((f"it read {read}, but not {name}, at", line))
         return Conclusion(
             f"exchanging {first} and {second} changes the kernel's result, but not the reference's", places
         )

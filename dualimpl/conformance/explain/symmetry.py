@@ -1,13 +1,13 @@
 """Finds faults in how a kernel tells the elements of one input apart.
 
 A sum, a mean or a maximum is the same for its terms in any order. If the kernel reads some of the terms on
-other lines than the rest, and exchanging two of them changes only the kernel's result, those lines are at
-fault: a second pass stops early, or the loop over the remainder differs from the main one.
+other lines than the rest, or more often, and exchanging two of them changes only the kernel's result, suspect
+those lines: a second pass stops early, strides overlap, or the loop over the remainder is not like the rest.
 
 If the error goes away once all elements of an input are equal, the kernel is likely to mix them up.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
@@ -27,14 +27,14 @@ _NEGLIGIBLE = 1e-3  # of the error
 
 
 class Part(NamedTuple):
-    """The elements of an input that just these lines read."""
+    """The elements of an input that just these lines read, each line so many times."""
 
     indices: list[Index]
-    lines: list[Position]
+    lines: Counter[Position]
 
 
 class Asymmetry(NamedTuple):
-    """`exchanged` has one element of each part. A part has only the lines that the other lacks."""
+    """`exchanged` has one element of each part."""
 
     name: str
     exchanged: tuple[Index, Index]
@@ -50,7 +50,7 @@ def find_asymmetry(trials: Trials, loads: Sequence[LoadSite]) -> Asymmetry | Non
                 pair = _most_different(trials, name, small, large)
                 effect = trials.effect(name, pair, trials.values(name, pair)[::-1], budget)
                 if effect.is_clear and abs(effect.reference) <= effect.noise:
-                    return Asymmetry(name, pair, (_without(small, large), _without(large, small)))
+                    return Asymmetry(name, pair, (small, large))
     return None
 
 
@@ -81,14 +81,15 @@ def _agrees_when_equal(trials: Trials, name: str, indices: list[Index], budget: 
 def _parts(loads: Sequence[LoadSite]) -> list[Part]:
     """The largest first."""
     positions = {str(one.position): one.position for one in loads}
-    lines_of: dict[Index, set[str]] = defaultdict(set)
+    lines_of: dict[Index, list[str]] = defaultdict(list)
     for one in loads:
+        line = str(one.position)
         for index in one.indices:
-            lines_of[index].add(str(one.position))
+            lines_of[index].append(line)
     read_by: dict[tuple[str, ...], list[Index]] = defaultdict(list)
     for index, lines in sorted(lines_of.items()):
         read_by[tuple(sorted(lines))].append(index)
-    parts = [Part(indices, [positions[line] for line in lines]) for lines, indices in read_by.items()]
+    parts = [Part(indices, Counter(positions[at] for at in lines)) for lines, indices in read_by.items()]
     return sorted(parts, key=lambda part: -len(part.indices))
 
 
@@ -98,7 +99,3 @@ def _most_different(trials: Trials, name: str, first: Part, second: Part) -> tup
     if one.max() - other.min() > other.max() - one.min():
         return first.indices[one.argmax()], second.indices[other.argmin()]
     return first.indices[one.argmin()], second.indices[other.argmax()]
-
-
-def _without(part: Part, other: Part) -> Part:
-    return part._replace(lines=[line for line in part.lines if line not in other.lines])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered, call_quietly
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.findings import Position
-from dualimpl.numba_sim.observe.replays import Observed
+from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics
 
 _ALIKE = 1e-3  # of an effect, beyond rounding
 
@@ -38,7 +38,7 @@ class Effect(NamedTuple):
 
 
 class Trials:
-    """`actual` is the simulator's value. Raises Unanswered unless the writer's work-group alone makes it."""
+    """`actual` is the simulator's value. Raises Unanswered if a replay does not make it again."""
 
     def __init__(self, job: Job, output: Operand, index: Index, writer: Index, actual: Any) -> None:
         if output.reference is None or len(job.launches) > 1 or output.view.dtype.kind not in "iuf":
@@ -46,7 +46,8 @@ class Trials:
         self._job, self._output, self._index, self._reference = job, output, index, output.reference
         self._memory = [buffer.copy() for buffer in job.memory]
         self._observed = Observed(job.launches[0], self._memory, job.limits_on_other_data(), job.variables)
-        self._group = self._observed.grid.number(writer) // self._observed.grid.group_size
+        group = self._observed.grid.number(writer) // self._observed.grid.group_size
+        self._groups = list(range(group + 1)) if has_global_atomics(self._observed.build) else [group]
         self._before = self._results()
         if self._before[0] != float(actual):
             raise Unanswered
@@ -89,7 +90,7 @@ class Trials:
         wanted = call_quietly(self._reference.function, arrays)
         if wanted.ndim and wanted.shape != output.view.shape:
             raise Unanswered
-        replay = self._observed.replay([self._group])
+        replay = self._observed.replay(self._groups)
         replay.memory.back_up(everything=True)
         try:
             replay.run()

@@ -171,6 +171,16 @@ def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, 
     assert [position.line for _, position in conclusion.places] == [line]
 
 
+def test_elements_that_two_groups_both_add_are_named():
+    source = """kernel void k(global int *x, global int *y) {
+        for (int i = get_global_id(0); i < 40; i += get_local_size(0))
+            atomic_add(y, x[i]);
+    }"""
+    y = di.InOut(np.zeros(1, np.int32), lambda x: x.sum())
+    report = di.Kernel(source, "k").check(16, 8, np.arange(40, dtype=np.int32), y, device=False)
+    assert "it read x[8:40] more often than x[0] at <source>:3" in str(report)
+
+
 def test_an_operator_has_a_reference_to_perturb():
     job = di.check(di.conv1x1, np.ones((1, 3, 2, 2), "f4"), np.ones((2, 3), "f4"), device=False).job
     output = job.operand("output")

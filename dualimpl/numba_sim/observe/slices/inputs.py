@@ -13,7 +13,7 @@ from dualimpl.numba_sim.observe.slices import sweep
 from dualimpl.numba_sim.observe.slices.plan import Plan
 from dualimpl.numba_sim.observe.slices.recording import Cells, Recording, Runs, new_cells
 from dualimpl.numba_sim.observe.slices.result import Elements
-from dualimpl.numba_sim.observe.slices.steps import by_slot, distinct, element_offsets
+from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
 from dualimpl.tensor import View
 
 _FOLLOWED = sweep.DATA | sweep.STEERS | sweep.NON_FINITE
@@ -99,11 +99,9 @@ class Inputs:
         for number, parts in loads.items():
             for rank, offsets, site in parts:
                 if rank == 0 and len(offsets):
-                    read = distinct(offsets)
+                    read = np.sort(offsets, kind="stable")
                     self.loads.append(
-                        Elements(
-                            self.names[number], number, views[number], read, site[: len(read)], self.positions
-                        )
+                        Elements(self.names[number], number, views[number], read, site, self.positions)
                     )
             parts.sort(key=lambda part: part[0])
             offsets, first = np.unique(np.concatenate([part[1] for part in parts]), return_index=True)

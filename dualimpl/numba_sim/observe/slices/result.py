@@ -95,7 +95,7 @@ class Slice:
     dropped   those work-items loaded them, and they reached neither a store to global memory nor a condition.
               A position is the last assignment that the value got to, or else its load.
     complete  False if the work-groups did more than a replay can record, so that some of it is missing.
-    loads     for each load in the source, all that it read for the value. Several may read one element.
+    loads     for each load in the source, all that it read for the value, as often as it did.
     """
 
     steps: list[SliceStep]
