@@ -244,6 +244,7 @@ def _rare_branches() -> Iterator[Case]:
         convolution((1, 16, 264, 264), 8, "float32"),
     ]
     yield from (replace(case, target="nvidia") for case in large)
+    yield convolution((1, 2, 256, 257), 64, "float32", layout="NHWC", target="cpu")  # larger than the caches
     for layout in LAYOUTS:  # Tensor cores get these wrong, so the kernel sums them again.
         case = convolution((2, 24, 5, 8), 20, "float32", layout=layout, target="nvidia")
         x, *others = case.samples
