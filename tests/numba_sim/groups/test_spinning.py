@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.numba_sim.compile import spinning
 
 # Three sub-groups of 4 take their turns from the last to the first, and pass a running total on.
 HEAD = """kernel void k(global int *out) {
@@ -62,3 +63,16 @@ def test_a_kernel_that_only_asks_for_its_sub_group(kernel, findings):
     flags = np.zeros(3, "i4")
     assert findings(kernel(source, **SETTINGS), (12,), (12,), flags) == []
     assert flags.all()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int old; do old = *out; while (atomic_cmpxchg(out, old, old + lane) != old);",
+        "int old = atomic_load(&turn); while (!atomic_compare_exchange_weak(&turn, &old, old + lane));",
+        "for (int n = 0; n < lane; n++) out[1 + atomic_inc(out)] = n;",
+    ],
+)
+def test_loops_that_wait_for_nobody_get_no_stop(monkeypatch, body):
+    monkeypatch.delattr(spinning, "GiveWay")
+    di.Kernel(f"{HEAD}{body} }}", "k", "-cl-std=CL2.0").simulate((4,), (4,), np.zeros(8, "i4"))
