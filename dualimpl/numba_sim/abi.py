@@ -99,7 +99,7 @@ class State(ctypes.Structure):
         *words("leader dissenter"),
         *words("gave_way"),  # a lane has just done so, which ended the pass there
         *words("active0 active1 turns0 turns1"),  # a bit for each lane: see builtins/groups.h
-        *words("copies copy_count"),  # a CopySpan for each side of each unfinished async copy
+        *words("copies copy_count finished_spans"),  # a CopySpan for each side of each unfinished async copy
         # Race detection
         *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch epoch_size checksum"),
         *words("sub_group_barriers sub_group_global_epoch sub_group_local_epoch"),  # see engine/epochs.py
@@ -141,7 +141,10 @@ class Site(ctypes.Structure):
 class CopySpan(ctypes.Structure):
     """The source or the target of an async copy: elements of `size` bytes, `step` apart."""
 
-    _fields_ = words("site event started_at is_done kind slot start end size step")
+    _fields_ = (
+        *words("site event kind slot start end size step"),
+        *words("started_at waited_at next_started_at last_started_at"),  # counts of the group's stops
+    )
 
 
 class Fault(ctypes.Structure):

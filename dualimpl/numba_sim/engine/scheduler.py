@@ -80,7 +80,7 @@ def enter_group(state: Record, ordinal: int) -> None:
         state.local_size1 = min(state.enqueued_size1, state.global_size1 - y)
         state.local_size2 = min(state.enqueued_size2, state.global_size2 - z)
         state.item_count = state.end_item = state.local_size0 * state.local_size1 * state.local_size2
-    state.first_item = state.group_stops = state.copy_count = 0
+    state.first_item = state.group_stops = state.copy_count = state.finished_spans = 0
     first_epochs(state, ordinal)
     fill_bytes(state.local_tables, 0, state.local_tables_size)
     fill_bytes(state.local_shadows, 0xFF, state.local_shadows_size)

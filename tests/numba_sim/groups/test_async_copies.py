@@ -169,3 +169,25 @@ def test_a_lone_work_item_races_only_with_the_copies_that_it_has_started(kernel,
     assert (out == np.arange(5000)).all()
     [finding] = findings(kernel(source), (4,), (1,), out, 17)
     assert (finding.kind, finding.index, finding.line) == ("data_race", (17,), 8)
+
+
+def test_many_events_waited_for_in_any_order(kernel, findings):
+    source = """kernel void k(global int *order, int waits, int touched) {
+        local int tile[600];
+        event_t e[300];
+        for (int n = 0; n < 300; n++) e[n] = (event_t)0;
+        for (int n = 0; n < 600; n++) e[n % 300] = async_work_group_copy(tile + n, order, 1, e[n % 300]);
+        for (int n = 0; n < waits; n++) {
+            wait_group_events(1, e + order[n]);
+            if (!get_local_id(0)) tile[order[n]] = tile[order[n + touched] + 300];
+        }
+    }"""
+    order = np.resize(np.random.default_rng(0).permutation(300).astype("i4"), 301)
+    for waits, touched, kind in (
+        (300, 0, ""),
+        (300, 1, "data_race"),
+        (299, 0, "without waiting"),
+        (301, 0, "already"),
+    ):
+        found = findings(kernel(source), (4,), (2,), order, waits, touched)
+        assert [kind in str(finding) for finding in found] == [True] * bool(kind)

@@ -1,6 +1,7 @@
 """An async copy owns its source and target from its call until a wait on its event.
 
 calls     the instructions that stand for a copy and a wait
+events    the list of copies, and finding those of an event
 pending   the copies that a group has started and not waited for, and the rules for them
 wording   finding the access that a copy raced with, and the messages
 """

@@ -5,39 +5,37 @@ race cells whenever an epoch ends, and at its wait. So every access from the las
 until the wait is seen, and work-items pay nothing while a copy is under way.
 """
 
-import ctypes
-
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.checks.async_copies.events import (
+    NO_COPY,
+    SPAN_SIZE,
+    drop_finished,
+    first_copy_of,
+    link_copy,
+    next_copy,
+    span_number,
+)
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
 from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.stops import fence_of
 from dualimpl.numba_sim.native import (
     Record,
     address_of,
-    copy_bytes,
     exported,
     fill_bytes,
     native,
     region_in,
     state_at,
-    view,
     word,
     words_at,
 )
 from dualimpl.numba_sim.unit import Fault, fault_code
 
-span_at = view(abi.CopySpan)
-_SPAN_SIZE = ctypes.sizeof(abi.CopySpan)
 _BOTH_FENCES = abi.LOCAL_FENCE | abi.GLOBAL_FENCE
 
 NEVER_WAITED, NOT_AN_EVENT, RELEASED_EVENT, TOO_MANY = range(4)
 ANOTHER_COPY = -1  # in place of the epoch of a work-item's access
-
-
-@native
-def span_number(state: Record, place: int) -> Record:
-    return span_at(state.copies + place * _SPAN_SIZE)
 
 
 @native
@@ -52,12 +50,13 @@ def report_misuse(state: Record, site: int, reason: int) -> None:
 
 
 @native
-def require_pending(state: Record, site: int, event: int) -> None:
-    for place in range(state.copy_count - 1, -1, -1):
-        if span_number(state, place).event == event:
-            return
-    was_returned = 0 < event - abi.FIRST_EVENT <= state.group_stops
-    report_misuse(state, site, RELEASED_EVENT if was_returned else NOT_AN_EVENT)
+def require_pending(state: Record, site: int, event: int) -> int:
+    """The place of an event's first copy, or NO_COPY."""
+    first = first_copy_of(state, event)
+    if first == NO_COPY:
+        was_returned = 0 < event - abi.FIRST_EVENT <= state.group_stops
+        report_misuse(state, site, RELEASED_EVENT if was_returned else NOT_AN_EVENT)
+    return first
 
 
 @native
@@ -89,7 +88,8 @@ def add_span(
     span, start = span_number(state, state.copy_count), pointer - region.origin
     state.copy_count += 1
     span.site, span.event, span.kind, span.slot, span.size = site, event, kind, slot, size
-    span.started_at, span.is_done = state.group_stops, 0
+    span.started_at = span.last_started_at = state.group_stops
+    span.waited_at = span.next_started_at = 0
     stride = 1 if region.space == abi.LOCAL else stride
     span.step = size * stride if 0 < stride <= region.size else size
     count = count if 0 <= count <= region.size else region.size
@@ -214,14 +214,18 @@ def start_copy(
     event: int,
     is_new: int,
 ) -> int:
-    state, earlier = state_at(address), state_at(address).copy_count
+    state = state_at(address)
+    if state.copy_count == 2 * abi.MOST_COPIES and state.finished_spans:
+        drop_finished(state)
+    earlier = state.copy_count
     if earlier == 2 * abi.MOST_COPIES:
         report_misuse(state, site, TOO_MANY)
         return 0
-    if not is_new:
-        require_pending(state, site, event)
+    first = NO_COPY if is_new else require_pending(state, site, event)
+    if first != NO_COPY:
+        link_copy(state, first)
     if not earlier:
-        fill_bytes(address_of(bounds_of(state, 0, abi.LOAD)), 0, 2 * state.slot_count * _SPAN_SIZE)
+        fill_bytes(address_of(bounds_of(state, 0, abi.LOAD)), 0, 2 * state.slot_count * SPAN_SIZE)
     add_span(state, site, event, abi.STORE, target, count, size, stride)
     add_span(state, site, event, abi.LOAD, source, count, size, stride)
     for place in range(earlier, earlier + 2):
@@ -233,25 +237,24 @@ def start_copy(
 
 @exported
 def wait_for_copies(address: int, site: int, event: int) -> int:
-    """The event stays valid until `release_events`, since a list may have it twice."""
     state = state_at(address)
-    require_pending(state, site, event)
-    for place in range(state.copy_count):
-        span = span_number(state, place)
-        if span.event == event and not span.is_done:
-            span.is_done = 1
+    copy = require_pending(state, site, event)
+    while copy != NO_COPY and not span_number(state, copy).waited_at:
+        for place in range(copy, copy + 2):
+            span = span_number(state, place)
             check_accesses(state, span)
+            span.waited_at, span.start, span.end = state.group_stops, 0, 0
+        state.finished_spans += 2
+        copy = next_copy(state, copy)
     return 0
 
 
 @exported
 def release_events(address: int, _site: int) -> int:
-    state, kept = state_at(address), 0
-    for place in range(state.copy_count):
-        if not span_number(state, place).is_done:
-            copy_bytes(state.copies + kept * _SPAN_SIZE, state.copies + place * _SPAN_SIZE, _SPAN_SIZE)
-            kept += 1
-    state.copy_count = kept
+    """Finished spans are empty, and stay in the list until they are half of it."""
+    state = state_at(address)
+    if 2 * state.finished_spans >= state.copy_count:
+        drop_finished(state)
     return 0
 
 
@@ -262,7 +265,8 @@ def abandon_copies(address: int) -> int:
         state.item = 0
         check_fenced(state, _BOTH_FENCES)
         for place in range(0, state.copy_count, 2):
-            report_misuse(state, span_number(state, place).site, NEVER_WAITED)
+            if not span_number(state, place).waited_at:
+                report_misuse(state, span_number(state, place).site, NEVER_WAITED)
     return 0
 
 
