@@ -46,6 +46,9 @@ class DeviceProfile:
         return hash((self.name, self.sub_group_size))  # Every launch looks its build up by this.
 
 
+# NVIDIA's compiler gives the language's version here, where the specification asks for the device's.
+VERSION_FOLLOWS_LANGUAGE = "__OPENCL_VERSION__=__OPENCL_C_VERSION__"
+
 _SUB_GROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -226,7 +229,10 @@ FAMILIES = {
         language_versions=(100, 110, 120, 300),
         extensions=(*_EVERYWHERE, *_LONG_ATOMICS, "cl_khr_fp64", "cl_nv_pragma_unroll"),
         features=_names("__opencl_c_", "fp64 images int64 3d_image_writes"),
-        macros=("__NV_CL_C_VERSION=120",),
+        macros=(
+            VERSION_FOLLOWS_LANGUAGE,
+            "__NV_CL_C_VERSION=120",
+        ),
         has_non_uniform_groups=False,
         sub_group_sizes=(32,),
         work_group_size=1024,

@@ -91,6 +91,16 @@ def test_under_check_the_simulator_has_the_device_s_macros(device, standard):
     assert report.ok, report
 
 
+@pytest.mark.parametrize(
+    ("family", "standard", "version"),
+    [("nvidia", "CL1.2", 120), ("nvidia", "CL3.0", 300), ("intel", "CL1.2", 300)],
+)
+def test_only_nvidia_s_version_macro_follows_the_language(family, standard, version):
+    source, out = "kernel void k(global int *out) { *out = __OPENCL_VERSION__; }", np.zeros(1, "i4")
+    di.Kernel(source, "k", f"-cl-std={standard} -Werror", imitate=family).simulate(1, None, out)
+    assert out[0] == version
+
+
 def test_a_device_that_lacks_an_extension_is_left_out_of_a_check(device):
     source = "#ifndef cl_khr_fp16\n#error no half\n#endif\nkernel void k(global int *out) { *out = 1; }"
     report = di.Kernel(source, "k").check(1, None, di.Out(np.zeros(1, "i4"), 1))

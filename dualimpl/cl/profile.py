@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import pyopencl as cl
 
-from dualimpl.profiles import SIMULATOR, DeviceProfile
+from dualimpl.profiles import SIMULATOR, VERSION_FOLLOWS_LANGUAGE, DeviceProfile
 
 
 @lru_cache(maxsize=16)
@@ -21,6 +21,7 @@ def profile_of(device: cl.Device) -> DeviceProfile:
         language_versions=tuple(known for known in SIMULATOR.language_versions if known <= version),
         extensions=tuple(device.extensions.split()),
         features=tuple(feature.name for feature in device.opencl_c_features) if is_optional else (),
+        macros=(VERSION_FOLLOWS_LANGUAGE,) if "NVIDIA" in device.platform.name else (),
         has_images=bool(device.image_support),
         has_non_uniform_groups=bool(device.non_uniform_work_group_support) if is_optional else version >= 200,
         keeps_subnormals=bool(device.single_fp_config & cl.device_fp_config.DENORM),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualimpl.errors import BuildError, OptionError
-from dualimpl.profiles import SIMULATOR, DeviceProfile
+from dualimpl.profiles import SIMULATOR, VERSION_FOLLOWS_LANGUAGE, DeviceProfile
 
 Options = str | Sequence[str]
 
@@ -130,7 +130,9 @@ def _language(options: BuildOptions, profile: DeviceProfile) -> list[str]:
         raise BuildError(f"-cl-std={options.standard}: {profile.name} goes up to OpenCL C {newest / 100:.1f}")
     offered = [*profile.extensions, *(profile.features if version >= 300 else ())]
     # Clang defines the macros of only those names that it knows.
-    macros = [*offered, *profile.macros, f"__OPENCL_VERSION__={profile.version or max(version, 120)}"]
+    macros = [*offered, *profile.macros]
+    if VERSION_FOLLOWS_LANGUAGE not in macros:
+        macros.append(f"__OPENCL_VERSION__={profile.version or max(version, 120)}")
     return [
         f"-cl-std={options.standard}",
         ",+".join(["-cl-ext=-all", *offered]),

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
+from dualimpl.conformance.images import FILTER_ERROR
 from dualimpl.errors import LaunchRefused
 from dualimpl.images import ADDRESSING, CHANNEL_TYPES, FORMATS, KINDS, ORDERS
 
@@ -203,6 +204,7 @@ def execute(request):
 
     launch.is_device = device is not None
     launch.is_pocl = launch.is_device and "Portable" in device.handle.platform.name
+    launch.is_nvidia = launch.is_device and "NVIDIA" in device.handle.platform.name
     return launch
 
 
@@ -212,6 +214,8 @@ def test_reads(case, execute):
         if execute.is_pocl and sampler.normalized and "layers" in case.axes:
             return  # PoCL 3 takes the layer for a normalized coordinate.
         pixels = case.pixels(sampler.normalized)
+        if execute.is_nvidia and (sampler.addressing, sampler.filter) == ("mirrored_repeat", "nearest"):
+            at = at + np.float32(2**-6)  # Exactly between two pixels of a mirrored copy, it takes the other.
         out = np.zeros((len(at), 1 if case.order == "DEPTH" else 4), case.lane)
         execute(case, name, len(at), case.image(pixels), *given, at, di.Out(out))
         expected = np.array([case.sample(pixels, sampler, one) for one in at])
@@ -222,7 +226,7 @@ def test_reads(case, execute):
         rtol, atol = (
             (0, 0)
             if not case.is_real
-            else (0, 5e-3)
+            else (0, FILTER_ERROR)
             if is_rough
             else (2e-7, 2e-7 * (sampler.filter == "linear"))
         )
