@@ -31,7 +31,7 @@ SourceName = str
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class CounterMap:
     """What the counters of one build of a kernel stand for."""
 
     counters: int
@@ -41,12 +41,12 @@ class Layout:
     branches: list[tuple[SourceName, int, int, int, list[int]]]
 
 
-class Recorder:
+class CoverageWriter:
     """One process's part of the folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, Lock()
-        self._totals: dict[Layout, tuple[Path, NDArray[np.int64]]] = {}
+        self._totals: dict[CounterMap, tuple[Path, NDArray[np.int64]]] = {}
 
     def add_source(self, name: str, content: bytes) -> SourceName:
         if Path(name).is_absolute() and Path(name).is_file() and Path(name).read_bytes() == content:
@@ -56,7 +56,7 @@ class Recorder:
         write_whole(self._folder / copy, content)
         return copy
 
-    def add_counts(self, layout: Layout, counts: NDArray[np.int64]) -> None:
+    def add_counts(self, layout: CounterMap, counts: NDArray[np.int64]) -> None:
         with self._lock:
             path, total = self._totals.get(layout) or (self._folder / f"{uuid4().hex}.counts", 0 * counts)
             total += counts
@@ -70,9 +70,9 @@ class Recorder:
 
 
 @cache
-def recorder_of(folder: str, _process: int) -> Recorder:
+def recorder_of(folder: str, _process: int) -> CoverageWriter:
     """A forked child must not go on with its parent's totals."""
-    return Recorder(Path(folder))
+    return CoverageWriter(Path(folder))
 
 
 @dataclass
@@ -102,7 +102,7 @@ class Coverage:
     path: Path
     files: dict[SourceName, FileCoverage] = field(default_factory=lambda: defaultdict(FileCoverage))
 
-    def add(self, layout: Layout, counts: list[int]) -> None:
+    def add(self, layout: CounterMap, counts: list[int]) -> None:
         for name, line, copies in layout.lines:
             self.files[name].lines[line] += sum(max(counts[counter] for counter in copy) for copy in copies)
         for name, line, column, number, counters in layout.branches:
@@ -147,5 +147,5 @@ def collecting(path: str | os.PathLike[str]) -> Iterator[Coverage]:
             os.environ.update({FOLDER_VARIABLE: outer} if outer else {})
         for described in Path(folder).glob("*.json"):
             counts = np.fromfile(described.with_suffix(".counts"), np.int64)
-            coverage.add(Layout(*json.loads(described.read_bytes())), counts.tolist())
+            coverage.add(CounterMap(*json.loads(described.read_bytes())), counts.tolist())
         coverage.write(Path(folder))

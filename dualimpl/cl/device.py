@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from dualimpl.cl import nvidia
 from dualimpl.cl.bound import Bound
-from dualimpl.cl.host import Host
+from dualimpl.cl.host import HostTransfers
 from dualimpl.cl.profile import profile_of
 from dualimpl.cl.signature import reported_signature
 from dualimpl.cl.source import LIMITS, driver_source
@@ -65,8 +65,8 @@ class Device:
         return cl.CommandQueue(self.context, self.handle)
 
     @cached_property
-    def host(self) -> Host:
-        return Host(self.queue)
+    def host(self) -> HostTransfers:
+        return HostTransfers(self.queue)
 
     @cached_property
     def grants(self) -> nvidia.Grants:

@@ -35,7 +35,7 @@ class Part(NamedTuple):
     scratch: Sequence[int]
 
 
-class Host:
+class HostTransfers:
     """Moves data between NumPy arrays and the device of an in-order queue."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
@@ -107,7 +107,7 @@ class Host:
             shared = [self._upload(block, take(block.size)) for block in shared_inputs]
             try:
                 self._stager.send(
-                    staging.Load(part.pieces, take(sum(map(len, part.pieces))), then=partial(launch, part))
+                    staging.Upload(part.pieces, take(sum(map(len, part.pieces))), then=partial(launch, part))
                     for part in parts
                 )
             finally:

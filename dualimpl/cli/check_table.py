@@ -9,19 +9,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dualimpl.conformance.cases.runner import Outcome
+from dualimpl.conformance.cases.runner import CaseResult
 from dualimpl.conformance.threeway import Bench
 
 _MOST_EXPLAINED = 5
 _STYLES = {"failed": "bold red", "passed": "green", "skipped": "yellow"}
 
 
-def show(outcomes: Sequence[Outcome], bench: Bench) -> None:
+def show(outcomes: Sequence[CaseResult], bench: Bench) -> None:
     failures = [outcome for outcome in outcomes if outcome.failure]
     for number, outcome in enumerate(failures):
         print(f"FAILED {outcome.case}" + f"\n\n{outcome.failure}\n" * (number < _MOST_EXPLAINED))
 
-    rows: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    rows: dict[tuple[str, str], list[CaseResult]] = defaultdict(list)
     for outcome in outcomes:
         rows[outcome.case.operator, outcome.case.variant].append(outcome)
     table = Table("operator", "variant", "targets", "sim", "cl", box=box.SIMPLE_HEAD, show_edge=False)
@@ -40,14 +40,14 @@ def show(outcomes: Sequence[Outcome], bench: Bench) -> None:
         )
 
 
-def _cell(outcomes: Sequence[Outcome], backend: str) -> Text:
+def _cell(outcomes: Sequence[CaseResult], backend: str) -> Text:
     counts = Counter(outcome.verdicts[backend] for outcome in outcomes)
     return Text(", ").join(
         Text(f"{counts[word]} {word}", style) for word, style in _STYLES.items() if counts[word]
     )
 
 
-def as_json(outcomes: Sequence[Outcome], bench: Bench) -> dict[str, Any]:
+def as_json(outcomes: Sequence[CaseResult], bench: Bench) -> dict[str, Any]:
     cases = [
         {
             "case": str(outcome.case),

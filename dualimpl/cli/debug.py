@@ -15,7 +15,7 @@ from dualimpl.findings import element_name, work_item_name
 from dualimpl.launch import Pointer
 from dualimpl.numba_sim.observe.replays import Observed
 from dualimpl.numba_sim.observe.slices import slice_of
-from dualimpl.numba_sim.observe.stepping.session import Session
+from dualimpl.numba_sim.observe.stepping.session import DebugSession
 
 _LINES_AROUND = 5
 _MOST_STEPS_SHOWN = 24
@@ -47,7 +47,7 @@ class Debugger(Cmd):
         (self._launch,) = job.launches
         if not all(self._launch.global_size):
             raise ValueError("the launch has no work-item")
-        self._session = Session(
+        self._session = DebugSession(
             Observed(self._launch, job.working_copy(), job.limits, job.variables, for_trace=True)
         )
         self._breakpoints: list[str] = []

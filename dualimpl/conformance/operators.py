@@ -53,7 +53,7 @@ def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Har
     )
 
 
-def check_call(call: ops.Call, hardware: Hardware, bench: Bench, *, explained: bool = True) -> Report:
+def check_call(call: ops.OperatorCall, hardware: Hardware, bench: Bench, *, explained: bool = True) -> Report:
     plan = call.plan(hardware)
     report = check_job(job_of(call, plan), bench, explained=explained)
     on_device = bench.device is not None and bench.device.uses_ptx
@@ -74,7 +74,7 @@ def _has_ptx(source: Path) -> bool:
     return "DUALIMPL_PTX" in text or any(header.is_file() and _has_ptx(header) for header in headers)
 
 
-def job_of(call: ops.Call, plan: Plan) -> Job:
+def job_of(call: ops.OperatorCall, plan: Plan) -> Job:
     operands = [Operand(name, pointer) for name, pointer in zip(call.inputs, plan.inputs, strict=True)]
     terms = call.tolerance()
     expected = np.asarray(terms["expect"]) if "expect" in terms else call.reference()

@@ -5,7 +5,7 @@ import ctypes
 from dualimpl.frontend.ir.instruction import Call, Instruction
 from dualimpl.numba_sim import abi, printf
 from dualimpl.numba_sim.compile.hooks import Instrumentation
-from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.log import Log
@@ -26,7 +26,7 @@ class Print(Checked):
             out.do(f"{self.result} = add i32 0, 0")
 
 
-def _mark(call: Call, _: Scope) -> list[Instruction]:
+def _mark(call: Call, _: FunctionContext) -> list[Instruction]:
     if call.callee != "@printf":
         return [call]
     return [Print(call.result, call.type, call.types, call.operands, where=call.where)]

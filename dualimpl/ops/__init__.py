@@ -12,16 +12,16 @@ from dualimpl.ops.classic import flatten as classic_flatten
 from dualimpl.ops.classic import strided_slice as classic_strided_slice
 from dualimpl.ops.classic import upsample as classic_upsample
 from dualimpl.ops.copy import variants
-from dualimpl.ops.core.call import Call, hardware_of
+from dualimpl.ops.core.call import OperatorCall, hardware_of
 from dualimpl.ops.core.dispatch import prepare
 from dualimpl.ops.plan import TARGETS, Family, Hardware, Plan
 
 __all__ = [
     "OPERATORS",
     "TARGETS",
-    "Call",
     "Family",
     "Hardware",
+    "OperatorCall",
     "Plan",
     "families",
     "hardware_of",

@@ -34,7 +34,7 @@ def remote(device, monkeypatch):
     monkeypatch.setattr(staging, "STAGE_BYTES", 4000)
     monkeypatch.setattr(staging, "SHARE_BYTES", 700)
     monkeypatch.setattr(host, "LARGE", 1000)
-    monkeypatch.setattr(device, "host", host.Host(device.queue))
+    monkeypatch.setattr(device, "host", host.HostTransfers(device.queue))
     device.host.shares_memory = False
     return device.host
 

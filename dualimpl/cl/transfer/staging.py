@@ -22,7 +22,7 @@ SHARE_BYTES = 4 << 20  # for one thread at a time; waking it for less costs more
 THREADS = min(15, usable_cores())
 
 
-class Load(NamedTuple):
+class Upload(NamedTuple):
     """Pieces that together fit a stage, and where they go, end to end. `then` follows their copy."""
 
     pieces: Sequence[Bytes]
@@ -40,10 +40,10 @@ class Stager:
 
     def upload(self, block: Bytes, buffer: Any) -> None:
         self.send(
-            Load([block[at : at + STAGE_BYTES]], buffer, at) for at in range(0, block.size, STAGE_BYTES)
+            Upload([block[at : at + STAGE_BYTES]], buffer, at) for at in range(0, block.size, STAGE_BYTES)
         )
 
-    def send(self, loads: Iterable[Load]) -> None:
+    def send(self, loads: Iterable[Upload]) -> None:
         """One stage is on the bus while the threads fill the others."""
         copies: deque[cl.Event] = deque()
         with self._lock:
@@ -69,7 +69,7 @@ class Stager:
             finally:
                 self._queue.finish()
 
-    def _fill(self, load: Load, stage: Bytes) -> tuple[Load, Bytes, list[Future[None]]]:
+    def _fill(self, load: Upload, stage: Bytes) -> tuple[Upload, Bytes, list[Future[None]]]:
         fills, used = [], 0
         for piece in load.pieces:
             for at in range(0, piece.size, SHARE_BYTES):

@@ -112,7 +112,7 @@ class Case:
                 break
         return report, self._code(digit, report.target)
 
-    def _call(self, digit: int | None) -> ops.Call:
+    def _call(self, digit: int | None) -> ops.OperatorCall:
         operator = ops.OPERATORS[self.operator]
         arrays = [sample.array(number, digit) for number, sample in enumerate(self.samples)]
         call = ops.prepare(operator, *arrays, **self.options, variant=self.variant)

@@ -21,7 +21,7 @@ _BATCHES_PER_WORKER = 4  # with fewer, starting the worker costs more than it sa
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CaseResult:
     """A case's result. `verdicts` has "passed", "failed" or "skipped" for sim and for cl."""
 
     case: Case
@@ -45,7 +45,7 @@ def batches(cases: Sequence[Case], bench: Bench) -> list[list[Case]]:
     )
 
 
-def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> Iterator[Outcome]:
+def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> Iterator[CaseResult]:
     """Each case's outcome, as it arrives."""
     jobs = jobs or _default_jobs(bench, len(work))
     if jobs == 1:
@@ -62,7 +62,7 @@ def run(work: Sequence[list[Case]], bench: Bench, jobs: int | None = None) -> It
 
 def _in_workers(
     work: Sequence[list[Case]], bench: Bench, jobs: int
-) -> Generator[Outcome, None, list[list[Case]]]:
+) -> Generator[CaseResult, None, list[list[Case]]]:
     """Yields outcomes, and returns the batches that a worker's death left unfinished."""
     # A forked child would inherit the driver's state without its threads.
     context = multiprocessing.get_context("spawn")
@@ -78,7 +78,7 @@ def _in_workers(
         pool.shutdown(cancel_futures=True)
 
 
-def outcome_of(case: Case, bench: Bench) -> Outcome:
+def outcome_of(case: Case, bench: Bench) -> CaseResult:
     try:
         report, code = case.check(bench)
     except BuildError as error:
@@ -94,17 +94,17 @@ def outcome_of(case: Case, bench: Bench) -> Outcome:
         for backend in ("sim", "cl")
     }
     if not failed:
-        return Outcome(case, str(report.target), verdicts)
-    return Outcome(case, str(report.target), verdicts, f"{code}\n\n{report}", report.as_json())
+        return CaseResult(case, str(report.target), verdicts)
+    return CaseResult(case, str(report.target), verdicts, f"{code}\n\n{report}", report.as_json())
 
 
-def _broken(case: Case, bench: Bench, reason: str) -> Outcome:
+def _broken(case: Case, bench: Bench, reason: str) -> CaseResult:
     """The device runs in a process of its own, and reports its own failures."""
     verdicts = {"sim": "failed", "cl": "skipped"}
-    return Outcome(case, case.hardware_on(bench).target, verdicts, reason)
+    return CaseResult(case, case.hardware_on(bench).target, verdicts, reason)
 
 
-def _run_batch(batch: list[Case], on_device: bool) -> list[Outcome]:
+def _run_batch(batch: list[Case], on_device: bool) -> list[CaseResult]:
     bench = Bench.find(on_device)
     return [outcome_of(case, bench) for case in batch]
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
-from dualimpl.conformance.explain.trials import Effect, LoadSite, Trials
+from dualimpl.conformance.explain.trials import LoadSite, Response, Trials
 from dualimpl.ranges import Element
 
 MOST_CALLS = 256
@@ -35,7 +35,7 @@ class Influence:
 
 class _Tried(NamedTuple):
     of: LoadSite
-    effect: Effect
+    effect: Response
 
     @property
     def element(self) -> Element:

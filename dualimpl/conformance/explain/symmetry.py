@@ -26,7 +26,7 @@ _MOST_PARTS = 3  # of one input
 _NEGLIGIBLE = 1e-3  # of the error
 
 
-class Part(NamedTuple):
+class LineInputs(NamedTuple):
     """The elements of an input that just these lines read, each line so many times."""
 
     indices: list[Index]
@@ -38,7 +38,7 @@ class Asymmetry(NamedTuple):
 
     name: str
     exchanged: tuple[Index, Index]
-    parts: tuple[Part, Part]
+    parts: tuple[LineInputs, LineInputs]
 
 
 def find_asymmetry(trials: Trials, loads: Sequence[LoadSite]) -> Asymmetry | None:
@@ -78,7 +78,7 @@ def _agrees_when_equal(trials: Trials, name: str, indices: list[Index], budget: 
     return agrees and not low.is_near(low.reference, high.reference)
 
 
-def _parts(loads: Sequence[LoadSite]) -> list[Part]:
+def _parts(loads: Sequence[LoadSite]) -> list[LineInputs]:
     """The largest first."""
     positions = {str(one.position): one.position for one in loads}
     lines_of: dict[Index, list[str]] = defaultdict(list)
@@ -89,11 +89,13 @@ def _parts(loads: Sequence[LoadSite]) -> list[Part]:
     read_by: dict[tuple[str, ...], list[Index]] = defaultdict(list)
     for index, lines in sorted(lines_of.items()):
         read_by[tuple(sorted(lines))].append(index)
-    parts = [Part(indices, Counter(positions[at] for at in lines)) for lines, indices in read_by.items()]
+    parts = [
+        LineInputs(indices, Counter(positions[at] for at in lines)) for lines, indices in read_by.items()
+    ]
     return sorted(parts, key=lambda part: -len(part.indices))
 
 
-def _most_different(trials: Trials, name: str, first: Part, second: Part) -> tuple[Index, Index]:
+def _most_different(trials: Trials, name: str, first: LineInputs, second: LineInputs) -> tuple[Index, Index]:
     """Exchanging equal values would show nothing."""
     one, other = (trials.values(name, part.indices).astype(float) for part in (first, second))
     if one.max() - other.min() > other.max() - one.min():

@@ -22,7 +22,7 @@ class LoadSite(NamedTuple):
     position: Position
 
 
-class Effect(NamedTuple):
+class Response(NamedTuple):
     """How far the element moved. `noise` is what rounding can explain."""
 
     kernel: float
@@ -63,7 +63,7 @@ class Trials:
     def values(self, name: str, indices: Sequence[Index]) -> NDArray[Any]:
         return np.asarray(self._job.operand(name).over(self._memory).flat[self._numbers(name, indices)])
 
-    def effect(self, name: str, indices: Sequence[Index], values: NDArray[Any], budget: Budget) -> Effect:
+    def effect(self, name: str, indices: Sequence[Index], values: NDArray[Any], budget: Budget) -> Response:
         """Of giving those elements these values. Where a result is not finite, no effect is clear."""
         budget.spend()
         array, where = self._job.operand(name).over(self._memory).flat, self._numbers(name, indices)
@@ -75,9 +75,9 @@ class Trials:
         finally:
             array[where] = original
         if not np.isfinite([*before, *after]).all():
-            return Effect(0, 0, 0)
+            return Response(0, 0, 0)
         noise = _noise(self._output.view.dtype, max(map(abs, (*before, *after))))
-        return Effect(after[0] - before[0], after[1] - before[1], noise)
+        return Response(after[0] - before[0], after[1] - before[1], noise)
 
     def _numbers(self, name: str, indices: Sequence[Index]) -> NDArray[np.intp]:
         """The elements' places in C order."""

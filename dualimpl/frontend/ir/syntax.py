@@ -82,7 +82,7 @@ def lane_constants(value: str, lanes: int) -> list[int]:
     return numbers if len(numbers) == lanes else numbers * lanes
 
 
-class Layout(NamedTuple):
+class TypeLayout(NamedTuple):
     size: int  # between neighbours in an array
     align: int
     accessed: int  # by a load or store, which skips a 3-vector's fourth lane
@@ -94,9 +94,9 @@ class Types:
 
     def __init__(self, structs: Mapping[str, str]) -> None:
         self.structs = structs
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, TypeLayout] = {}
 
-    def __getitem__(self, type_: str) -> Layout:
+    def __getitem__(self, type_: str) -> TypeLayout:
         if type_ not in self._layouts:
             self._layouts[type_] = self._lay_out(self.structs.get(type_, type_))
         return self._layouts[type_]
@@ -116,14 +116,14 @@ class Types:
             offset += step
         return offset, type_
 
-    def _lay_out(self, type_: str) -> Layout:
+    def _lay_out(self, type_: str) -> TypeLayout:
         if sequence := _SEQUENCE.fullmatch(type_):
             element = self[sequence[2]]
             size = int(sequence[1]) * element.size
             if type_[0] == "[":
-                return Layout(size, element.align, size)
+                return TypeLayout(size, element.align, size)
             padded = 1 << (size - 1).bit_length()
-            return Layout(padded, padded, size)
+            return TypeLayout(padded, padded, size)
         if type_[0] in "{<":
             packed = type_[0] == "<"
             fields, end, align = [], 0, 1
@@ -131,8 +131,8 @@ class Types:
                 field_align = 1 if packed else self[field].align
                 fields.append((round_up(end, field_align), field))
                 end, align = fields[-1][0] + self[field].size, max(align, field_align)
-            return Layout(round_up(end, align), align, round_up(end, align), tuple(fields))
+            return TypeLayout(round_up(end, align), align, round_up(end, align), tuple(fields))
         bits = int(type_[1:]) if type_[0] == "i" else _FLOAT_BITS.get(type_, 64)
         accessed = (bits + 7) // 8
         size = 1 << (accessed - 1).bit_length()
-        return Layout(size, size, accessed)
+        return TypeLayout(size, size, accessed)

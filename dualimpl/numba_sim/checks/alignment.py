@@ -2,13 +2,13 @@
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim.compile.accesses import InlineAccess
-from dualimpl.numba_sim.engine.access import Access, report_access
+from dualimpl.numba_sim.engine.access import RegionAccess, report_access
 from dualimpl.numba_sim.native import Record, native
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     if access.offset & (access.align - 1):
         report_access(state, access, MISALIGNED, access.align)
     return True  # the host can carry it out all the same

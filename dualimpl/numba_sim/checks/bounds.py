@@ -6,14 +6,14 @@ Else it is skipped, and a load gives zeros for the bytes outside.
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.accesses import InlineAccess
-from dualimpl.numba_sim.engine.access import Access, report_access
+from dualimpl.numba_sim.engine.access import RegionAccess, report_access
 from dualimpl.numba_sim.engine.views import part_of_tensor
 from dualimpl.numba_sim.native import Record, native, region_in
 from dualimpl.numba_sim.unit import Check, Fault, counted, fault_code
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     if access.nbytes >= 0 and 0 <= access.offset <= region_in(state, access.slot).size - access.nbytes:
         return True
     report_access(state, access, OUT_OF_BOUNDS, access.pointer)

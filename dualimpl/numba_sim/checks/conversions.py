@@ -18,7 +18,7 @@ from dualimpl.frontend.ir.syntax import vector, with_lanes
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.builtins.conversions import NAME, ROUNDERS
 from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
-from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.outcome import Outcome
@@ -107,12 +107,12 @@ def _checked(one: ir.Instruction, target: Type, rounding: str = "") -> list[ir.I
     ]
 
 
-def mark_cast(cast: ir.Cast, _: Scope) -> list[ir.Instruction]:
+def mark_cast(cast: ir.Cast, _: FunctionContext) -> list[ir.Instruction]:
     name = _INTEGERS.get(vector(cast.type)[1]) if cast.operator in ("fptosi", "fptoui") else None
     return _checked(cast, Type("u" * (cast.operator == "fptoui") + name)) if name else [cast]
 
 
-def mark_call(call: ir.Call, _: Scope) -> list[ir.Instruction]:
+def mark_call(call: ir.Call, _: FunctionContext) -> list[ir.Instruction]:
     overload = demangle(call.callee[1:]) if "convert_" in call.callee else None
     name = overload and len(overload.parameters) == 1 and NAME.fullmatch(overload.name)
     if not (overload and name) or name[2] or Type(name[1]).is_float or not overload.parameters[0].is_float:

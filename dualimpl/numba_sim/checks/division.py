@@ -4,14 +4,14 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir.instruction import Binary, Instruction
 from dualimpl.frontend.ir.syntax import integer, vector, with_lanes
 from dualimpl.numba_sim.checks.overflow import INTEGER_OVERFLOW, CheckedArithmetic, calculation
-from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Ranges
+from dualimpl.numba_sim.compile.prepare import FunctionContext
+from dualimpl.numba_sim.compile.simulated import KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 class Division(CheckedArithmetic):
-    def cannot_fail(self, ranges: Ranges) -> bool:
+    def cannot_fail(self, ranges: KnownRanges) -> bool:
         divisors = ranges.operand_bounds(self, 1, signed=self.operator[0] == "s")
         return divisors is not None and divisors[0] > 0
 
@@ -33,7 +33,7 @@ class Division(CheckedArithmetic):
         out.do(f"{self.result} = {self.operator} {type_} {dividend}, {safe}")
 
 
-def mark(one: Binary, _: Scope) -> list[Instruction]:
+def mark(one: Binary, _: FunctionContext) -> list[Instruction]:
     may_trap = one.operator in ("sdiv", "udiv", "srem", "urem") and integer(one.operands[1]) in (None, 0, -1)
     return [one.as_a(Division) if may_trap else one]
 

@@ -6,8 +6,8 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import vector, with_lanes
 from dualimpl.numba_sim.compile.builtins.overloads import demangle
-from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Checked, Ranges
+from dualimpl.numba_sim.compile.prepare import FunctionContext
+from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -26,7 +26,7 @@ class Factors(Checked):
     def least(self) -> int:
         return -(1 << _BITS - 1) if self.is_signed else 0
 
-    def cannot_fail(self, ranges: Ranges) -> bool:
+    def cannot_fail(self, ranges: KnownRanges) -> bool:
         if vector(self.types[0])[0]:
             return False
         bounds = (ranges.operand_bounds(self, place, signed=self.is_signed) for place in (0, 1))
@@ -47,7 +47,7 @@ class Factors(Checked):
             out.report(TOO_WIDE, self.site, *(out.word(type_, one, self.is_signed) for one in self.operands))
 
 
-def mark(call: ir.Call, _: Scope) -> list[ir.Instruction]:
+def mark(call: ir.Call, _: FunctionContext) -> list[ir.Instruction]:
     overload = demangle(call.callee[1:]) if call.callee.startswith(("@_Z5mul24", "@_Z5mad24")) else None
     if not overload or len(call.types) < 2 or vector(call.types[0])[1] != "i32":
         return [call]

@@ -3,8 +3,8 @@
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir.instruction import Binary, Instruction
 from dualimpl.frontend.ir.syntax import vector
-from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Checked, Ranges
+from dualimpl.numba_sim.compile.prepare import FunctionContext
+from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -38,7 +38,7 @@ class CheckedArithmetic(Binary, Checked):
 
 
 class SignedArithmetic(CheckedArithmetic):
-    def cannot_fail(self, ranges: Ranges) -> bool:
+    def cannot_fail(self, ranges: KnownRanges) -> bool:
         return ranges.never_wraps(self)
 
     def emit(self, out: Writer) -> None:
@@ -48,7 +48,7 @@ class SignedArithmetic(CheckedArithmetic):
             self.report(out, INTEGER_OVERFLOW)
 
 
-def mark(one: Binary, _: Scope) -> list[Instruction]:
+def mark(one: Binary, _: FunctionContext) -> list[Instruction]:
     return [one.as_a(SignedArithmetic) if one.is_signed and may_overflow(one) else one]
 
 

@@ -22,7 +22,7 @@ _SITE_SIZE = ctypes.sizeof(abi.Site)
 _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
 
 
-class Search(ctypes.Structure):
+class OverlapSearch(ctypes.Structure):
     """For each granule, `sites` has two entries: for accesses through `slot`, and for all others.
 
     An entry is 0, or one more than a site. That is one that wrote, if any did.
@@ -31,7 +31,7 @@ class Search(ctypes.Structure):
     _fields_ = abi.words("slot sites")
 
 
-_search_at = view(Search)
+_search_at = view(OverlapSearch)
 
 
 @exported
@@ -65,7 +65,7 @@ def investigate(inquiry: Inquiry) -> None:
 
 
 def _overlaps(replay: Replay, slot: int, others: set[int]) -> list[Fault]:
-    search, tables = Search(slot), list[Bytes]()
+    search, tables = OverlapSearch(slot), list[Bytes]()
 
     def observe(workspace: Workspace) -> None:
         tables[:] = [sparse_zeros(2 * np.uint32().nbytes * replay.memory.buffers[slot].granules)]

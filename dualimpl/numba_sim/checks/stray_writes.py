@@ -5,14 +5,14 @@ It needs no inline form: a buffer with gaps has a `store_limit` of 0, so every s
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.access import Access, report_access
+from dualimpl.numba_sim.engine.access import RegionAccess, report_access
 from dualimpl.numba_sim.engine.views import part_of_tensor, within
 from dualimpl.numba_sim.native import Record, native, region_in
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     if access.kind == abi.LOAD or within(region_in(state, access.slot).allowed, access.offset, access.nbytes):
         return True
     report_access(state, access, STRAY_WRITE, 0)

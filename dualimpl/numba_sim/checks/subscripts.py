@@ -9,8 +9,8 @@ from dualimpl.frontend.ir.parser import parse_instruction
 from dualimpl.frontend.ir.syntax import array_length, integer, vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.lanes import LanePointer
-from dualimpl.numba_sim.compile.prepare import Scope
-from dualimpl.numba_sim.compile.simulated import Checked, Ranges
+from dualimpl.numba_sim.compile.prepare import FunctionContext
+from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -25,7 +25,7 @@ class Subscript(Checked):
     of: str = "an array"
     depends_on_operands_alone = True
 
-    def cannot_fail(self, ranges: Ranges) -> bool:
+    def cannot_fail(self, ranges: KnownRanges) -> bool:
         indices = ranges.operand_bounds(self, 1, signed=True)
         return indices is not None and 0 <= indices[0] <= indices[1] < self.length
 
@@ -38,12 +38,12 @@ class Subscript(Checked):
             out.report(BAD_SUBSCRIPT, self.site, index, out.word(self.types[0], self.operands[0]))
 
 
-def mark(one: ir.Instruction, scope: Scope) -> list[ir.Instruction]:
+def mark(one: ir.Instruction, scope: FunctionContext) -> list[ir.Instruction]:
     addresses = one.operands[: 2 if isinstance(one, ir.Copy) else 1]
     return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
 
 
-def mark_lane(one: ir.Instruction, _: Scope) -> list[ir.Instruction]:
+def mark_lane(one: ir.Instruction, _: FunctionContext) -> list[ir.Instruction]:
     """For a vector that is not in memory."""
     return [*_lane(one, vector(one.types[0])[0], "ptr", "null", one.where), one]
 
@@ -57,14 +57,14 @@ def _lane(
         yield Subscript("", ir.VOID, types, operands, lanes, "a vector", where=where)
 
 
-def _definition(address: str, scope: Scope) -> ir.Instruction | None:
+def _definition(address: str, scope: FunctionContext) -> ir.Instruction | None:
     """Constant subscripts on a variable outside any frame are no instructions, but a part of the operand."""
     if address.startswith(_CONSTANT_STEP):
         return parse_instruction(f"getelementptr {address[len(_CONSTANT_STEP) : -1]}", "", scope.types)
     return scope.definitions.get(address)
 
 
-def _subscripts(address: str, scope: Scope, where: ir.Where | None) -> Iterator[Subscript]:
+def _subscripts(address: str, scope: FunctionContext, where: ir.Where | None) -> Iterator[Subscript]:
     step = _definition(address, scope)
     if isinstance(step, LanePointer):
         yield from _lane(step, step.lanes, step.type, address, where)
@@ -82,7 +82,7 @@ def _subscripts(address: str, scope: Scope, where: ir.Where | None) -> Iterator[
         step = _definition(base, scope)
 
 
-def _variable_type(address: str, scope: Scope) -> str | None:
+def _variable_type(address: str, scope: FunctionContext) -> str | None:
     """If this is a whole variable, whose ends the bounds check guards, its type."""
     if isinstance(definition := scope.definitions.get(address), ir.Alloca):
         return definition.allocated

@@ -2,7 +2,7 @@
 
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.compile.simulated import Checked
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
@@ -18,7 +18,7 @@ class Reached(Checked):
         pass
 
 
-def mark(one: ir.Unreachable, _: Scope) -> list[ir.Instruction]:
+def mark(one: ir.Unreachable, _: FunctionContext) -> list[ir.Instruction]:
     return [Reached("", ir.VOID, [], [], where=one.where), one]
 
 

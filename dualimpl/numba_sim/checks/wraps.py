@@ -15,7 +15,7 @@ from dualimpl.frontend.ir.syntax import Types, integer
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.overflow import SYMBOLS, may_overflow, overflowing
 from dualimpl.numba_sim.compile.hooks import Probe
-from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import Check, Inquiry
@@ -50,7 +50,7 @@ class UnsignedArithmetic(ir.Binary):
     """One of the user's, and not of a builtin."""
 
 
-def mark(one: ir.Binary, _: Scope) -> list[ir.Instruction]:
+def mark(one: ir.Binary, _: FunctionContext) -> list[ir.Instruction]:
     return [one.as_a(UnsignedArithmetic) if may_overflow(one) and not one.is_signed else one]
 
 

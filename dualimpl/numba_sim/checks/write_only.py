@@ -5,13 +5,13 @@ It needs no inline form: if a kernel has a read of such a region, the region's l
 
 from dualimpl.findings import Finding
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.engine.access import Access, report_access
+from dualimpl.numba_sim.engine.access import RegionAccess, report_access
 from dualimpl.numba_sim.native import Record, native, region_in
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     if access.kind != abi.STORE and region_in(state, access.slot).write_only:
         report_access(state, access, WRITE_ONLY_READ, 0)
     return True

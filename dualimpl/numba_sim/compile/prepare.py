@@ -22,7 +22,7 @@ _Blocks = dict[str, list[Instruction]]
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class FunctionContext:
     """The function that an instruction is in. `definitions` gives the instruction behind each value."""
 
     module: Module
@@ -30,7 +30,7 @@ class Scope:
     definitions: Mapping[str, Instruction]
 
 
-Marker = Callable[[Any, Scope], list[Instruction]]
+Marker = Callable[[Any, FunctionContext], list[Instruction]]
 Primitive = Callable[[ir.Call], Instruction]
 
 
@@ -74,7 +74,7 @@ def prepare_source(
         _forward_parameters(function)
     _declare_return_value(function)
     body = narrow_lane_accesses(function.body, types)
-    scope, function.body = Scope(module, types, {one.result: one for one in body}), []
+    scope, function.body = FunctionContext(module, types, {one.result: one for one in body}), []
     for one in body:
         kind, marked = type(one), [one]
         for marker in markers.get(kind, ()):

@@ -7,7 +7,7 @@ from dualimpl.frontend.ir.instruction import Binary, Branch, Instruction
 from dualimpl.numba_sim.compile.writer import Writer
 
 
-class Ranges(Protocol):
+class KnownRanges(Protocol):
     """What a proof knows of the values at an instruction."""
 
     def operand_bounds(self, one: Instruction, place: int, *, signed: bool) -> tuple[int, int] | None: ...
@@ -29,7 +29,7 @@ class Checked(Emitted):
     )
     site: int
 
-    def cannot_fail(self, ranges: Ranges) -> bool:
+    def cannot_fail(self, ranges: KnownRanges) -> bool:
         return False
 
     def emit_unchecked(self, out: Writer) -> None:

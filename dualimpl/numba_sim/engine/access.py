@@ -24,7 +24,7 @@ _SINK_OFFSET, _SITE_SIZE = abi.State.sink.offset, ctypes.sizeof(abi.Site)
 _WORK_PER_ACCESS = 4  # in the unit of `state.work_until_poll`
 
 
-class Access(NamedTuple):
+class RegionAccess(NamedTuple):
     """An access as a rule sees it."""
 
     site: int
@@ -39,12 +39,12 @@ class Access(NamedTuple):
     may_peek: int  # an atomic that need not write
 
 
-AccessRule = Callable[[Record, Access], bool]
+AccessRule = Callable[[Record, RegionAccess], bool]
 """A native function of the state and an access. It returns False to refuse the access."""
 
 
 @native
-def report_access(state: Record, access: Access, code: int, detail: int) -> None:
+def report_access(state: Record, access: RegionAccess, code: int, detail: int) -> None:
     """Record a fault at an access. Its `a` is the number of bytes, and its `b` the detail."""
     report(state, code, access.site, access.slot, access.offset, access.nbytes, detail)
 
@@ -69,7 +69,7 @@ def export_access_check(rules: Sequence[AccessRule]) -> None:
         if region.pages and nbytes > 0 and 0 <= offset <= region.size - nbytes:
             save_pages(region, offset, nbytes)
 
-        access = Access(
+        access = RegionAccess(
             site, kind, slot, pointer, offset, start, nbytes, source.align, value, source.may_peek
         )
         allowed = allows(state, access)

@@ -6,7 +6,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.module import unescape
 from dualimpl.numba_sim.compile.builtins.overloads import source_name
 from dualimpl.numba_sim.compile.hooks import Instrumentation
-from dualimpl.numba_sim.compile.prepare import Scope
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.compile.simulated import Emitted, Translate
 from dualimpl.numba_sim.compile.writer import Writer
 
@@ -70,7 +70,7 @@ def _is_number(type_: str) -> bool:
     return type_.startswith(("i", "<", "half", "float", "double")) and not type_.startswith("<{")
 
 
-def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
+def _mark(call: ir.Call, scope: FunctionContext) -> list[ir.Instruction]:
     if scope.module.defines(call.callee):
         return [Calling("", ir.VOID, [], [], where=call.where), call]
     if not call.callee.startswith("@_Z"):
@@ -88,7 +88,7 @@ def _mark(call: ir.Call, scope: Scope) -> list[ir.Instruction]:
     return [start, call, end]
 
 
-def _mark_return(one: ir.Return, _: Scope) -> list[ir.Instruction]:
+def _mark_return(one: ir.Return, _: FunctionContext) -> list[ir.Instruction]:
     return [Returning("", ir.VOID, [], [], where=one.where), one]
 
 

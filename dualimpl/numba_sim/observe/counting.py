@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.coverage import Layout, Recorder, SourceName, recorder_of
+from dualimpl.coverage import CounterMap, CoverageWriter, SourceName, recorder_of
 from dualimpl.frontend.compilation import Compiled, compile_program
 from dualimpl.frontend.invocation import normal_path
 from dualimpl.frontend.ir import instruction as ir
@@ -20,7 +20,7 @@ from dualimpl.numba_sim.compile.prepare import prepare_source
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.observe.blocks import Block, is_statement, source_blocks
+from dualimpl.numba_sim.observe.blocks import SourceBlock, is_statement, source_blocks
 from dualimpl.numba_sim.observe.replays import Observed, Variables, watch
 
 _KEPT_LAYOUTS = 128
@@ -60,7 +60,7 @@ class BlockCounter(Probe):
         out.add_to(out.let(f"getelementptr i64, ptr {out.state('watcher_data', 'ptr')}, i64 {counter}"), 1)
 
 
-def _numbered(blocks: list[Block]) -> Iterator[tuple[int, Block]]:
+def _numbered(blocks: list[SourceBlock]) -> Iterator[tuple[int, SourceBlock]]:
     counter = 0
     for block in blocks:
         yield counter, block
@@ -68,7 +68,7 @@ def _numbered(blocks: list[Block]) -> Iterator[tuple[int, Block]]:
 
 
 class _LayoutMaker:
-    def __init__(self, build: Build, compiled: Compiled, recorder: Recorder) -> None:
+    def __init__(self, build: Build, compiled: Compiled, recorder: CoverageWriter) -> None:
         self._build, self._compiled, self._recorder = build, compiled, recorder
         self._names: dict[str, SourceName | None] = {}
         self._lines: dict[tuple[SourceName, int], dict[object, set[int]]] = defaultdict(
@@ -76,7 +76,7 @@ class _LayoutMaker:
         )
         self._branches: list[tuple[SourceName, int, int, int, list[int]]] = []
 
-    def layout(self) -> Layout:
+    def layout(self) -> CounterMap:
         build = self._build
         numbered = list(_numbered(source_blocks(build.analysis.body)))
         never = numbered[-1][0] + 1 + _ways_out(numbered[-1][1].instructions[-1])
@@ -89,7 +89,7 @@ class _LayoutMaker:
             function = prepare_source(module, module.names[symbol], types, {}, keep_parameters=False)
             self._add([(never, one) for one in function.body], step=0)
         lines = [(*line, [sorted(one) for one in copies.values()]) for line, copies in self._lines.items()]
-        return Layout(never + 1, lines, self._branches)
+        return CounterMap(never + 1, lines, self._branches)
 
     def _add(self, instructions: list[tuple[int, ir.Instruction]], step: int) -> None:
         earlier = Counter[object]()  # a macro puts all of its branches at one position
@@ -116,7 +116,7 @@ class _LayoutMaker:
 
 
 @lru_cache(maxsize=_KEPT_LAYOUTS)
-def _layout(build: Build, compiled: Compiled, recorder: Recorder) -> Layout:
+def _layout(build: Build, compiled: Compiled, recorder: CoverageWriter) -> CounterMap:
     return _LayoutMaker(build, compiled, recorder).layout()
 
 

@@ -16,14 +16,14 @@ from dualimpl.numba_sim.native import exported, state_at, view
 _SPARE_BYTES = 1 << 12  # past the tape's end, for the values of an entry that is not kept
 
 
-class Entry(ctypes.Structure):
+class TapeEntry(ctypes.Structure):
     """One run of one of the probe's operations. Its values come before it, for reading backwards."""
 
     _fields_ = abi.words("operation item word")
 
 
-ENTRY_SIZE = ctypes.sizeof(Entry)
-entry_at = view(Entry)
+ENTRY_SIZE = ctypes.sizeof(TapeEntry)
+entry_at = view(TapeEntry)
 
 
 class Tape:

@@ -161,12 +161,12 @@ def compacted(array: NDArray[Any]) -> NDArray[Any]:
 
 @lru_cache(maxsize=1024)
 def _limits_for(elements: int) -> Limits:
-    """One work-group may take on a whole call's work, so the simulator's patience grows with it."""
+    """One work-group may take on a whole call's work, so the simulator's step limit grows with it."""
     return Limits(steps=min(Limits().steps + (elements << 20), 1 << 62))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Call:
+class OperatorCall:
     """A valid call on host arrays, ready for any back end."""
 
     operation: Operation

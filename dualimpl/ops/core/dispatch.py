@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dualimpl.arrays import as_numpy
 from dualimpl.ops.core import host_arrays
-from dualimpl.ops.core.call import Call, compacted, validate, view_of
+from dualimpl.ops.core.call import OperatorCall, compacted, validate, view_of
 from dualimpl.ops.core.operation import Operation, input_names, one_of, takes_views
 from dualimpl.ops.plan import Hardware
 from dualimpl.tensor import View
@@ -65,13 +65,13 @@ def _call(
     return dispatch(operation, inputs, out, backend, variant, target)
 
 
-def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
+def prepare(operator: Callable[..., Any], *args: Any, **kwargs: Any) -> OperatorCall:
     """Validate a call of a public operator without running it. Device arrays are copied to the host."""
     if isinstance(operator, type):
         raise TypeError(
             f"give an instance with its parameters, as in {operator.__name__}(...), not the class"
         )
-    call: Call = operator(*args, backend=_PREPARE, **kwargs)
+    call: OperatorCall = operator(*args, backend=_PREPARE, **kwargs)
     return call
 
 
@@ -95,8 +95,8 @@ def dispatch(
     out_view = None if out is None else View(out.dtype, out.shape, out.strides)
     output = validate(operation, views, out_view, variant, target)
     if backend is _PREPARE:
-        return Call(operation, arrays, output if out is None else view_of(out), variant, target)
-    call = Call(operation, arrays, output, variant, target)
+        return OperatorCall(operation, arrays, output if out is None else view_of(out), variant, target)
+    call = OperatorCall(operation, arrays, output, variant, target)
     if backend == "reference":
         if variant == "classic":
             call.plan(Hardware())  # What those kernels cannot express is an error on every back end.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.errors import KernelFault
-from dualimpl.ops.core.call import Call, hardware_of, make_plan, view_of
+from dualimpl.ops.core.call import OperatorCall, hardware_of, make_plan, view_of
 from dualimpl.ops.core.fallback import REFUSALS, fall_back
 from dualimpl.ops.plan import Hardware, Plan, is_dense, transposed
 from dualimpl.tensor import Bytes
@@ -27,7 +27,7 @@ class _Batches(NamedTuple):
     output: Bytes
 
 
-def simulate(call: Call) -> NDArray[Any]:
+def simulate(call: OperatorCall) -> NDArray[Any]:
     from dualimpl import numba_sim
 
     plan = call.plan(Hardware(call.target or "gpu"))
@@ -39,7 +39,7 @@ def simulate(call: Call) -> NDArray[Any]:
     return call.output.over(memory[plan.output.buffer])
 
 
-def run(call: Call, out: NDArray[Any] | None) -> NDArray[Any]:
+def run(call: OperatorCall, out: NDArray[Any] | None) -> NDArray[Any]:
     """The result: `out` itself if the device could write there."""
     from dualimpl import cl
     from dualimpl.cl.host import Part
@@ -71,7 +71,7 @@ def _can_receive(out: NDArray[Any], inputs: Sequence[NDArray[Any]]) -> bool:
     return is_dense(view) and not view.offset and not any(np.may_share_memory(out, x) for x in inputs)
 
 
-def _parts(call: Call, device: "Device", plan: Plan, source: Bytes, output: Bytes) -> list[_Batches]:
+def _parts(call: OperatorCall, device: "Device", plan: Plan, source: Bytes, output: Bytes) -> list[_Batches]:
     """A large call as runs of batches, so that results come down the bus while inputs still go up."""
     x, *others = (pointer.view for pointer in plan.inputs)
     most = device.host.part_bytes

@@ -44,7 +44,7 @@ def assert_verdict(found, reason):
     ],
 )
 def test_a_read_that_seeds_a_swap_needs_no_replay(run, monkeypatch, add):
-    monkeypatch.delattr(replays.Schedule, "__init__")
+    monkeypatch.delattr(replays.GroupOrder, "__init__")
     found, data = run(f"volatile global int *p = data; {add}", "2.0")
     assert (found, data[0]) == ([], 32)
 

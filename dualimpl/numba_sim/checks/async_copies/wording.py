@@ -15,14 +15,14 @@ from dualimpl.numba_sim.unit import Fault, Inquiry
 _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
 
 
-class Search(ctypes.Structure):
+class CopyRaceSearch(ctypes.Structure):
     """A race that is known to come, and the work-item's access once it is found. Slot 0 ends a list."""
 
     _fields_ = abi.words("slot offset group kind epoch started_at site item group_stops")
 
 
-search_at = view(Search)
-_SEARCH_SIZE, _SITE_SIZE = ctypes.sizeof(Search), ctypes.sizeof(abi.Site)
+search_at = view(CopyRaceSearch)
+_SEARCH_SIZE, _SITE_SIZE = ctypes.sizeof(CopyRaceSearch), ctypes.sizeof(abi.Site)
 
 
 @exported
@@ -56,12 +56,12 @@ def investigate(inquiry: Inquiry) -> None:
             races.append(fault)
     if not races:
         return
-    searches = (Search * (len(races) + 1))()
+    searches = (CopyRaceSearch * (len(races) + 1))()
 
     def observe(workspace: Workspace) -> None:
         for place, race in enumerate(fault.record for fault in races):
             kind, started_at = race.a & abi.NOW, race.a >> abi.EVER_SHIFT
-            searches[place] = Search(race.slot, race.offset, race.group, kind, race.b, started_at, -1)
+            searches[place] = CopyRaceSearch(race.slot, race.offset, race.group, kind, race.b, started_at, -1)
             buffer = replay.memory.buffers.get(race.slot)
             for slot in buffer.slots if buffer else [race.slot]:
                 workspace.watch(slot).watched = True

@@ -12,7 +12,7 @@ from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, Analysis
 from dualimpl.numba_sim.compile.simulated import Emitted
 from dualimpl.numba_sim.compile.writer import Writer
-from dualimpl.numba_sim.engine.access import Access
+from dualimpl.numba_sim.engine.access import RegionAccess
 from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.views import within
 from dualimpl.numba_sim.native import (
@@ -117,7 +117,7 @@ def check_undefined_read(state_address: int, site: int, slot: int, offset: int, 
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     region = region_in(state, access.slot)
     if region.defined and access.nbytes:
         if access.kind != abi.STORE:

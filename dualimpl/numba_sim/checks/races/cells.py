@@ -24,7 +24,7 @@ from dualimpl.frontend.ir.syntax import vector, with_lanes
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import sub_group_cells
 from dualimpl.numba_sim.compile.accesses import InlineAccess
-from dualimpl.numba_sim.engine.access import Access
+from dualimpl.numba_sim.engine.access import RegionAccess
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
 from dualimpl.numba_sim.engine.events import report, stop
 from dualimpl.numba_sim.native import (
@@ -237,7 +237,7 @@ class _InlineCells:
 
 
 @native
-def rule(state: Record, access: Access) -> bool:
+def rule(state: Record, access: RegionAccess) -> bool:
     region, start, nbytes = region_in(state, access.slot), access.start, access.nbytes
     by_copy = site_at(state.sites + access.site * _SITE_SIZE).by_copy  # it races only with other groups here
     if not (region.cells and nbytes) or (by_copy and region.space == abi.LOCAL):

@@ -51,14 +51,14 @@ class Remembered(ctypes.Structure):
     )
 
 
-class Summary(ctypes.Structure):
+class HistorySummary(ctypes.Structure):
     """Whoever knows `chain` up to `time` knows all of a list's accesses up to `until`."""
 
     _fields_ = abi.words("chain time until")
 
 
-remembered_at, _summary_at = view(Remembered), view(Summary)
-_REMEMBERED_SIZE, _SUMMARY_SIZE = ctypes.sizeof(Remembered), ctypes.sizeof(Summary)
+remembered_at, _summary_at = view(Remembered), view(HistorySummary)
+_REMEMBERED_SIZE, _SUMMARY_SIZE = ctypes.sizeof(Remembered), ctypes.sizeof(HistorySummary)
 
 
 @native

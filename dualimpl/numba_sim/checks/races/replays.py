@@ -19,7 +19,7 @@ from dualimpl.numba_sim.checks.races import atomics, histories, ordering, watche
 from dualimpl.numba_sim.checks.races import tracker as layout
 from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE
 from dualimpl.numba_sim.checks.races.clocks import CLOCK_ENTRY_SIZE
-from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, WORK_GROUP, Question, Verdict
+from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, WORK_GROUP, Conflict, Question
 from dualimpl.numba_sim.checks.races.uses import Uses
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.analysis import Analysis
@@ -42,7 +42,7 @@ _WIDE_SCOPES = ir.MemoryScope.DEVICE, ir.MemoryScope.ALL_DEVICES
 
 
 class _SiteRow(ctypes.Structure):
-    _fields_ = (("facts", layout.SiteFacts), ("verdicts", Verdict * 3))
+    _fields_ = (("facts", layout.SiteFacts), ("verdicts", Conflict * 3))
 
 
 class AtomicsProbe(Probe):
@@ -106,7 +106,7 @@ class Judgement:
     most_steps: int
 
 
-class Schedule:
+class GroupOrder:
     """The launch with its work-groups in one order, and the granules that are suspect in it.
 
     With `reversing`, the order is the opposite of that one's. A group may then wait for one that has not run,
@@ -149,7 +149,7 @@ class Schedule:
 class HappensBefore:
     """The replays of one schedule for one address space."""
 
-    def __init__(self, schedule: Schedule, space: int, slots: set[int]) -> None:
+    def __init__(self, schedule: GroupOrder, space: int, slots: set[int]) -> None:
         self.schedule, self.space, self.replay = schedule, space, schedule.replay
         replay, self._narrow = self.replay, narrowly_scoped(self.replay)
         self._slots, self._atomics = self._with_aliases(slots), atomic_sites(replay)

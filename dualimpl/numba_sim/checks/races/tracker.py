@@ -34,7 +34,7 @@ class Tracker(ctypes.Structure):
     )
 
 
-class Verdict(ctypes.Structure):
+class Conflict(ctypes.Structure):
     """How often a site had one kind of conflict, and the first. `counted` is the time of the latest."""
 
     _fields_ = (
@@ -70,16 +70,16 @@ class Question(ctypes.Structure):
     _fields_ = abi.words("time other_time other_group other_item is_atomic is_ordered lock")
 
 
-class Entry(ctypes.Structure):
+class HashEntry(ctypes.Structure):
     """The start of whatever the hash table holds."""
 
     _fields_ = abi.words("next first_key second_key")
 
 
-tracker_at, verdict_at, question_at = map(view, (Tracker, Verdict, Question))
-_site_facts_at, _region_facts_at, _entry_at = map(view, (SiteFacts, RegionFacts, Entry))
+tracker_at, verdict_at, question_at = map(view, (Tracker, Conflict, Question))
+_site_facts_at, _region_facts_at, _entry_at = map(view, (SiteFacts, RegionFacts, HashEntry))
 
-VERDICT_SIZE, QUESTION_SIZE, ENTRY_SIZE = map(ctypes.sizeof, (Verdict, Question, Entry))
+VERDICT_SIZE, QUESTION_SIZE, ENTRY_SIZE = map(ctypes.sizeof, (Conflict, Question, HashEntry))
 SITE_FACTS_SIZE, _REGION_FACTS_SIZE = map(ctypes.sizeof, (SiteFacts, RegionFacts))
 SITE_STRIDE = SITE_FACTS_SIZE + 3 * VERDICT_SIZE
 

@@ -10,8 +10,8 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import tracker
 from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE, VERBS
 from dualimpl.numba_sim.checks.races.replays import (
+    GroupOrder,
     HappensBefore,
-    Schedule,
     atomic_sites,
     has_legacy_fences,
     narrowly_scoped,
@@ -72,12 +72,12 @@ def investigate(inquiry: Inquiry) -> None:
         replay.step_limit = min(replay.step_limit, _STEPS_IF_ENDLESS)
     found: dict[tuple[int, int], tuple[Fault, Finding]] = {}
     with replay.memory.keeping_results():
-        forward = Schedule(replay, is_ignored)
+        forward = GroupOrder(replay, is_ignored)
         for space in abi.GLOBAL, abi.LOCAL:
             judgement = _judge(forward, space, narrow, found)
             # Atomics may have ordered two accesses only because their groups happened to run in this order.
             if judgement and judgement.needed_atomics and space == abi.GLOBAL and replay.grid.group_count > 1:
-                _judge(Schedule(replay, is_ignored, reversing=judgement), space, narrow, found)
+                _judge(GroupOrder(replay, is_ignored, reversing=judgement), space, narrow, found)
 
     # A confirmed fault takes the place of the suspicion at its site.
     earlier, inquiry.findings = inquiry.findings, {}
@@ -93,7 +93,7 @@ def investigate(inquiry: Inquiry) -> None:
 
 
 def _judge(
-    schedule: Schedule, space: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
+    schedule: GroupOrder, space: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
 ) -> Any:
     """Add what one schedule shows in one address space to `found`, which is by site and fault code."""
     replay = schedule.replay

@@ -10,7 +10,7 @@ NAMES = "add|mul|min|max|(?:logical_)?(?:and|or|xor)"
 _OPERATORS = {"add": "+", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 
 
-class Operation(NamedTuple):
+class Reduction(NamedTuple):
     setup: str  # a statement that prepares the argument `a`
     formula: str  # of {0} and {1}
     identity: str
@@ -26,13 +26,13 @@ class Operation(NamedTuple):
             {place} = inclusive;"""
 
 
-def operation(name: str, kind: Type) -> Operation:
+def operation(name: str, kind: Type) -> Reduction:
     plain = name.removeprefix("logical_")
     if plain in _OPERATORS:
         identity = {"mul": "1", "and": "-1", "logical_and": "1"}.get(name, "0")
-        return Operation(
+        return Reduction(
             "" if plain == name else "a = a != 0;", f"({{0}} {_OPERATORS[plain]} {{1}})", identity
         )
     least, greatest = ("-INFINITY", "INFINITY") if kind.is_float else (f"{bound}UL" for bound in kind.range)
     formula = f"{'F' * kind.is_float}{name.upper()}({{0}}, {{1}})"
-    return Operation("", formula, greatest if name == "min" else least)
+    return Reduction("", formula, greatest if name == "min" else least)

@@ -133,7 +133,7 @@ def body(overload: Overload) -> str | None:
     return None
 
 
-def _reduction(operation: combining.Operation, stop: str, cluster: str) -> str:
+def _reduction(operation: combining.Reduction, stop: str, cluster: str) -> str:
     """The leader works out the result of every cluster."""
     return f"""{operation.setup}
         EXCHANGE(T)[own_place()] = a;

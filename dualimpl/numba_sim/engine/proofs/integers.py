@@ -18,7 +18,7 @@ _OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": 
 _EXTREMES = {f"@llvm.{sign}{pick.__name__}": (pick, sign == "s") for sign in "su" for pick in (min, max)}
 
 
-class Comparison(NamedTuple):
+class Inequality(NamedTuple):
     difference: Form  # left - right, as a true number
     relation: str
 
@@ -26,8 +26,8 @@ class Comparison(NamedTuple):
 class Condition(NamedTuple):
     """A value that is 1 or 0, and the comparisons that hold in each case."""
 
-    if_true: tuple[Comparison, ...] = ()
-    if_false: tuple[Comparison, ...] = ()
+    if_true: tuple[Inequality, ...] = ()
+    if_false: tuple[Inequality, ...] = ()
 
 
 Value = Form | Condition
@@ -250,7 +250,7 @@ class Integers:
             return left if relation == "ne" else Condition(left.if_false, left.if_true)
         signed = one.predicate[0] == "s" or (one.predicate[0] != "u" and one.types[0] != "i1")
         difference = self.number(one, 0, signed=signed).plus(self.number(one, 1, signed=signed), -1)
-        return Condition((Comparison(difference, relation),), (Comparison(difference, _OPPOSITES[relation]),))
+        return Condition((Inequality(difference, relation),), (Inequality(difference, _OPPOSITES[relation]),))
 
     def _cast(self, one: ir.Cast, bits: int) -> Value:
         value = self.value(one.operands[0], one.types[0])

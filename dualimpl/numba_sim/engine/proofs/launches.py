@@ -24,7 +24,7 @@ from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.proofs.flow import Irreducible, Loop
 from dualimpl.numba_sim.engine.proofs.forms import Form
 from dualimpl.numba_sim.engine.proofs.integers import bits_of
-from dualimpl.numba_sim.engine.proofs.ownership import Footprint, is_divided_among_work_items
+from dualimpl.numba_sim.engine.proofs.ownership import Reach, is_divided_among_work_items
 from dualimpl.numba_sim.engine.proofs.ranges import Ranges, Structure
 from dualimpl.numba_sim.engine.proofs.repetition import Repetition
 from dualimpl.numba_sim.engine.workspace import Workspace
@@ -78,7 +78,7 @@ class _Proof:
         self._build, self._rows = workspace.build, workspace.regions
         self._reached: list[Checked] = []
         self._safe: set[Checked] = set()
-        self._footprints: dict[Translate, Footprint] = {}
+        self._footprints: dict[Translate, Reach] = {}
         self._unchecked: set[int] = set()
         self._in_step = False
         self._ranges = Ranges(structure, grid, self._constants())
@@ -113,7 +113,7 @@ class _Proof:
             is_aligned = offset.constant % one.align == 0 == offset.stride % one.align
             if is_aligned and least >= 0 and greatest + one.nbytes <= self._limit(one):
                 self._safe.add(one)
-                self._footprints[one] = Footprint(offset, one.nbytes, self._ranges.facts)
+                self._footprints[one] = Reach(offset, one.nbytes, self._ranges.facts)
 
     def _reaches_every_pixel(self, one: Translate) -> bool:
         """Only builtins access an image, and they keep to its pixels whatever the coordinates are."""

@@ -16,7 +16,7 @@ from dualimpl.numba_sim.engine.proofs.ranges import Ranges
 _MOST_RESTS = 1 << 16
 
 
-class Footprint(NamedTuple):
+class Reach(NamedTuple):
     """An access, at an offset in its buffer."""
 
     offset: Form
@@ -29,9 +29,7 @@ class _Digit(NamedTuple):
     extent: int  # how many values it has
 
 
-def is_divided_among_work_items(
-    ranges: Ranges, local_size: Sequence[int], footprints: list[Footprint]
-) -> bool:
+def is_divided_among_work_items(ranges: Ranges, local_size: Sequence[int], footprints: list[Reach]) -> bool:
     axes = list(zip(ranges.group_ids, ranges.local_ids, local_size, strict=True))
     digits: list[_Digit] = []
     for group, local, size in axes:
@@ -48,7 +46,7 @@ def is_divided_among_work_items(
     return _never_collide(sorted(digits), starts - starts.min(), ends - starts.min())
 
 
-def _digit(ranges: Ranges, id_: Form, footprints: list[Footprint]) -> _Digit | None:
+def _digit(ranges: Ranges, id_: Form, footprints: list[Reach]) -> _Digit | None:
     """None unless all offsets have the same multiple of an id."""
     if not id_.terms:
         return _Digit(0, 1)
@@ -69,7 +67,7 @@ def _digit(ranges: Ranges, id_: Form, footprints: list[Footprint]) -> _Digit | N
 
 
 def _rest(
-    ranges: Ranges, footprint: Footprint, ids: set[int]
+    ranges: Ranges, footprint: Reach, ids: set[int]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]] | None:
     """The starts and ends of the bytes that an access may touch, apart from the ids' share."""
     first, width, steps = footprint.offset.constant, footprint.nbytes, []

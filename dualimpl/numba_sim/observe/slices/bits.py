@@ -9,7 +9,7 @@ from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 SHIFTS = ("shl", "lshr", "ashr")
 
 
-class Move(NamedTuple):
+class ByteMove(NamedTuple):
     """Bytes of one lane of the result come from as many of the same lane of an operand, or from just one."""
 
     operand: int
@@ -39,14 +39,14 @@ def moves_bytes(one: ir.Instruction) -> bool:
     return one.operator in (*SHIFTS, "trunc", "zext", "sext", "and", "or", "xor")
 
 
-def moves(one: ir.Instruction, lane: int) -> Iterator[Move]:
+def moves(one: ir.Instruction, lane: int) -> Iterator[ByteMove]:
     """For an instruction that `moves_bytes`. A shift's count is left out."""
     assert isinstance(one, ir.Cast | ir.Binary)
     width, source_width = _width(one.type), _width(one.types[0])
     if isinstance(one, ir.Cast):
-        yield Move(0, 0, min(width, source_width), 0)
+        yield ByteMove(0, 0, min(width, source_width), 0)
         if one.operator == "sext":
-            yield Move(0, source_width, width - source_width, source_width - 1, is_spread=True)
+            yield ByteMove(0, source_width, width - source_width, source_width - 1, is_spread=True)
     elif one.operator in SHIFTS:
         # A count that is no whole number of bytes acts as both of the nearest.
         count = _constant(one, 1, lane)
@@ -56,15 +56,15 @@ def moves(one: ir.Instruction, lane: int) -> Iterator[Move]:
         for operand in 0, 1:
             mask = _constant(one, 1 - operand, lane) if one.operator == "and" else None
             if mask is None:
-                yield Move(operand, 0, width, 0)
+                yield ByteMove(operand, 0, width, 0)
             else:
-                yield from (Move(operand, n, 1, n) for n in range(width) if mask >> 8 * n & 0xFF)
+                yield from (ByteMove(operand, n, 1, n) for n in range(width) if mask >> 8 * n & 0xFF)
 
 
-def _shifted(operator: str, width: int, distance: int, guard: int) -> Iterator[Move]:
+def _shifted(operator: str, width: int, distance: int, guard: int) -> Iterator[ByteMove]:
     if operator == "shl":
-        yield Move(0, distance, width - distance, 0, guard=guard)
+        yield ByteMove(0, distance, width - distance, 0, guard=guard)
         return
-    yield Move(0, 0, width - distance, distance, guard=guard)
+    yield ByteMove(0, 0, width - distance, distance, guard=guard)
     if operator == "ashr":
-        yield Move(0, width - distance, distance, width - 1, is_spread=True, guard=guard)
+        yield ByteMove(0, width - distance, distance, width - 1, is_spread=True, guard=guard)

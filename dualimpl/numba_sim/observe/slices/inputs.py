@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dualimpl.findings import Position
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.observe.slices import sweep
-from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.plan import RecordingPlan
 from dualimpl.numba_sim.observe.slices.recording import Cells, Recording, Runs, new_cells
 from dualimpl.numba_sim.observe.slices.result import Elements
 from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
@@ -32,7 +32,7 @@ class Flagged(NamedTuple):
 
 
 class Swept(NamedTuple):
-    plan: Plan
+    plan: RecordingPlan
     replay: Replay
     buffers: Mapping[int, Cells]
     runs: list[Runs]
@@ -108,7 +108,7 @@ class Inputs:
             candidates[number] = views[number], offsets, np.concatenate([part[2] for part in parts])[first]
         return candidates
 
-    def _dropped(self, number: int, unused: Flagged, plan: Plan, replay: Replay) -> Elements:
+    def _dropped(self, number: int, unused: Flagged, plan: RecordingPlan, replay: Replay) -> Elements:
         stores, site = unused.cells >> sweep.LAST_STORE_SHIFT, unused.site.copy()
         for store in np.unique(stores[stores > 0]).tolist():
             site[stores == store] = len(self.positions)

@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 
 @dataclass(eq=False)
-class Operation:
+class RecordedOperation:
     """An instruction, or one half of an instruction that both loads and stores. A branch has no target."""
 
     instruction: ir.Instruction
@@ -63,7 +63,7 @@ class Operations:
         self._sites = {one.result: one for one in analysis.body if isinstance(one, Translate)}
         self._calls = builtin_calls(analysis.body)
 
-    def __iter__(self) -> Iterator[Operation]:
+    def __iter__(self) -> Iterator[RecordedOperation]:
         for one in self._analysis.body:
             for operation in self._operations(one):
                 operation.call = self._calls.get(one)
@@ -72,23 +72,23 @@ class Operations:
     def _size(self, type_: str) -> int:
         return self._types[type_].accessed
 
-    def _operations(self, one: ir.Instruction) -> list[Operation]:
+    def _operations(self, one: ir.Instruction) -> list[RecordedOperation]:
         if isinstance(one, ir.Access | ir.BlockOperation):
             return self._accesses(one)
         if isinstance(one, ir.Terminator):
             decides = len(one.targets) > 1
-            return [Operation(one, None, "i8", [self._steering(one, 0, 1)])] if decides else []
+            return [RecordedOperation(one, None, "i8", [self._steering(one, 0, 1)])] if decides else []
         is_address = isinstance(one, Translate | ir.Alloca) or one.result in self._analysis.variables.places
         if not one.result or isinstance(one, ir.Label) or is_address:
             return []
-        return [Operation(one, Place(one.result), one.type, list(self._links(one)))]
+        return [RecordedOperation(one, Place(one.result), one.type, list(self._links(one)))]
 
     def _steering(self, one: ir.Instruction, operand: int, size: int) -> Link:
         return Link(0, size, Place(one.operands[operand]), self._size(one.types[operand]), steers=True)
 
     # Memory
 
-    def _accesses(self, one: ir.Instruction) -> list[Operation]:
+    def _accesses(self, one: ir.Instruction) -> list[RecordedOperation]:
         if isinstance(one, ir.BlockOperation):
             return self._block_accesses(one)
         assert isinstance(one, ir.Access)
@@ -104,7 +104,7 @@ class Operations:
         links = [Link(0, size, Place(source), size) for source in sources]
         return [self._load(one, 0, old, type_, ""), self._store(one, type_, links, "")]
 
-    def _block_accesses(self, one: ir.BlockOperation) -> list[Operation]:
+    def _block_accesses(self, one: ir.BlockOperation) -> list[RecordedOperation]:
         size = integer(one.operands[2])
         if not size:
             return []
@@ -122,16 +122,18 @@ class Operations:
             return Place(site), [self._steering(site, 0, size)]
         return Place(*self._analysis.plain[address]), []
 
-    def _load(self, one: ir.Instruction, operand: int, result: str, type_: str, value: str) -> Operation:
+    def _load(
+        self, one: ir.Instruction, operand: int, result: str, type_: str, value: str
+    ) -> RecordedOperation:
         size = self._size(type_)
         place, steering = self._memory(one.operands[operand], size)
         links, recorded = [Link(0, size, place), *steering], [(type_, value)] if value else []
-        return Operation(one, Place(result), type_, links, accessed=place, recorded=recorded)
+        return RecordedOperation(one, Place(result), type_, links, accessed=place, recorded=recorded)
 
-    def _store(self, one: ir.Instruction, type_: str, links: list[Link], value: str) -> Operation:
+    def _store(self, one: ir.Instruction, type_: str, links: list[Link], value: str) -> RecordedOperation:
         place, steering = self._memory(one.operands[0], self._size(type_))
         recorded = [(type_, value)] if value else []
-        return Operation(one, place, type_, [*links, *steering], accessed=place, recorded=recorded)
+        return RecordedOperation(one, place, type_, [*links, *steering], accessed=place, recorded=recorded)
 
     # Values
 

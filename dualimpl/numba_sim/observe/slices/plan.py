@@ -15,7 +15,7 @@ from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.replays import has_global_atomics
 from dualimpl.numba_sim.observe.slices import sweep
-from dualimpl.numba_sim.observe.slices.operations import Operation, Operations, Place
+from dualimpl.numba_sim.observe.slices.operations import Operations, Place, RecordedOperation
 from dualimpl.numba_sim.observe.slices.suspicions import Rules
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of
 from dualimpl.tensor import round_up
@@ -26,7 +26,7 @@ _Holder = str | int
 _BRANCH = "branch"  # stands for the target that a branch lacks
 
 
-class Plan:
+class RecordingPlan:
     """When a group does too much to record, work-items out of focus record only the `exchanged` operations.
 
     Those bring inputs to shared memory, or decide branches. A store of what was computed from shared memory
@@ -43,7 +43,7 @@ class Plan:
             self._choose_values(operation)
         self._lay_out()
 
-    def _choose(self, operations: list[Operation]) -> None:
+    def _choose(self, operations: list[RecordedOperation]) -> None:
         sources, data, users = (defaultdict[_Holder, set[_Holder]](set) for _ in range(3))
         for operation in operations:
             for link in operation.links:
@@ -56,7 +56,7 @@ class Plan:
         buffers = [slot for slot, one in regions.items() if one.space in (abi.GLOBAL, abi.CONSTANT)]
         outputs = [slot for slot in buffers if regions[slot].written]
         matters = _reached(outputs, data) | _reached(buffers, users)
-        self.operations: list[Operation] = []
+        self.operations: list[RecordedOperation] = []
         for operation in operations:
             operation.links = [one for one in operation.links if matters.intersection(_holders(one.source))]
             if matters.intersection(_holders(operation.target)) and (operation.target or operation.links):
@@ -76,7 +76,7 @@ class Plan:
             one for one in self.operations if needed.intersection(_holders(one.target))
         }
 
-    def _choose_values(self, operation: Operation) -> None:
+    def _choose_values(self, operation: RecordedOperation) -> None:
         """Keep the values that a step shows, or that a rule judges."""
         one, call = operation.instruction, operation.call
         if operation.accessed:
@@ -88,14 +88,14 @@ class Plan:
         if is_hidden or not all(dtype_of(type_) for type_, _ in operation.recorded):
             operation.recorded = []
 
-    def field_offsets(self, operation: Operation) -> list[int]:
+    def field_offsets(self, operation: RecordedOperation) -> list[int]:
         """Where each recorded value lies in an entry of the tape, and last how many bytes all take."""
         offsets = [0]
         for type_, _ in operation.recorded:
             offsets.append(offsets[-1] + round_up(self.types[type_].accessed, 8))
         return offsets
 
-    def lane_size(self, operation: Operation) -> int:
+    def lane_size(self, operation: RecordedOperation) -> int:
         """A block of memory counts as bytes."""
         return 1 if operation.type[0] == "[" else self.types[vector(operation.type)[1]].accessed
 
@@ -139,7 +139,7 @@ class Plan:
         self.link_rows = (sweep.LinkRow * len(links))(*links)
         self.largest_size = max((row.size for row in rows), default=0)
 
-    def is_shown(self, operation: Operation) -> bool:
+    def is_shown(self, operation: RecordedOperation) -> bool:
         """Steps show arithmetic, assignments to the user's variables, and accesses to the user's arrays."""
         if not operation.accessed:
             return bool(operation.recorded)
@@ -162,7 +162,7 @@ def _holders(place: Place | None) -> Iterable[_Holder]:
     return place.holder.slots if isinstance(place.holder, Translate) else [place.holder]
 
 
-def _sources(operation: Operation) -> list[_Holder]:
+def _sources(operation: RecordedOperation) -> list[_Holder]:
     return [holder for link in operation.links for holder in _holders(link.source)]
 
 
@@ -176,4 +176,4 @@ def _reached(starts: Iterable[_Holder], edges: Mapping[_Holder, set[_Holder]]) -
     return reached
 
 
-plan_for = lru_cache(maxsize=16)(Plan)
+plan_for = lru_cache(maxsize=16)(RecordingPlan)

@@ -21,10 +21,10 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.observe.replays import watch
 from dualimpl.numba_sim.observe.slices import sweep
-from dualimpl.numba_sim.observe.slices.operations import NOT_CHOSEN_SHIFT, Operation
-from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.operations import NOT_CHOSEN_SHIFT, RecordedOperation
+from dualimpl.numba_sim.observe.slices.plan import RecordingPlan
 from dualimpl.numba_sim.observe.slices.values import dtype_of
-from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Entry, Tape, add_tape_entry, pointer_word
+from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Tape, TapeEntry, add_tape_entry, pointer_word
 from dualimpl.tensor import ceil_div
 
 Cells = NDArray[np.uint32]
@@ -37,11 +37,11 @@ def new_cells(count: int) -> Cells:
 
 
 class Recorder(Probe):
-    """Its settings are the Plan."""
+    """Its settings are the RecordingPlan."""
 
     def __init__(self, out: Writer, analysis: Analysis, variant: Variant) -> None:
         super().__init__(out, analysis, variant)
-        assert isinstance(variant.settings, Plan)
+        assert isinstance(variant.settings, RecordingPlan)
         self._plan = variant.settings
         self._numbers = defaultdict(list)
         for number, operation in enumerate(self._plan.operations):
@@ -63,7 +63,7 @@ class Recorder(Probe):
                 value = value or out.let(f"load {type_}, {one.typed(0)}, align 1")
                 out.do(f"store {type_} {value}, ptr {out.at(values, offset) if offset else values}, align 1")
 
-    def _word(self, operation: Operation) -> str:
+    def _word(self, operation: RecordedOperation) -> str:
         out, one = self.out, operation.instruction
         if site := operation.site:
             return pointer_word(out, site)
@@ -95,8 +95,8 @@ class Recorder(Probe):
 class Runs:
     """Some runs of one operation, earliest first."""
 
-    plan: Plan
-    operation: Operation
+    plan: RecordingPlan
+    operation: RecordedOperation
     hits: NDArray[Any]  # of sweep.Hit
     tape: NDArray[np.int64]
 
@@ -112,11 +112,11 @@ class Runs:
 
     @cached_property
     def items(self) -> NDArray[np.int64]:
-        return self._entry_field(Entry.item.offset)
+        return self._entry_field(TapeEntry.item.offset)
 
     @cached_property
     def pointers(self) -> NDArray[np.int64]:
-        return self._entry_field(Entry.word.offset)
+        return self._entry_field(TapeEntry.word.offset)
 
     def _entry_field(self, offset: int) -> NDArray[np.int64]:
         return self.tape.take((self.times + self.plan.field_offsets(self.operation)[-1] + offset) >> 3)
@@ -147,7 +147,7 @@ class Runs:
 class Recording:
     """With `focus`, other work-items record only `plan.exchanged`."""
 
-    def __init__(self, plan: Plan, replay: Replay, capacity: int, focus: Sequence[int] = ()) -> None:
+    def __init__(self, plan: RecordingPlan, replay: Replay, capacity: int, focus: Sequence[int] = ()) -> None:
         self.plan, self.replay = plan, replay
         self._tape = Tape(capacity, focus)
         self.is_complete = watch(replay, self._tape, Recorder, plan)

@@ -11,7 +11,7 @@ from dualimpl.findings import Position, element_name
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.replay import Replay
-from dualimpl.numba_sim.observe.slices.plan import Plan
+from dualimpl.numba_sim.observe.slices.plan import RecordingPlan
 from dualimpl.numba_sim.observe.slices.recording import Runs
 from dualimpl.numba_sim.observe.slices.result import SliceStep, Suspicion, indices_in
 from dualimpl.numba_sim.observe.slices.suspicions import reads_image
@@ -25,7 +25,7 @@ _MOST_MEMBERS = 4
 _MOST_DETAILS = 5
 
 
-class Storage(NamedTuple):
+class NamedMemory(NamedTuple):
     """A variable or an array. A private one has no view, and its parts are named by its type."""
 
     name: str
@@ -33,7 +33,7 @@ class Storage(NamedTuple):
     view: View | None
 
 
-class Part(NamedTuple):
+class StorageAccesses(NamedTuple):
     """The runs of one operation that access one storage, and where each does so."""
 
     runs: Runs
@@ -46,14 +46,16 @@ def distinct(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])] if len(ordered) else ordered
 
 
-def by_slot(runs: Runs) -> Iterator[tuple[int, Part]]:
+def by_slot(runs: Runs) -> Iterator[tuple[int, StorageAccesses]]:
     """Split the runs of an access by the region that they reach. Refused ones have slot 0."""
     slots = runs.pointers >> abi.SLOT_SHIFT
     for slot in np.flatnonzero(np.bincount(slots)).tolist():
         chosen = slots == slot
         yield (
             slot,
-            Part(runs if chosen.all() else runs.only(chosen), runs.pointers[chosen] - abi.origin(slot)),
+            StorageAccesses(
+                runs if chosen.all() else runs.only(chosen), runs.pointers[chosen] - abi.origin(slot)
+            ),
         )
 
 
@@ -67,7 +69,7 @@ def element_offsets(view: View, starts: NDArray[np.int64], nbytes: int) -> NDArr
 class Folder:
     """`names` are those of the launch's buffers."""
 
-    def __init__(self, plan: Plan, replay: Replay, names: dict[int, str]) -> None:
+    def __init__(self, plan: RecordingPlan, replay: Replay, names: dict[int, str]) -> None:
         self._plan, self._replay, self._names = plan, replay, names
 
     def steps(self, all_runs: Iterable[Runs]) -> list[SliceStep]:
@@ -131,13 +133,13 @@ class Folder:
                 element = element_name(self._region(slot).name, index)
                 yield "non_finite_input", run, f"{element} is {value!s} already"
 
-    def _region(self, slot: int) -> Storage:
+    def _region(self, slot: int) -> NamedMemory:
         memory, region = self._replay.memory, self._plan.analysis.regions[slot]
         name = self._names[memory.pointers[slot].buffer] if slot in memory.pointers else region.name
-        return Storage(name, region.type, None if region.space == abi.PRIVATE else memory.view(slot))
+        return NamedMemory(name, region.type, None if region.space == abi.PRIVATE else memory.view(slot))
 
     def _accesses(self, line: list[Runs], verb: str) -> list[str]:
-        parts: dict[Storage, list[Part]] = defaultdict(list)
+        parts: dict[NamedMemory, list[StorageAccesses]] = defaultdict(list)
         refused = []
         for runs in line:
             if runs.operation.site:
@@ -148,11 +150,11 @@ class Folder:
                         refused = [f"{verb}outside any array, which gives 0"]
             elif place := runs.operation.accessed:
                 declared = self._plan.analysis.variables.declarations[str(place.holder)]
-                part = Part(runs, np.full(len(runs), place.offset))
-                parts[Storage(declared.name, declared.type, None)].append(part)
+                part = StorageAccesses(runs, np.full(len(runs), place.offset))
+                parts[NamedMemory(declared.name, declared.type, None)].append(part)
         return [*(verb + self._text(one, parts[one]) for one in parts if one.name), *refused]
 
-    def _text(self, storage: Storage, parts: list[Part]) -> str:
+    def _text(self, storage: NamedMemory, parts: list[StorageAccesses]) -> str:
         size, dtype = parts[0].runs.lane_size, None
         # An argument's elements are shown in its own type, also where a kernel moves floats as integers.
         own = storage.view.dtype if storage.view and storage.view.dtype.kind in "iuf" else None
@@ -172,7 +174,7 @@ class Folder:
         return f"{name} = {_listed(shown, not leaf.scalar.startswith('u'), dtype)}"
 
 
-def _lane_offsets(part: Part, size: int) -> NDArray[np.int64]:
+def _lane_offsets(part: StorageAccesses, size: int) -> NDArray[np.int64]:
     lanes = part.runs.lanes(size=size)
     return np.asarray((part.offsets[:, None] + np.arange(lanes.shape[1]) * size)[lanes])
 
@@ -203,7 +205,7 @@ def _leaf(type_: SourceType, offset: int) -> SourceType:
     return type_
 
 
-def _members(storage: Storage, offsets: NDArray[np.int64], size: int) -> str:
+def _members(storage: NamedMemory, offsets: NDArray[np.int64], size: int) -> str:
     """The parts of a private variable."""
     first, end = int(offsets[0]), int(offsets[-1]) + size
     spans = (

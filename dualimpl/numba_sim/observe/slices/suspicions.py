@@ -16,7 +16,7 @@ from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.calls import BuiltinEnd
 from dualimpl.numba_sim.observe.slices.bits import SHIFTS
-from dualimpl.numba_sim.observe.slices.operations import Operation
+from dualimpl.numba_sim.observe.slices.operations import RecordedOperation
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of, with_sign
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Rules:
             for value in one.operands
         }
 
-    def operands(self, operation: Operation) -> list[tuple[str, str]] | None:
+    def operands(self, operation: RecordedOperation) -> list[tuple[str, str]] | None:
         """What to record beside an operation's result, or None if it only moves or widens a value."""
         one = operation.instruction
         operands = [pair for pair in zip(one.types, one.operands, strict=True) if dtype_of(pair[0])]
@@ -165,7 +165,7 @@ class Rules:
         return overload.parameters[0].is_signed if overload else True
 
 
-def reads_image(operation: Operation) -> bool:
+def reads_image(operation: RecordedOperation) -> bool:
     return _builtin_name(operation.instruction).startswith("read_image")
 
 
@@ -218,7 +218,7 @@ def _lane(operand: Any, at: tuple[int, int], shape: tuple[int, ...]) -> str:
     return f"({', '.join(map(str, operand[at[0]]))})" if operand.shape[1] > 1 else str(operand[at[0], 0])
 
 
-def _formula(operation: Operation, operands: list[str]) -> str:
+def _formula(operation: RecordedOperation, operands: list[str]) -> str:
     one = operation.instruction
     if isinstance(one, BuiltinEnd):
         return f"{one.name}({', '.join(operands)})"

@@ -18,7 +18,7 @@ from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.engine.scratch import address_of
-from dualimpl.numba_sim.observe.stepping.timeline import Snapshot
+from dualimpl.numba_sim.observe.stepping.timeline import MemoryAtVisit
 from dualimpl.numba_sim.observe.tracing import value_of
 from dualimpl.numba_sim.results import value_text
 
@@ -71,7 +71,7 @@ def visible_variables(build: Build, where: ir.Where) -> dict[str, int]:
 class Evaluator:
     """Raises ValueError for what it cannot evaluate."""
 
-    def __init__(self, snapshot: Snapshot, where: ir.Where) -> None:
+    def __init__(self, snapshot: MemoryAtVisit, where: ir.Where) -> None:
         self._snapshot, self._where = snapshot, where
         self._build, self._memory = snapshot.replay.build, snapshot.replay.memory
 

@@ -16,7 +16,7 @@ from dualimpl.numba_sim.results import Step
 _MOST_EVENTS = 1 << 23
 
 
-class Session:
+class DebugSession:
     """It stands just after one visit of one work-item to a line, and `steps` are what the line did.
 
     A move that cannot be made raises ValueError.

@@ -35,13 +35,13 @@ _MOST_SHARED_STORES = 1 << 25
 _NEVER = -1
 
 
-class Following(ctypes.Structure):
+class Cursor(ctypes.Structure):
     """The work-item whose marks count, and how many it passes before the run gives up."""
 
     _fields_ = abi.words("item marks_left")
 
 
-following_at = view(Following)
+following_at = view(Cursor)
 
 
 @exported
@@ -98,7 +98,7 @@ class Marker(Probe):
             out.branch_unless(out.let(f"icmp eq i64 {out.runtime(pass_mark, number)}, 0"), "%exit")
 
 
-class Snapshot(NamedTuple):
+class MemoryAtVisit(NamedTuple):
     """Memory as one work-item sees it after one of its visits."""
 
     replay: Replay
@@ -156,7 +156,7 @@ class Timeline:
     def _follower(self, events: Log, marks: int) -> Any:
         def follow(workspace: Workspace) -> None:
             events(workspace)
-            self._workspace, self._following = workspace, Following(self.item, marks)
+            self._workspace, self._following = workspace, Cursor(self.item, marks)
             workspace.state.watcher_data = ctypes.addressof(self._following)
 
         return follow
@@ -188,7 +188,7 @@ class Timeline:
         return np.searchsorted(self._first_event, np.flatnonzero(chosen), side="right") - 1
 
     @contextmanager
-    def memory_after(self, visit: int) -> Iterator[Snapshot]:
+    def memory_after(self, visit: int) -> Iterator[MemoryAtVisit]:
         """The snapshot lasts until the block ends."""
         replay = self._fresh_replay()
         shared = [slot for slot in _unset_at_first(replay) if replay.build.regions[slot].space != abi.PRIVATE]
@@ -200,7 +200,7 @@ class Timeline:
             own = own[~np.isin(own["slot"], shared)]
             stores = np.concatenate([one[one["kind"] & WRITES != 0] for one in (own, events.events)])
             regions = [self._bytes(row) for row in self._workspace.regions]
-            yield Snapshot(replay, regions, stores)
+            yield MemoryAtVisit(replay, regions, stores)
         finally:
             replay.memory.rewind()
 

@@ -23,10 +23,10 @@ from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.engine.scratch import address_of
-from dualimpl.numba_sim.observe.blocks import Block, source_blocks
+from dualimpl.numba_sim.observe.blocks import SourceBlock, source_blocks
 from dualimpl.numba_sim.observe.calls import BuiltinStart, builtin_calls
 from dualimpl.numba_sim.observe.replays import Observed, Variables, watch
-from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Entry, Tape, add_tape_entry, pointer_word
+from dualimpl.numba_sim.observe.tape import ENTRY_SIZE, Tape, TapeEntry, add_tape_entry, pointer_word
 from dualimpl.numba_sim.observe.traffic import lockstep
 from dualimpl.numba_sim.observe.traffic.result import LineProfile, Profile
 from dualimpl.tensor import ceil_div
@@ -47,7 +47,7 @@ class _Operations:
         blocks = {block.start: block for block in source_blocks(body)}
         spaces = [0 if one.hidden else one.space for one in build.regions]
         self.spaces = np.array(spaces, np.uint8)
-        self.all: list[Block | Translate] = []
+        self.all: list[SourceBlock | Translate] = []
         self.starts: dict[ir.Instruction, int] = {}
         self.accesses: dict[ir.Instruction, int] = {}
         for one in body:
@@ -123,7 +123,7 @@ class _Counter:
         tape = Tape(_MOST_ENTRIES * ENTRY_SIZE, focus)
         ends = watch(self._observed.replay(groups), tape, TrafficRecorder, self._operations)
         if ends or focus:
-            self._tally(tape.words[: tape.size // 8].view(np.dtype(Entry)), np.array(groups))
+            self._tally(tape.words[: tape.size // 8].view(np.dtype(TapeEntry)), np.array(groups))
         return ends
 
     def _tally(self, entries: NDArray[Any], groups: NDArray[np.int64]) -> None:
