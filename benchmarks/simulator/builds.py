@@ -26,7 +26,7 @@ def unrolled(loads: int) -> str:
         [
             "kernel void k(global const float *a, global float *b) {",
             "local float t[64]; int i = get_global_id(0), l = get_local_id(0);",
-            f"float s0 = a[i] == -{time.time_ns()}.0f, s1 = 0, s2 = 0, s3 = 0,",
+            f"float s0 = a[i] == -{time.time_ns() % 10**7}.0f, s1 = 0, s2 = 0, s3 = 0,",
             "s4 = 0, s5 = 0, s6 = 0, s7 = 0;",
             "t[l] = a[i]; barrier(CLK_LOCAL_MEM_FENCE);",
             *statements,

@@ -17,6 +17,7 @@ import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +98,8 @@ def many_races() -> str:
     source = f"""kernel void k(global int *out) {{
         size_t i = get_global_id(0); out[i] = 0; if (i == get_global_size(0) - 1) {{ {stores} }}
     }}"""
+    with suppress(di.KernelFault):  # the runtime's replay is compiled once for each installation
+        di.Kernel("kernel void k(global int *p) { ++*p; }", "k").simulate((2,), None, np.zeros(1, "i4"))
     started = time.perf_counter()
     try:
         di.Kernel(source, "k").simulate((1 << 22,), None, np.zeros(1 << 22, "i4"))

@@ -31,10 +31,10 @@ class CheckedArithmetic(Binary, Checked):
             f"{self.result} = {self.operator}{' nsw' * self.is_signed} {self.typed(0)}, {self.operands[1]}"
         )
 
-    def report(self, out: Writer, code: int) -> None:
+    def report(self, out: Writer, code: int, site: str = "") -> None:
         with out.first_fault(self.site, code):  # hash functions overflow on purpose, at every step
             left, right = (out.word(self.type, value, self.operator[0] != "u") for value in self.operands)
-            out.report(code, self.site, left, right)
+            out.report(code, site or self.site, left, right)
 
 
 class SignedArithmetic(CheckedArithmetic):
@@ -42,10 +42,24 @@ class SignedArithmetic(CheckedArithmetic):
         return ranges.never_wraps(self)
 
     def emit(self, out: Writer) -> None:
+        if out.optimised:
+            self._compute(out)
+            return
+        # Quick code shares one function for each operation, since a call is far less to compile.
+        name, type_ = f"@signed.{self.operator}.{self.type}", self.type
+        if name not in out.declarations:
+            with out.helper(name, type_, f"i64 %site, {type_} %left, {type_} %right", "%result") as helper:
+                shared = self.renamed("%result", ["%left", "%right"], None)
+                shared._compute(helper, "%site")
+        out.do(
+            f"{self.result} = call {type_} {name}(ptr %state, i64 %item, i64 {self.site}, {self.listed()})"
+        )
+
+    def _compute(self, out: Writer, site: str = "") -> None:
         result, overflowed = overflowing(out, self)
         out.do(f"{self.result} = {result}")
         with out.rarely(overflowed):
-            self.report(out, INTEGER_OVERFLOW)
+            self.report(out, INTEGER_OVERFLOW, site)
 
 
 def mark(one: Binary, _: FunctionContext) -> list[Instruction]:

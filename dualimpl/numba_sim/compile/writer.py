@@ -89,6 +89,16 @@ class Writer:
         self.prologue.append(f"{name} = alloca {type_}, align 16")
         return name
 
+    @contextmanager
+    def helper(self, name: str, type_: str, parameters: str, result: str) -> Iterator["Writer"]:
+        """Writes another function, whose first parameters are the state and the item."""
+        helper = Writer(self.types, self.tracking)
+        helper.declarations = self.declarations
+        yield helper
+        head = f"define internal {type_} {name}(ptr %state, i64 %item, {parameters}) nounwind {{"
+        body = [*helper.prologue, *helper.item_prologue, *helper.lines]
+        self.declarations[name] = "\n".join([head, *body, f"ret {type_} {result}\n}}"])
+
     # Control flow
 
     def block(self, label: str) -> None:
@@ -216,7 +226,7 @@ class Writer:
         self.add_to(counter, 1)
         self.new_block(done)
 
-    def report(self, code: int, site: int, a: int | str = 0, b: int | str = 0) -> None:
+    def report(self, code: int, site: int | str, a: int | str = 0, b: int | str = 0) -> None:
         """Record a fault. `a` and `b` are words for its wording."""
         self.runtime("report_fault", code, site, a, b)
 
