@@ -1,6 +1,8 @@
 """Runs a launch only to watch it."""
 
 from collections.abc import Hashable, Mapping
+from functools import partial
+from typing import Any
 
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
@@ -31,7 +33,12 @@ class Observed:
     ) -> None:
         self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
         self.build = build_for(launch, (*UNITS, CALL_MARKS), limits, for_trace)
-        self.grid = Grid(launch, self.build.declared.signature, limits)
+        self.grid, self._for_trace = Grid(launch, self.build.declared.signature, limits), for_trace
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A report may be sent to another process, which builds the kernel anew."""
+        arguments = self.launch, self.memory, self.limits, self._variables
+        return partial(Observed, for_trace=self._for_trace), arguments
 
     def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:
         around = Surroundings(variables={name: data.copy() for name, data in self._variables.items()})

@@ -27,7 +27,7 @@ MISPLACING = [
     ("direct_convolution1x1.cl", ".s0369, LOAD(16, row + 12).s0369", ".s0369, LOAD(16, row + 12).s0368"),
     ("direct_convolution1x1.cl", "offset(&src, 0, row)", "offset(&src, 0, row & 2)"),
     ("mapping.h", "divide(i + axis->skip, ", "divide(i, "),
-    ("conv1x1.h", "min(pixel, shape.pixels - 1)", "min(pixel, shape.pixels - 2)"),
+    ("product.h", "min(pixel, shape.pixels - 1)", "min(pixel, shape.pixels - 2)"),
 ]
 # Work-item 1 takes itself for work-item 0, whichever way a kernel asks.
 CONFUSED = "".join(
