@@ -22,6 +22,7 @@ from dualimpl.findings import Position, element_name
 from dualimpl.ranges import Element, box_text, elements_text
 
 if TYPE_CHECKING:
+    from dualimpl.conformance.explain.repairs import Repair
     from dualimpl.numba_sim.observe.slices.result import Elements, Slice
 
 _MOST_PLACES = 2  # in the source, for one remark
@@ -102,7 +103,24 @@ class Flow:
     def mixed_up(self) -> list[LoadSite]:
         return find_mixed_up(self._trials, self._loads(self.slice.sources)) if self._trials else []
 
+    @cached_property
+    def repairs(self) -> list["Repair"]:
+        from dualimpl.conformance.explain.repairs import find_repairs  # slow to import
+
+        if not (self.writer and self.slice.steps):
+            return []
+        lines = {(step.position.file, step.position.line) for step in self.slice.steps}
+        try:
+            return find_repairs(self.job, self.output, self.index, self.writer, lines)
+        except BuildError:  # the build that holds the mutants may pass a limit
+            return []
+
     def conclusions(self) -> Iterator[Conclusion]:
+        if repairs := self.repairs:
+            yield Conclusion(
+                f"one small change makes all {repairs[0].mended:,} wrong elements that were tried right",
+                [(f"{'or ' * bool(n)}{one.text} at", one.position) for n, one in enumerate(repairs)],
+            )
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
             yield from self._left_out(element)

@@ -82,7 +82,7 @@ def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
 
 def test_a_fault_that_touches_every_input_blames_none_of_them():
     report = filtered("= sum;", "= 2 * sum;")
-    assert list(report.mismatches[0].flow.conclusions()) == []
+    assert [one.text[:16] for one in report.mismatches[0].flow.conclusions()] == ["one small change"]
     assert "made from x[0:2, 0:2], taps[:, :], bias[0]" in str(report)
 
 

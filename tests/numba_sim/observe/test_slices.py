@@ -201,3 +201,9 @@ def test_a_filtered_read_of_an_image_names_its_coordinate_and_its_pixels():
     found = slices.slice_of([launch], binding.memory, launch.args[1], 0)
     assert list(map(str, found.sources)) == ["x[0:2, 1:3, 1]"]
     assert "sampled at (2.0, 1.0)" in found.steps[0].details
+
+
+def test_a_hash_may_wrap_around():
+    x = np.int32([12345])
+    assert not sliced("y[0] = (x[0] * 2654435761u) >> 4;", x).suspicions
+    assert sliced("y[0] = (x[0] * 4000000u) >> 4;", x).suspicions

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.frontend.ir.syntax import lane_constants, vector
+from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
@@ -144,7 +144,7 @@ class Rules:
                 shift = f"{left[at]} {_SYMBOLS[name]} {count[at]}"
                 text = f"{shift} shifts by {count[at] & bits - 1}, since the count is taken modulo {bits}"
                 yield Found("masked_shift", at[0], text)
-        elif name in _EXACT:
+        elif name in _EXACT and not (signed is not True and _scrambles(one)):
             signs = [True, False] if signed is None else [signed]
             wraps = [_wraps(name, *(with_sign(side, sign) for side in operands)) for sign in signs]
             for at in _first(lanes & np.all(wraps, axis=0)):
@@ -163,6 +163,12 @@ class Rules:
     def _converts_signed(one: ir.Instruction) -> bool:
         overload = demangle(one.symbol) if isinstance(one, BuiltinEnd) else None
         return overload.parameters[0].is_signed if overload else True
+
+
+def _scrambles(one: ir.Instruction) -> bool:
+    """Hashes and random number generators mix in large odd literals, and mean to wrap around."""
+    literals = (integer(operand) or 0 for operand in one.operands)
+    return any(abs(literal) > 1 << 16 and literal % 2 for literal in literals)
 
 
 def reads_image(operation: RecordedOperation) -> bool:
