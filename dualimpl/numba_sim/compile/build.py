@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from hashlib import sha256
+from threading import Lock
 
 from dualimpl.cache import cached, stored
 from dualimpl.findings import Position
@@ -95,6 +96,7 @@ class Build:
         self.variants: dict[Variant, Code] = {}
         self.proofs: dict[Hashable, Proved | None] = {}
         self._not_on_disk: set[Variant] = set()
+        self._writing = Lock()  # a probe may change the instructions while it writes them
 
     def _pickled_layout(self) -> bytes:
         self.is_new = True
@@ -165,7 +167,7 @@ class Build:
         return self._load(variant, cached("kernels", key, lambda: _compiled(self._text(variant), variant)))
 
     def _text(self, variant: Variant) -> str:
-        with without_garbage_collection():
+        with self._writing, without_garbage_collection():
             text = emit(self.analysis, variant, [unit.inline for unit in self.units if unit.inline])
         return subnormals.flushing(text) if self.declared.flushes_subnormals else text
 
