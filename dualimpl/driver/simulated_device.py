@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dualimpl.launch import Limits
-from dualimpl.profiles import SIMULATOR, DeviceProfile
+from dualimpl.profiles import FAMILIES, SIMULATOR, DeviceProfile
 
 
 class SimulatedDevice:
@@ -28,6 +28,10 @@ class SimulatedDevice:
         self.image_3d_size = profile.image_3d_size or (2048, 2048, 2048)
         self.image_array_size = profile.image_array_size or 2048
         self.image_buffer_pixels = profile.image_buffer_pixels or 1 << 27
+        # A real device also lists extensions that add calls or queries, which this platform does not have.
+        known = {name for one in (SIMULATOR, *FAMILIES.values()) for name in one.extensions + one.features}
+        self.extensions = [name for name in profile.extensions if name in known]
+        self.features = [name for name in profile.features if name in known]
         self.has_sub_groups = not {
             "cl_khr_subgroups",
             "cl_intel_subgroups",

@@ -21,6 +21,7 @@ _ATOMIC_CAPABILITIES = {
     "__opencl_c_atomic_scope_all_devices": 64,
 }
 _ATOMIC_RELAXED_IN_GROUP, _ATOMIC_ACQ_REL = 17, 2
+_DOT_INPUTS, _NOT_ACCELERATED = 3, uints(0) * 6  # packed and unpacked; six kinds of product
 _VENDOR_IDS = {"ARM": 0x13B5, "QUALCOMM": 0x5143, "INTEL": 0x8086, "ADVANCED": 0x1002, "NVIDIA": 0x10DE}
 
 
@@ -63,16 +64,16 @@ def _identity(device: SimulatedDevice) -> dict[str, bytes]:
 
 def _language(device: SimulatedDevice) -> dict[str, bytes]:
     profile = device.profile
-    features = profile.features
+    features = device.features
     atomics = _ATOMIC_RELAXED_IN_GROUP + sum(_ATOMIC_CAPABILITIES.get(feature, 0) for feature in features)
     # A 3.0 device may name OpenCL C 2.0 only if it has pipes and device-side enqueue. It builds all the same.
     versions = [one for one in profile.language_versions if one != 200 or device.version < 300]
     has_variables = "__opencl_c_program_scope_global_variables" in features
     variable_bytes = words(device.limits.constant_bytes * has_variables)
     return {
-        "EXTENSIONS": text(" ".join(profile.extensions)),
+        "EXTENSIONS": text(" ".join(device.extensions)),
         "EXTENSIONS_WITH_VERSION": versioned(
-            (name, 200 if name == "cl_khr_integer_dot_product" else 100) for name in profile.extensions
+            (name, 200 if name == "cl_khr_integer_dot_product" else 100) for name in device.extensions
         ),
         "OPENCL_C_VERSION": text(f"OpenCL C {_dotted(max(one for one in versions if one < 300))} "),
         "OPENCL_C_ALL_VERSIONS": versioned(("OpenCL C", one) for one in versions),
@@ -102,6 +103,11 @@ def _arithmetic(device: SimulatedDevice) -> dict[str, bytes]:
         "HALF": has_half,
     }
     return {
+        "INTEGER_DOT_PRODUCT_CAPABILITIES_KHR": words(
+            _DOT_INPUTS * ("cl_khr_integer_dot_product" in profile.extensions)
+        ),
+        "INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR": _NOT_ACCELERATED,
+        "INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR": _NOT_ACCELERATED,
         "SINGLE_FP_CONFIG": words(basic | _FP_DENORM * profile.keeps_subnormals),
         "DOUBLE_FP_CONFIG": words((basic | _FP_DENORM | _FP_OTHER_ROUNDINGS) * has_double),
         "HALF_FP_CONFIG": words((basic | _FP_DENORM) * has_half),
