@@ -211,6 +211,7 @@ def in_a_program(source, defined, dtype=np.int32):
     return numba_sim.simulate(launch, [np.zeros(4, dtype).view(np.uint8) for _ in "ab"], defined=defined)
 
 
+@pytest.mark.usefixtures("kernel")  # for both kinds of code
 def test_in_a_program_undefined_bytes_stay_in_their_buffer():
     source = "kernel void k(global int *a, global int *b) { b[get_global_id(0)] = a[get_global_id(0)] + 1; }"
     defined = [np.repeat(np.uint8([abi.DEFINED, abi.NEVER_WRITTEN]), 8), None]

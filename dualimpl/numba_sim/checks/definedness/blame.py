@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from dualimpl.numba_sim.checks.definedness.maps import EVERY_READ, UNDEFINED_REA
 from dualimpl.numba_sim.checks.definedness.screening import screen_for
 from dualimpl.numba_sim.checks.definedness.shadows import ShadowValues, Sources, consequence, reached_from
 from dualimpl.numba_sim.checks.unwritten import padding_bytes
+from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.memory import Buffer
 from dualimpl.numba_sim.engine.outcome import Outcome
@@ -33,6 +35,8 @@ from dualimpl.tensor import Bytes
 _MOST_READS_BLAMED = 16
 _MOST_STORES_TO_A_BYTE = 1 << 22
 _ENDLESS_SHORTCUT = 64  # a kernel that never ended is followed for only this part of its step limit
+
+_last_lasting: WeakKeyDictionary[Build, tuple[object, Finding]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -149,15 +153,39 @@ class _Search:
             if use.happens(followed):
                 break
             replay.memory.rewind()
-        reads = range(followed.following.reads)
-        fewest = bisect_left(reads, True, key=lambda last: use.happens(self.follow(replay, last)))
-        record = abi.Fault.from_buffer_copy(self.follow(replay, min(fewest, reads[-1])).following.read)
+        # The culprit is often among the first reads, so the range to bisect doubles until it holds one.
+        first, end, reads = 0, 1, followed.following.reads
+        while end < reads and not use.happens(self.follow(replay, end - 1)):
+            first, end = end, min(2 * end, reads)
+        fewest = bisect_left(
+            range(end), True, first, end - 1, key=lambda last: use.happens(self.follow(replay, last))
+        )
+        record = abi.Fault.from_buffer_copy(self.follow(replay, fewest).following.read)
         replay.memory.rewind()
 
         position = self.replay.build.site_position(record.site)
         alike = [read for read in self.reads if self.inquiry.findings[read].position == position]
         record.code, record.count = UNDEFINED_READ, sum(read.record.count for read in alike)
         return alike[0], self._worded(Fault(self.replay, record), use)
+
+    def blame_lasting(self, followed: Followed, buffer: Buffer, offset: int) -> Finding:
+        """A program may repeat such a launch many times and never read the bytes back, so the
+        answer is kept.
+        """
+        reads = [(one.site, one.slot, one.offset, one.count) for one in (read.record for read in self.reads)]
+        situation = (
+            repr(self.replay.launch.args),
+            self.replay.launch.global_size,
+            buffer.slots,
+            offset,
+            reads,
+            followed.stores.tobytes(),
+        )
+        earlier = _last_lasting.get(self.replay.build)
+        if not earlier or earlier[0] != situation:
+            earlier = situation, self.blame(self.output_use(buffer, offset))[1]
+            _last_lasting[self.replay.build] = earlier
+        return earlier[1]
 
     def mute(self, position: Position) -> None:
         for read in self.reads:
@@ -229,15 +257,13 @@ def investigate(inquiry: Inquiry) -> None:
 def _lasting(
     search: _Search, followed: Followed, buffer: Buffer
 ) -> tuple[Buffer, NDArray[np.int64], Bytes, Finding | None] | None:
-    """In a program, undefined bytes stay in their buffer, and are a fault only if the host reads
-    them back.
-    """
+    """In a program, undefined bytes stay in their buffer. They are a fault if the host reads them back."""
     offsets, values = followed.undefined_bytes(buffer), search.in_outputs(followed, buffer)
     if not offsets.size or buffer.number is None:
         return None
     entries, finding = np.full(offsets.size, abi.NEVER_WRITTEN, np.uint8), None
     if values.size:
-        finding = search.blame(search.output_use(buffer, int(values[0])))[1]
+        finding = search.blame_lasting(followed, buffer, int(values[0]))
         travels = _travels_with_a_struct(search, followed, buffer, values, finding)
         entries[np.isin(offsets, values)] = abi.COPIED_UNDEFINED if travels else abi.STORED_UNDEFINED
         finding = replace(finding, kind="uninitialized_copy") if travels else finding

@@ -140,9 +140,41 @@ def inline(access: InlineAccess) -> None:
     if site.kind != abi.STORE:
         unset = out.let(f"icmp ne {type_} {out.let(f'load {type_}, ptr {entries}, align 1')}, {defined}")
         with out.rarely(out.reduce("or", with_lanes(type_, "i1"), unset)):
+            done = out.name()
+            if access.tracking.space not in (abi.LOCAL, abi.PRIVATE):
+                _count_in_a_program(access, type_, unset, done)
             out.runtime(check_undefined_read, site.site, access.slot, access.offset, site.nbytes)
+            out.new_block(done)
     if site.kind != abi.LOAD:
         out.do(f"store {type_} {defined}, ptr {entries}, align 1")
+
+
+def _count_in_a_program(access: InlineAccess, type_: str, unset: str, done: str) -> None:
+    """A program's kernel may read millions of bytes that nobody filled. Past the first, that is simple."""
+    out, site, runtime, shadowed = access.out, access.site.site, access.out.name(), access.out.name()
+    if access.tracking.defined_granule != 1:
+        return
+    counter, shadow = out.fault_count(site, UNDEFINED_READ), access.region("shadow", "ptr")
+    special = out.let(f"or i64 {access.region('clears_undefined')}, {access.region('elements')}")
+    out.branch_unless(out.let(f"icmp eq i64 {special}, 0"), runtime)
+    out.branch_unless(out.let(f"icmp ne i64 {out.let(f'load i64, ptr {counter}')}, 0"), runtime)
+    out.branch_unless(out.let(f"icmp eq ptr {shadow}, null"), shadowed)
+    out.add_to(counter, 1)
+    out.do(f"br label {done}")
+
+    out.block(shadowed)
+    following = out.state("watcher_data", "ptr")
+    last_read = out.let(f"load i64, ptr {out.at(following, Following.last_read.offset)}")
+    sites = out.let(f"load ptr, ptr {out.at(following, Following.followed_sites.offset)}")
+    out.branch_unless(out.let(f"icmp eq i64 {last_read}, {EVERY_READ}"), runtime)
+    out.branch_unless(out.let(f"icmp ne i8 {out.let(f'load i8, ptr {out.at(sites, site)}')}, 0"), runtime)
+    address, bits = (
+        out.at(shadow, access.start),
+        out.let(f"sext {with_lanes(type_, 'i1')} {unset} to {type_}"),
+    )
+    bits = out.let(f"or {type_} {bits}, {out.let(f'load {type_}, ptr {address}, align 1')}")
+    out.do(f"store {type_} {bits}, ptr {address}, align 1\nbr label {done}")
+    out.block(runtime)
 
 
 def wording(fault: Fault) -> Finding:

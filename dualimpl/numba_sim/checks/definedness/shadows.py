@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.definedness.bits import DEFINED, Bits
-from dualimpl.numba_sim.checks.definedness.maps import following_at
+from dualimpl.numba_sim.checks.definedness.maps import Following, following_at
 from dualimpl.numba_sim.checks.division import Division
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
@@ -18,7 +18,7 @@ from dualimpl.numba_sim.compile.lowering import block_length
 from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Translate
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.engine.events import stop
-from dualimpl.numba_sim.native import bytes_at, exported, state_at
+from dualimpl.numba_sim.native import exported, state_at
 from dualimpl.numba_sim.printing import Print
 
 _Holder = str | int
@@ -86,15 +86,6 @@ def use_undefined(state_address: int, place: int) -> int:
     if following.use < 0:
         following.use, following.user = place, state.group * state.group_size + state.item
     stop(state, abi.CANCELLED)
-    return 0
-
-
-@exported
-def store_undefined(state_address: int, site: int) -> int:
-    """A site stores undefined bits where they may outlast the launch."""
-    stores = bytes_at(following_at(state_at(state_address).watcher_data).stores)
-    if not stores[site]:  # threads share the table, and would fight over a line that they all write
-        stores[site] = 1
     return 0
 
 
@@ -200,7 +191,7 @@ class ShadowValues(Probe):
         out.do(f"store {self._bits.type_of(one.accessed)} {shadow}, ptr {address}, align 1")
         if shadow != DEFINED and (site := self._global_site(one)):
             with out.rarely(self._bits.any(one.accessed, shadow)):
-                out.runtime(store_undefined, site.site)
+                self._note_store(site)
 
     def _block_operation(self, one: ir.BlockOperation) -> None:
         out, target = self.out, self._address(one.operands[0])
@@ -215,7 +206,16 @@ class ShadowValues(Probe):
         else:
             out.fill(target, self._shadow(one.operands[1]), nbytes)
         if site := self._global_site(one):
-            out.runtime(store_undefined, site.site)
+            self._note_store(site)
+
+    def _note_store(self, site: Translate) -> None:
+        """It stores undefined bits where they may outlast the launch."""
+        out = self.out
+        stores = out.let(f"load ptr, ptr {out.at(out.state('watcher_data', 'ptr'), Following.stores.offset)}")
+        noted = out.at(stores, site.site)
+        # Threads share the table, and would fight over a line that they all write.
+        with out.rarely(out.let(f"icmp eq i8 {out.let(f'load i8, ptr {noted}')}, 0")):
+            out.do(f"store i8 1, ptr {noted}")
 
     def _global_site(self, one: ir.Instruction) -> Translate | None:
         site = self._translated.get(one.operands[0])
