@@ -23,7 +23,7 @@ _MAP_FAILED = (1 << 64) - 1
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class ArenaBlock:
     """`address` is where the host sees `data`, which begins `start` bytes into `chunk`."""
 
     data: Bytes
@@ -35,11 +35,11 @@ class Block:
 class Arena:
     def __init__(self, file: int, host_file: int) -> None:
         self._file, self._host_file, self._file_size = file, host_file, 0
-        self._uncut: Block | None = None
+        self._uncut: ArenaBlock | None = None
         self._used = 0
-        self._free: dict[int, list[Block]] = defaultdict(list)
+        self._free: dict[int, list[ArenaBlock]] = defaultdict(list)
 
-    def allocate(self, host: Host, size: int) -> Block:
+    def allocate(self, host: Host, size: int) -> ArenaBlock:
         """`size` zero bytes."""
         if size > _LARGEST_CUT:
             return _part(self._map(host, round_up(size, mmap.PAGESIZE)), 0, size)
@@ -55,7 +55,7 @@ class Arena:
         self._used = start + capacity
         return _part(self._uncut, start, size)
 
-    def free(self, host: Host, block: Block) -> None:
+    def free(self, host: Host, block: ArenaBlock) -> None:
         size = block.data.size
         if size > _LARGEST_CUT:
             block.chunk.madvise(mmap.MADV_REMOVE)
@@ -65,7 +65,7 @@ class Arena:
             block.chunk.madvise(mmap.MADV_REMOVE, block.start, _capacity(size))
         self._free[_capacity(size)].append(block)
 
-    def _map(self, host: Host, size: int) -> Block:
+    def _map(self, host: Host, size: int) -> ArenaBlock:
         offset = self._file_size
         try:
             os.ftruncate(self._file, offset + size)
@@ -77,15 +77,15 @@ class Arena:
         address = host.call("mmap", 0, size, protection, mmap.MAP_SHARED, self._host_file, offset)
         if address == _MAP_FAILED:
             raise MemoryError(f"the program could not map {size:,} bytes")
-        return Block(np.frombuffer(chunk, np.uint8), address, chunk, 0)
+        return ArenaBlock(np.frombuffer(chunk, np.uint8), address, chunk, 0)
 
 
 def _capacity(size: int) -> int:
     return max(1 << (size - 1).bit_length(), ALIGNMENT)
 
 
-def _part(block: Block, offset: int, size: int) -> Block:
+def _part(block: ArenaBlock, offset: int, size: int) -> ArenaBlock:
     start = block.start + offset
-    return Block(
+    return ArenaBlock(
         np.frombuffer(block.chunk, np.uint8, size, start), block.address + offset, block.chunk, start
     )

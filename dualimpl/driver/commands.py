@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic_ns
 
-from dualimpl.driver.checks.ordering import Moment, Timeline
+from dualimpl.driver.checks.ordering import CommandOrder, Moment
 from dualimpl.driver.constants import COMPLETE, QUEUE_OUT_OF_ORDER, QUEUED, SUBMITTED, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused
-from dualimpl.driver.observations import LaunchRecord, Observed, Place, Remark
+from dualimpl.driver.observations import LaunchRecord, Observation, Place, Remark
 
 Action = Callable[[Host, "Command"], None]
 
@@ -51,8 +51,8 @@ class Command:
     def __str__(self) -> str:
         return f"kernel {self.kernel}" if self.kernel else self.name
 
-    def fault(self, kind: str, message: str, *places: Place) -> Observed:
-        return Observed(kind, message, self.site, self.kernel, launch=self.launch, places=places)
+    def fault(self, kind: str, message: str, *places: Place) -> Observation:
+        return Observation(kind, message, self.site, self.kernel, launch=self.launch, places=places)
 
     def remark(self, tally: str, reason: object) -> Remark:
         return Remark(tally, str(self.kernel), self.site, str(reason).strip().partition("\n")[0])
@@ -128,7 +128,7 @@ class Queue(Object):
     def __init__(self, host: Host, context: Context, flags: int, properties: tuple[int, ...]) -> None:
         super().__init__(host, context)
         self.context, self.flags, self.properties = context, flags, properties
-        self.timeline = None if flags & QUEUE_OUT_OF_ORDER else Timeline()
+        self.timeline = None if flags & QUEUE_OUT_OF_ORDER else CommandOrder()
         self._barrier: list[Command] = []  # the last one, which all later commands follow
         self._since_barrier: list[Command] = []
         host.process.concurrency += 1 if self.timeline else 2
@@ -161,7 +161,7 @@ class Queue(Object):
         self._since_barrier = [command for command in self._since_barrier if command.status > COMPLETE]
 
 
-class Event(Object):
+class EventObject(Object):
     noun, invalid = "event", Status.INVALID_EVENT
 
     def __init__(self, host: Host, context: Context, command: Command) -> None:

@@ -16,9 +16,9 @@ import numpy as np
 from dualimpl.driver.shim.calls import LONGEST_PAUSE, MESSAGE_BYTES, POLL_NANOSECONDS, RETURNED
 
 if TYPE_CHECKING:
-    from dualimpl.driver.arena import Block
+    from dualimpl.driver.arena import ArenaBlock
     from dualimpl.driver.call_sites import CallSite
-    from dualimpl.driver.observations import Observed, Remark
+    from dualimpl.driver.observations import Observation, Remark
     from dualimpl.driver.process import Process
 
 WORD = struct.Struct("<Q")
@@ -37,7 +37,7 @@ class Thread:
 
     def __init__(self, process: "Process", channel: socket.socket, serve: Callable[["Thread", bytes], None]):
         self.process, self.channel, self.serve = process, channel, serve
-        self.scratch: Block | None = None
+        self.scratch: ArenaBlock | None = None
         self._poller = select.poll()
         self._poller.register(channel, select.POLLIN)
         self._pause = self._calls_to_skip = 0
@@ -78,7 +78,7 @@ class Host:
         self._data = b""
         self.callbacks: list[tuple[int, ...]] = []  # each a function and its arguments
         self.after_callbacks: list[Callable[[Host], None]] = []
-        self.observed: list[Observed | Remark] = []
+        self.observed: list[Observation | Remark] = []
 
     def call(self, function: str | int, *arguments: int | bytes) -> int:
         """Call a host function, by name or address. Bytes are passed as a pointer to a copy."""
@@ -105,7 +105,7 @@ class Host:
             )
         self.flush()
 
-    def scratch(self) -> "Block":
+    def scratch(self) -> "ArenaBlock":
         """Shared memory for this thread to use between two messages."""
         if not self.thread.scratch:
             with self.process.lock:

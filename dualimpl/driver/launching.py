@@ -8,9 +8,9 @@ from dualimpl.driver.commands import Command
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Refused
-from dualimpl.driver.observations import LaunchRecord, Observed, Place
+from dualimpl.driver.observations import LaunchRecord, Observation, Place
 from dualimpl.driver.placed_launch import PlacedLaunch
-from dualimpl.driver.regions import Footprint, Runs
+from dualimpl.driver.regions import ByteRanges, Footprint
 from dualimpl.errors import BuildError, DeviceError, UnsupportedError
 from dualimpl.findings import Finding
 from dualimpl.numba_sim.abi import STORED_UNDEFINED
@@ -51,7 +51,7 @@ def _fall_back(placed: PlacedLaunch, host: Host, command: Command, reason: str) 
     host.observed.append(command.remark("unchecked", reason))
 
 
-def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, list[Observed]]:
+def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, list[Observation]]:
     process, launch, variables = host.process, placed.launch, placed.executable.variables
     if placed.follows_svm_pointers:
         raise UnsupportedError("the simulator cannot follow SVM pointers that are stored in memory")
@@ -78,7 +78,7 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
 
 def _keep_undefined(
     placed: PlacedLaunch, command: Command, run: Run, defined: list[Bytes | None]
-) -> list[Observed]:
+) -> list[Observation]:
     """Undefined values that a launch stored wait in their buffers until the host reads them.
 
     But a whole buffer that is filled from an unset variable can be of no use, so that is returned at once.
@@ -95,9 +95,9 @@ def _keep_undefined(
     return at_once
 
 
-def _observed(placed: PlacedLaunch, command: Command, finding: Finding) -> Observed:
+def _observed(placed: PlacedLaunch, command: Command, finding: Finding) -> Observation:
     places = _earlier_launch(placed, finding) if finding.kind == "uninitialized_read" else ()
-    return Observed(finding.kind, "", command.site, command.kernel, finding, command.launch, places)
+    return Observation(finding.kind, "", command.site, command.kernel, finding, command.launch, places)
 
 
 def _earlier_launch(placed: PlacedLaunch, finding: Finding) -> tuple[Place, ...]:
@@ -127,7 +127,7 @@ def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run
         extent.storage.access(host, command, footprint, writes, name)
 
 
-def _touched(run: Run | Callable[[], Run], buffer: int, writes: bool, start: int) -> Runs:
+def _touched(run: Run | Callable[[], Run], buffer: int, writes: bool, start: int) -> ByteRanges:
     touched = (run if isinstance(run, Run) else run()).touched[buffer]
     ranges = start + (touched.written if writes else touched.read)
-    return Runs(ranges[:, 0], ranges[:, 1])
+    return ByteRanges(ranges[:, 0], ranges[:, 1])

@@ -21,7 +21,7 @@ class LaunchRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Observed:
+class Observation:
     """A fault of the call at `site`, or else the simulator's `finding` in the launch that it made."""
 
     kind: str

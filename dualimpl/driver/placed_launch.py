@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dualimpl.driver.regions import Region
+from dualimpl.driver.regions import Rectangle
 from dualimpl.driver.simulator import Executable
 from dualimpl.driver.storage import Storage
 from dualimpl.launch import Launch, Parameter, Pointer, Signature
@@ -18,8 +18,8 @@ class Extent(NamedTuple):
     start: int
     end: int
 
-    def region(self) -> Region:
-        return Region(self.start, self.end - self.start)
+    def region(self) -> Rectangle:
+        return Rectangle(self.start, self.end - self.start)
 
     def defined(self) -> Bytes | None:
         states = self.storage.definedness.states()

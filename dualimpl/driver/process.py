@@ -4,7 +4,7 @@ import bisect
 import threading
 from typing import TYPE_CHECKING, NamedTuple
 
-from dualimpl.driver.arena import Arena, Block
+from dualimpl.driver.arena import Arena, ArenaBlock
 from dualimpl.driver.constants import DEVICE_TYPES
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Handles
@@ -41,7 +41,7 @@ class Process:
         self.arena, self.handles = Arena(shared_file, greeting.shared_file), Handles(greeting.dispatch)
         self.lock = threading.RLock()
         self.progress = threading.Condition(self.lock)
-        self.spare_scratch: list[Block] = []  # of threads that have ended
+        self.spare_scratch: list[ArenaBlock] = []  # of threads that have ended
         self.python: PythonHost | None = None
         self.concurrency = 0  # more than 1 if its queues allow commands to overlap
         self.is_exiting = False

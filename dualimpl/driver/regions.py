@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dualimpl.tensor import Bytes
 
 
-class Region(NamedTuple):
+class Rectangle(NamedTuple):
     """`slices` times `rows` runs of `width` bytes, in ascending order and apart from each other."""
 
     start: int
@@ -36,8 +36,8 @@ class Region(NamedTuple):
     def __str__(self) -> str:
         return f"bytes {self.start:,} to {self.end - 1:,}"
 
-    def moved(self, distance: int) -> "Region":
-        return Region(self.start + distance, *self[1:])
+    def moved(self, distance: int) -> "Rectangle":
+        return Rectangle(self.start + distance, *self[1:])
 
     def of(self, data: Bytes) -> Bytes:
         """These bytes of `data`, as a view of slices, rows and columns."""
@@ -49,25 +49,25 @@ class Region(NamedTuple):
         starts: NDArray[Any] = self.start + np.add.outer(slices, rows).ravel()
         return starts
 
-    def runs(self) -> "Runs":
+    def runs(self) -> "ByteRanges":
         if self.is_dense:
-            return Runs(np.array([self.start]), np.array([self.end]))
-        return Runs(starts := self.row_starts(), starts + self.width)
+            return ByteRanges(np.array([self.start]), np.array([self.end]))
+        return ByteRanges(starts := self.row_starts(), starts + self.width)
 
-    def may_overlap(self, other: "Region") -> bool:
+    def may_overlap(self, other: "Rectangle") -> bool:
         return max(self.start, other.start) < min(self.end, other.end)
 
-    def first_shared_byte(self, other: "Region") -> int | None:
+    def first_shared_byte(self, other: "Rectangle") -> int | None:
         return self.runs().first_shared_byte(other.runs()) if self.may_overlap(other) else None
 
 
-class Runs(NamedTuple):
+class ByteRanges(NamedTuple):
     """Ranges of bytes, in ascending order and apart from each other."""
 
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
 
-    def first_shared_byte(self, other: "Runs") -> int | None:
+    def first_shared_byte(self, other: "ByteRanges") -> int | None:
         # For each of these ranges, the first of the others that ends after it begins.
         places = np.searchsorted(other.ends, self.starts, side="right")
         has_one = places < other.ends.size
@@ -85,7 +85,10 @@ class Footprint:
     __slots__ = ("_runs", "bounds", "key")
 
     def __init__(
-        self, bounds: Region, runs: Runs | Callable[[], Runs] | None = None, identity: object = None
+        self,
+        bounds: Rectangle,
+        runs: ByteRanges | Callable[[], ByteRanges] | None = None,
+        identity: object = None,
     ) -> None:
         self.bounds, self.key, self._runs = bounds, (bounds, identity), runs or bounds.runs
 
@@ -94,13 +97,13 @@ class Footprint:
             self._exact().first_shared_byte(other._exact()) if self.bounds.may_overlap(other.bounds) else None
         )
 
-    def _exact(self) -> Runs:
-        if not isinstance(self._runs, Runs):
+    def _exact(self) -> ByteRanges:
+        if not isinstance(self._runs, ByteRanges):
             self._runs = self._runs()
         return self._runs
 
 
-def moves(destination: Region, source: Region) -> Iterator[tuple[int, int, int]]:
+def moves(destination: Rectangle, source: Rectangle) -> Iterator[tuple[int, int, int]]:
     """The calls of `memmove` that copy one region to another of the same shape."""
     if destination.is_dense and source.is_dense:
         yield destination.start, source.start, source.size

@@ -7,7 +7,7 @@ from typing import Any
 
 from dualimpl.driver.call_sites import locate
 from dualimpl.driver.host import Host
-from dualimpl.driver.observations import Observed, Remark
+from dualimpl.driver.observations import Observation, Remark
 from dualimpl.driver.settings import Settings
 from dualimpl.driver.summary import Entry
 from dualimpl.driver.suppressions import excuse
@@ -28,14 +28,14 @@ class Reporter:
         with self._sending:
             self._server.send(message)
 
-    def is_error(self, observed: Observed) -> bool:
+    def is_error(self, observed: Observation) -> bool:
         """Whether a finding of the simulator is an error that nothing lets pass."""
         assert observed.finding
         is_let_pass = self._is_ignored(observed, observed.finding.line) or excuse(observed.finding)
         return observed.finding.severity == "error" and not is_let_pass
 
     def deliver(self, host: Host) -> None:
-        faults = [one for one in host.observed if isinstance(one, Observed) and self._counts(one)]
+        faults = [one for one in host.observed if isinstance(one, Observation) and self._counts(one)]
         remarks = [one for one in host.observed if isinstance(one, Remark)]
         if not faults and not remarks:
             return
@@ -58,7 +58,7 @@ class Reporter:
         if errors:
             self._fail(host, [entry for _, entry in entries], *errors[0])
 
-    def deliver_last(self, observed: Observed) -> None:
+    def deliver_last(self, observed: Observation) -> None:
         """Report something once the host is gone."""
         entry = self._entry(observed)
         if not self._is_ignored(observed, entry.finding.line):
@@ -72,7 +72,7 @@ class Reporter:
                 sent.add(entry.key)
                 self.send("finding", entry)
 
-    def _entry(self, observed: Observed) -> Entry:
+    def _entry(self, observed: Observation) -> Entry:
         site = locate(observed.site, self._process_id)
         remarks = [f"{words} {_named(locate(place, self._process_id))}" for words, place in observed.places]
         finding = observed.finding or Finding(observed.kind, observed.message, site)
@@ -87,7 +87,7 @@ class Reporter:
             lines += [f"  {remark}" for remark in remarks]
         return Entry(finding, observed.kernel, site, "\n".join(lines))
 
-    def _counts(self, observed: Observed) -> bool:
+    def _counts(self, observed: Observation) -> bool:
         if self._is_ignored(observed, observed.finding.line if observed.finding else None):
             return False
         if observed.finding and (reason := excuse(observed.finding)):
@@ -95,10 +95,10 @@ class Reporter:
             return False
         return True
 
-    def _is_ignored(self, observed: Observed, line: int | None) -> bool:
+    def _is_ignored(self, observed: Observation, line: int | None) -> bool:
         return any(rule.covers(observed.kind, observed.kernel, line) for rule in self._settings.ignore)
 
-    def _fail(self, host: Host, entries: list[Entry], cause: Observed, first_error: Entry) -> None:
+    def _fail(self, host: Host, entries: list[Entry], cause: Observation, first_error: Entry) -> None:
         python = host.process.python
         if python and python.fault_hook:
             fault = KernelFault(

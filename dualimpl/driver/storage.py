@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from dualimpl.driver.checks.definedness import Definedness
 from dualimpl.driver.checks.ordering import History
 from dualimpl.driver.host import Host
-from dualimpl.driver.regions import Footprint, Region, moves
+from dualimpl.driver.regions import Footprint, Rectangle, moves
 
 if TYPE_CHECKING:
     from dualimpl.driver.commands import Command
 
 
 @dataclass(eq=False, slots=True)
-class Mapping:
+class MappedRegion:
     """A region that the host has mapped at `pointer`: the storage itself, or else a `copy` of its own."""
 
     pointer: int
-    region: Region
+    region: Rectangle
     writes: bool
-    copy: Region | None
+    copy: Rectangle | None
     command: "Command | None" = None
 
 
@@ -32,25 +32,25 @@ class Storage:
         self.is_freed = False
         self.definedness = Definedness(size)
         self.history: History[Command] = History()
-        self.mappings: list[Mapping] = []
+        self.mappings: list[MappedRegion] = []
 
     def free(self, host: Host) -> None:
         self.is_freed = True
         host.process.arena.free(host, self.block)
 
-    def download(self, host: Host, region: Region, destination: Region) -> None:
+    def download(self, host: Host, region: Rectangle, destination: Rectangle) -> None:
         host.copy(moves(destination, region.moved(self.block.address)))
 
-    def upload(self, host: Host, region: Region, source: Region) -> None:
+    def upload(self, host: Host, region: Rectangle, source: Rectangle) -> None:
         host.copy(moves(region.moved(self.block.address), source))
         self.definedness.define(region)
 
-    def copy(self, region: Region, source: "Storage", origin: Region) -> None:
+    def copy(self, region: Rectangle, source: "Storage", origin: Rectangle) -> None:
         target = region.of(self.data)
         target[...] = origin.of(source.data).reshape(target.shape)
         self.definedness.copy(region, source.definedness, origin)
 
-    def fill(self, region: Region, pattern: bytes) -> None:
+    def fill(self, region: Rectangle, pattern: bytes) -> None:
         region.of(self.data).view(f"V{len(pattern)}")[...] = pattern
         self.definedness.define(region)
 
@@ -88,7 +88,7 @@ class Storage:
             )
         self.history.record(command.moment, command, footprint, writes)
 
-    def check_read_back(self, host: Host, command: "Command", region: Region) -> None:
+    def check_read_back(self, host: Host, command: "Command", region: Rectangle) -> None:
         for state, stored in self.definedness.stored.items():
             if (byte := self.definedness.first(region, state)) is not None:
                 read = f"the host reads it back from byte {byte:,} of {self.description}, at", command.site

@@ -59,7 +59,7 @@ class Entry:
 
 
 @dataclass
-class Tally:
+class LaunchTally:
     """Launches, counted by what and where they are. Each subject keeps the first reason that it was given."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -86,11 +86,11 @@ class Summary:
     faulty: int = 0
     compared: int = 0
     entries: dict[object, Entry] = field(default_factory=dict)
-    unchecked: Tally = field(default_factory=Tally)  # These ran on the device alone.
-    not_run: Tally = field(default_factory=Tally)
-    not_compared: Tally = field(default_factory=Tally)
-    differing: Tally = field(default_factory=Tally)
-    suppressed: Tally = field(default_factory=Tally)
+    unchecked: LaunchTally = field(default_factory=LaunchTally)  # These ran on the device alone.
+    not_run: LaunchTally = field(default_factory=LaunchTally)
+    not_compared: LaunchTally = field(default_factory=LaunchTally)
+    differing: LaunchTally = field(default_factory=LaunchTally)
+    suppressed: LaunchTally = field(default_factory=LaunchTally)
     remarks: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # of dualimpl itself
     stopped: int = 0  # processes that an error ended

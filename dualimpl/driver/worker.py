@@ -11,17 +11,17 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple, NoReturn
 
 from dualimpl.driver.api import FUNCTIONS
-from dualimpl.driver.api.registry import Function, Words, call, uints
+from dualimpl.driver.api.registry import ApiFunction, Words, call, uints
 from dualimpl.driver.call_sites import CallSite, remember_modules
 from dualimpl.driver.checks.leaks import leaks
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host, Thread
 from dualimpl.driver.objects import Refused
-from dualimpl.driver.observations import Observed
+from dualimpl.driver.observations import Observation
 from dualimpl.driver.process import Greeting, Process
 from dualimpl.driver.python_host import PythonHost
 from dualimpl.driver.reporter import Reporter
-from dualimpl.driver.shim.calls import CALLS, Call
+from dualimpl.driver.shim.calls import CALLS, ShimCall
 from dualimpl.driver.simulator import Simulator
 
 # A refusal of these is an `api_error`. Programs try queries out, and expect some to fail.
@@ -32,7 +32,7 @@ _STACK_BYTES = 1 << 26  # LLVM recurses deeply
 
 class _Route(NamedTuple):
     name: str
-    function: Function
+    function: ApiFunction
     header: struct.Struct  # the call's number, the message's address, the arguments, the count of frames
 
 
@@ -49,12 +49,12 @@ def dualimplRaiseFaults(host: Host, hook: int) -> None:
     host.process.python.fault_hook = hook
 
 
-def _route(entry: Call) -> _Route:
+def _route(entry: ShimCall) -> _Route:
     def unsupported(host: Host, words: Words) -> int:
         raise Refused(Status.INVALID_OPERATION, "this device does not have that optional feature")
 
     function = FUNCTIONS.get(
-        entry.name, Function(unsupported, entry.arguments, entry.name.startswith("clCreate"))
+        entry.name, ApiFunction(unsupported, entry.arguments, entry.name.startswith("clCreate"))
     )
     assert function.arguments == entry.arguments, entry.name
     return _Route(entry.name, function, struct.Struct(f"<{entry.arguments + 3}Q"))
@@ -138,10 +138,10 @@ def _serve(thread: Thread, message: bytes) -> None:
     host.finish(result)
 
 
-def _refuse(host: Host, name: str, function: Function, words: Words, refusal: Refused) -> int:
+def _refuse(host: Host, name: str, function: ApiFunction, words: Words, refusal: Refused) -> int:
     if name.startswith(_REPORTED) and refusal.reason:
         message = f"{name} gave CL_{refusal.status.name}: {refusal.reason}"
-        host.observed.append(Observed("api_error", message, host.site))
+        host.observed.append(Observation("api_error", message, host.site))
     if function.returns_pointer:
         host.write(words[-1], uints(refusal.status))
     return refusal.handle if function.returns_pointer or name == "clSVMAlloc" else refusal.status

@@ -147,7 +147,7 @@ class CopySpan(ctypes.Structure):
     )
 
 
-class Fault(ctypes.Structure):
+class FaultRecord(ctypes.Structure):
     """The first occurrence of one fault at one site. What `a` and `b` mean is up to its check."""
 
     _fields_ = words("site code count group item phase slot offset a b")

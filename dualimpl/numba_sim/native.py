@@ -60,7 +60,7 @@ def all_of(rules: Sequence[Callable[[Any, Any], bool]]) -> Callable[[Any, Any], 
 
 
 state_at, shared_at, region_at, site_at, fault_at, event_at = map(
-    view, (abi.State, abi.Shared, abi.Region, abi.Site, abi.Fault, abi.Event)
+    view, (abi.State, abi.Shared, abi.Region, abi.Site, abi.FaultRecord, abi.Event)
 )
 bytes_at, ints_at, words_at = map(view, (np.uint8, np.uint32, np.int64))
 

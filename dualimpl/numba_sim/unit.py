@@ -34,7 +34,7 @@ class Fault:
     """The first occurrence of one fault at one site, and the names of the things it involves."""
 
     replay: Replay
-    record: Any  # abi.Fault
+    record: Any  # abi.FaultRecord
 
     @property
     def kind(self) -> str:

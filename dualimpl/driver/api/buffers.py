@@ -15,13 +15,13 @@ from dualimpl.driver.constants import (
 )
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused, require
-from dualimpl.driver.regions import Region
-from dualimpl.driver.storage import Mapping, Storage
+from dualimpl.driver.regions import Rectangle
+from dualimpl.driver.storage import MappedRegion, Storage
 
 _BUFFER_CREATE_TYPE_REGION = 0x1220
 
 
-class Memory(Object):
+class MemoryObject(Object):
     """`size` bytes of a storage, from `offset` on.
 
     With CL_MEM_USE_HOST_PTR, the storage is a copy that maps bring up to date, as on a graphics card.
@@ -37,13 +37,13 @@ class Memory(Object):
         flags: int,
         size: int,
         pointer: int,
-        parent: "Memory | None" = None,
+        parent: "MemoryObject | None" = None,
         offset: int = 0,
     ) -> None:
         self.context, self.flags, self.size, self.parent = context, flags, size, parent
         self.host_pointer = pointer if flags & MEM_USE_HOST_PTR else 0
         self.properties: tuple[int, ...] = ()
-        self.mappings: list[Mapping] = []
+        self.mappings: list[MappedRegion] = []
         self.offset, self.is_svm = offset, False
         if parent:
             self.storage: Storage = parent.storage
@@ -66,8 +66,8 @@ class Memory(Object):
         if not self.parent and not self.is_svm:
             self.storage.free(host)
 
-    def whole(self) -> Region:
-        return Region(self.offset, self.size)
+    def whole(self) -> Rectangle:
+        return Rectangle(self.offset, self.size)
 
     @property
     def is_cached(self) -> bool:
@@ -75,17 +75,17 @@ class Memory(Object):
         return bool(self.host_pointer) and not self.is_svm
 
 
-class Buffer(Memory):
+class BufferObject(MemoryObject):
     noun = "buffer"
 
-    def range(self, offset: int, size: int) -> Region:
+    def range(self, offset: int, size: int) -> Rectangle:
         if not size or offset + size > self.size:
             reason = f"{size:,} bytes from byte {offset:,} on are not within the buffer's {self.size:,}"
             raise Refused(Status.INVALID_VALUE, reason if size else "the size is 0")
-        return Region(self.offset + offset, size)
+        return Rectangle(self.offset + offset, size)
 
 
-counted(Memory, "MemObject")
+counted(MemoryObject, "MemObject")
 
 
 def check_flags(flags: int, pointer: int) -> None:
@@ -101,7 +101,7 @@ def check_flags(flags: int, pointer: int) -> None:
     )
 
 
-def inherited_flags(flags: int, parent: Memory) -> int:
+def inherited_flags(flags: int, parent: MemoryObject) -> int:
     """The flags of a sub-buffer, or of an image that is made from other memory."""
     require(
         not flags & HOST_POINTER_FLAGS, Status.INVALID_VALUE, "the host pointer flags come from its parent"
@@ -122,21 +122,21 @@ def no_properties(host: Host, pointer: int) -> tuple[int, ...]:
 
 
 @creates
-def clCreateBuffer(host: Host, context: Context, flags: int, size: int, pointer: int) -> Buffer:
+def clCreateBuffer(host: Host, context: Context, flags: int, size: int, pointer: int) -> BufferObject:
     check_flags(flags, pointer)
     largest = host.process.device.largest_buffer
     if not 0 < size <= largest:
         raise Refused(Status.INVALID_BUFFER_SIZE, f"a buffer has 1 to {largest:,} bytes, not {size:,}")
-    buffer = Buffer(host, context, flags or MEM_READ_WRITE, size, pointer)
+    buffer = BufferObject(host, context, flags or MEM_READ_WRITE, size, pointer)
     if pointer and not buffer.is_svm:
-        buffer.storage.upload(host, buffer.whole(), Region(pointer, size))
+        buffer.storage.upload(host, buffer.whole(), Rectangle(pointer, size))
     return buffer
 
 
 @creates
 def clCreateBufferWithProperties(
     host: Host, context: Context, properties: int, flags: int, size: int, pointer: int
-) -> Buffer:
+) -> BufferObject:
     given = no_properties(host, properties)
     buffer = clCreateBuffer(host, context, flags, size, pointer)
     buffer.properties = given
@@ -144,7 +144,7 @@ def clCreateBufferWithProperties(
 
 
 @creates
-def clCreateSubBuffer(host: Host, parent: Buffer, flags: int, kind: Uint, region: int) -> Buffer:
+def clCreateSubBuffer(host: Host, parent: BufferObject, flags: int, kind: Uint, region: int) -> BufferObject:
     require(not parent.parent, Status.INVALID_MEM_OBJECT, "a sub-buffer cannot have sub-buffers")
     flags = inherited_flags(flags, parent)
     require(kind == _BUFFER_CREATE_TYPE_REGION and region, Status.INVALID_VALUE, "no region was given")
@@ -155,11 +155,11 @@ def clCreateSubBuffer(host: Host, parent: Buffer, flags: int, kind: Uint, region
         raise Refused(
             Status.MISALIGNED_SUB_BUFFER_OFFSET, f"byte {origin:,} is not a multiple of {ALIGNMENT}"
         )
-    return Buffer(host, parent.context, flags, size, 0, parent, origin)
+    return BufferObject(host, parent.context, flags, size, 0, parent, origin)
 
 
 @query
-def clGetMemObjectInfo(host: Host, memory: Memory, name: Query) -> bytes | None:
+def clGetMemObjectInfo(host: Host, memory: MemoryObject, name: Query) -> bytes | None:
     parent = memory.parent
     return {
         "MEM_TYPE": uints(memory.type),
@@ -177,11 +177,11 @@ def clGetMemObjectInfo(host: Host, memory: Memory, name: Query) -> bytes | None:
 
 
 @query
-def clGetPipeInfo(host: Host, memory: Memory, name: Query) -> bytes | None:
+def clGetPipeInfo(host: Host, memory: MemoryObject, name: Query) -> bytes | None:
     raise Refused(Status.INVALID_MEM_OBJECT, "this device has no pipes")
 
 
 @call
-def clSetMemObjectDestructorCallback(host: Host, memory: Memory, function: int, data: int) -> None:
+def clSetMemObjectDestructorCallback(host: Host, memory: MemoryObject, function: int, data: int) -> None:
     require(function, Status.INVALID_VALUE, "the callback is null")
     memory.destructors.append((function, data))

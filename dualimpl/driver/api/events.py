@@ -14,21 +14,21 @@ from dualimpl.driver.api.registry import (
     uints,
     words,
 )
-from dualimpl.driver.commands import Command, Event, Queue
+from dualimpl.driver.commands import Command, EventObject, Queue
 from dualimpl.driver.constants import COMMAND_TYPES, COMPLETE, QUEUE_PROFILING, SUBMITTED, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, require
 
-counted(Event, "Event")
+counted(EventObject, "Event")
 
 
 @creates
-def clCreateUserEvent(host: Host, context: Context) -> Event:
-    return Event(host, context, Command(host, "a user event", COMMAND_TYPES["USER"], None))
+def clCreateUserEvent(host: Host, context: Context) -> EventObject:
+    return EventObject(host, context, Command(host, "a user event", COMMAND_TYPES["USER"], None))
 
 
 @call
-def clSetUserEventStatus(host: Host, event: Event, status: Int) -> None:
+def clSetUserEventStatus(host: Host, event: EventObject, status: Int) -> None:
     require(not event.command.queue, Status.INVALID_EVENT, "that is not a user event")
     require(status <= COMPLETE, Status.INVALID_VALUE, "the status must be CL_COMPLETE or negative")
     require(event.command.status > COMPLETE, Status.INVALID_OPERATION, "its status was set before")
@@ -36,7 +36,7 @@ def clSetUserEventStatus(host: Host, event: Event, status: Int) -> None:
 
 
 @call
-def clSetEventCallback(host: Host, event: Event, status: Int, function: int, data: int) -> None:
+def clSetEventCallback(host: Host, event: EventObject, status: Int, function: int, data: int) -> None:
     require(function and COMPLETE <= status <= SUBMITTED, Status.INVALID_VALUE, "no such callback can be set")
     event.holds += 1
     event.command.callbacks.append((status, function, event.handle, data))
@@ -49,9 +49,9 @@ def clWaitForEvents(host: Host, count: Uint, pointer: int) -> None:
     require(all(succeeded), Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event has failed")
 
 
-def _events(host: Host, count: int, pointer: int) -> list[Event]:
+def _events(host: Host, count: int, pointer: int) -> list[EventObject]:
     require(count and pointer, Status.INVALID_VALUE, "no event was given")
-    events = [host.process.handles.find(handle, Event) for handle in host.read_words(pointer, count)]
+    events = [host.process.handles.find(handle, EventObject) for handle in host.read_words(pointer, count)]
     require(
         len({event.context for event in events}) == 1, Status.INVALID_CONTEXT, "the events' contexts differ"
     )
@@ -59,7 +59,7 @@ def _events(host: Host, count: int, pointer: int) -> list[Event]:
 
 
 @query
-def clGetEventInfo(host: Host, event: Event, name: Query) -> bytes | None:
+def clGetEventInfo(host: Host, event: EventObject, name: Query) -> bytes | None:
     command = event.command
     if name == "EVENT_COMMAND_EXECUTION_STATUS":
         if command.status <= COMPLETE:
@@ -74,7 +74,7 @@ def clGetEventInfo(host: Host, event: Event, name: Query) -> bytes | None:
 
 
 @query
-def clGetEventProfilingInfo(host: Host, event: Event, name: Query) -> bytes | None:
+def clGetEventProfilingInfo(host: Host, event: EventObject, name: Query) -> bytes | None:
     command = event.command
     is_timed = command.queue and command.queue.flags & QUEUE_PROFILING and command.status == COMPLETE
     require(is_timed, Status.PROFILING_INFO_NOT_AVAILABLE, "it has no times")

@@ -3,25 +3,27 @@
 import numpy as np
 
 from dualimpl.driver.api import transfers
-from dualimpl.driver.api.buffers import Buffer
-from dualimpl.driver.api.images import Image, host_layout
+from dualimpl.driver.api.buffers import BufferObject
+from dualimpl.driver.api.images import ImageObject, host_layout
 from dualimpl.driver.api.registry import Uint, Work, enqueues, words
 from dualimpl.driver.api.transfers import non_null, triple
 from dualimpl.driver.commands import Queue
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Refused, require
-from dualimpl.driver.regions import Region
+from dualimpl.driver.regions import Rectangle
 from dualimpl.images import CHANNEL_TYPES, ORDERS, ImageFormat
 
 _COMPONENTS = {"r": 0, "g": 1, "b": 2, "a": 3, "i": 0, "l": 0}  # of the colour that each channel stores
 
 
-def _region(host: Host, image: Image, origin: int, extent: int) -> Region:
+def _region(host: Host, image: ImageObject, origin: int, extent: int) -> Rectangle:
     return image.region(triple(host, origin), triple(host, extent))
 
 
-def _on_host(image: Image, region: Region, row_pitch: int, slice_pitch: int, pointer: int) -> Region:
+def _on_host(
+    image: ImageObject, region: Rectangle, row_pitch: int, slice_pitch: int, pointer: int
+) -> Rectangle:
     if layout := host_layout(image.type, region.width, region.rows, region.slices, row_pitch, slice_pitch):
         return layout.moved(non_null(pointer))
     raise Refused(
@@ -31,7 +33,7 @@ def _on_host(image: Image, region: Region, row_pitch: int, slice_pitch: int, poi
 
 @enqueues("READ_IMAGE")
 def clEnqueueReadImage(
-    host: Host, queue: Queue, image: Image, blocking: Uint, origin: int, extent: int,
+    host: Host, queue: Queue, image: ImageObject, blocking: Uint, origin: int, extent: int,
     row_pitch: int, slice_pitch: int, pointer: int,
 ) -> Work:  # fmt: skip
     region = _region(host, image, origin, extent)
@@ -40,7 +42,7 @@ def clEnqueueReadImage(
 
 @enqueues("WRITE_IMAGE")
 def clEnqueueWriteImage(
-    host: Host, queue: Queue, image: Image, blocking: Uint, origin: int, extent: int,
+    host: Host, queue: Queue, image: ImageObject, blocking: Uint, origin: int, extent: int,
     row_pitch: int, slice_pitch: int, pointer: int,
 ) -> Work:  # fmt: skip
     region = _region(host, image, origin, extent)
@@ -51,8 +53,8 @@ def clEnqueueWriteImage(
 def clEnqueueCopyImage(
     host: Host,
     queue: Queue,
-    source: Image,
-    target: Image,
+    source: ImageObject,
+    target: ImageObject,
     source_origin: int,
     target_origin: int,
     extent: int,
@@ -71,7 +73,7 @@ def clEnqueueCopyImage(
 
 @enqueues("COPY_IMAGE_TO_BUFFER")
 def clEnqueueCopyImageToBuffer(
-    host: Host, queue: Queue, image: Image, buffer: Buffer, origin: int, extent: int, offset: int
+    host: Host, queue: Queue, image: ImageObject, buffer: BufferObject, origin: int, extent: int, offset: int
 ) -> Work:
     region = _region(host, image, origin, extent)
     return transfers.copy(image, region, buffer, buffer.range(offset, region.size))
@@ -79,7 +81,7 @@ def clEnqueueCopyImageToBuffer(
 
 @enqueues("COPY_BUFFER_TO_IMAGE")
 def clEnqueueCopyBufferToImage(
-    host: Host, queue: Queue, buffer: Buffer, image: Image, offset: int, origin: int, extent: int
+    host: Host, queue: Queue, buffer: BufferObject, image: ImageObject, offset: int, origin: int, extent: int
 ) -> Work:
     region = _region(host, image, origin, extent)
     return transfers.copy(buffer, buffer.range(offset, region.size), image, region)
@@ -87,7 +89,7 @@ def clEnqueueCopyBufferToImage(
 
 @enqueues("MAP_IMAGE", maps=True)
 def clEnqueueMapImage(
-    host: Host, queue: Queue, image: Image, blocking: Uint, flags: int, origin: int, extent: int,
+    host: Host, queue: Queue, image: ImageObject, blocking: Uint, flags: int, origin: int, extent: int,
     row_pitch: int, slice_pitch: int,
 ) -> Work:  # fmt: skip
     require(
@@ -102,7 +104,9 @@ def clEnqueueMapImage(
 
 
 @enqueues("FILL_IMAGE")
-def clEnqueueFillImage(host: Host, queue: Queue, image: Image, colour: int, origin: int, extent: int) -> Work:
+def clEnqueueFillImage(
+    host: Host, queue: Queue, image: ImageObject, colour: int, origin: int, extent: int
+) -> Work:
     region = _region(host, image, origin, extent)
     components = host.read(non_null(colour), 4 if image.format.order == "DEPTH" else 16)
     return Work(transfers.filling(image.storage, region, _pixel(image.format, components)), [image])

@@ -3,7 +3,13 @@
 import struct
 from dataclasses import dataclass
 
-from dualimpl.driver.api.buffers import Buffer, Memory, check_flags, inherited_flags, no_properties
+from dualimpl.driver.api.buffers import (
+    BufferObject,
+    MemoryObject,
+    check_flags,
+    inherited_flags,
+    no_properties,
+)
 from dualimpl.driver.api.image_formats import IMAGE_KINDS, bytes_per_pixel, format_bytes, read_format
 from dualimpl.driver.api.registry import Query, creates, query, uints, words
 from dualimpl.driver.constants import (
@@ -18,7 +24,7 @@ from dualimpl.driver.constants import (
 )
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Refused, require
-from dualimpl.driver.regions import Region
+from dualimpl.driver.regions import Rectangle
 from dualimpl.images import KINDS, ImageFormat
 from dualimpl.tensor import View
 
@@ -46,14 +52,14 @@ class Descriptor:
         return x, y, z
 
 
-class Image(Memory):
+class ImageObject(MemoryObject):
     """`layout` is all of its pixels, counted from its own first byte."""
 
     noun = "image"
 
     def __init__(
         self, host: Host, context: Context, flags: int, format_: ImageFormat, descriptor: Descriptor,
-        layout: Region, pointer: int, parent: Memory | None,
+        layout: Rectangle, pointer: int, parent: MemoryObject | None,
     ) -> None:  # fmt: skip
         self.type, self.format, self.layout, self.extents = (
             descriptor.type,
@@ -71,7 +77,7 @@ class Image(Memory):
             return self.layout.row_pitch
         return self.layout.slice_pitch if self.type in (IMAGE2D_ARRAY, IMAGE3D) else 0
 
-    def region(self, origin: tuple[int, ...], extent: tuple[int, ...]) -> Region:
+    def region(self, origin: tuple[int, ...], extent: tuple[int, ...]) -> Rectangle:
         if not all(
             size and start + size <= most
             for start, size, most in zip(origin, extent, self.extents, strict=True)
@@ -82,9 +88,9 @@ class Image(Memory):
             )
         (x, y, z), (width, rows, slices), layout = origin, extent, self.layout
         start = self.offset + x * self.pixel_size + y * layout.row_pitch + z * layout.slice_pitch
-        return Region(start, width * self.pixel_size, rows, layout.row_pitch, slices, layout.slice_pitch)
+        return Rectangle(start, width * self.pixel_size, rows, layout.row_pitch, slices, layout.slice_pitch)
 
-    def whole(self) -> Region:
+    def whole(self) -> Rectangle:
         return self.layout.moved(self.offset)
 
     def view(self, offset: int) -> View:
@@ -95,7 +101,7 @@ class Image(Memory):
 
 def host_layout(
     image_type: int, width: int, rows: int, slices: int, row_pitch: int, slice_pitch: int
-) -> Region | None:
+) -> Rectangle | None:
     """Pixels as a host lays them out, or None if its pitches are too small. `width` is in bytes."""
     row_pitch = row_pitch or width
     if image_type == IMAGE1D_ARRAY and row_pitch >= width:  # Its rows are its layers.
@@ -103,7 +109,7 @@ def host_layout(
     if image_type not in (IMAGE2D_ARRAY, IMAGE3D) or not slice_pitch:
         slice_pitch = rows * row_pitch
     is_valid = row_pitch >= width and slice_pitch >= rows * row_pitch and slices * slice_pitch < 1 << 62
-    return Region(0, width, rows, row_pitch, slices, slice_pitch) if is_valid else None
+    return Rectangle(0, width, rows, row_pitch, slices, slice_pitch) if is_valid else None
 
 
 def _check_size(host: Host, descriptor: Descriptor) -> None:
@@ -118,7 +124,7 @@ def _check_size(host: Host, descriptor: Descriptor) -> None:
     require(fits, Status.INVALID_IMAGE_SIZE, f"its size is {extents}, and must be from 1 up to {largest}")
 
 
-def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> Memory | None:
+def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> MemoryObject | None:
     invalid = Status.INVALID_IMAGE_DESCRIPTOR
     if not descriptor.memory and descriptor.type != IMAGE1D_BUFFER:
         return None
@@ -127,8 +133,8 @@ def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> Memory 
         invalid,
         "such an image cannot be made from other memory",
     )
-    parent = host.process.handles.find(descriptor.memory, Memory, invalid)
-    if isinstance(parent, Image):
+    parent = host.process.handles.find(descriptor.memory, MemoryObject, invalid)
+    if isinstance(parent, ImageObject):
         is_alike = (parent.type, parent.extents, parent.pixel_size) == (
             descriptor.type,
             descriptor.extents(),
@@ -147,7 +153,7 @@ def _parent(host: Host, descriptor: Descriptor, format_: ImageFormat) -> Memory 
 
 def _create(
     host: Host, context: Context, flags: int, format_pointer: int, descriptor: Descriptor, pointer: int
-) -> Image:
+) -> ImageObject:
     invalid = Status.INVALID_IMAGE_DESCRIPTOR
     require(host.process.device.profile.has_images, Status.INVALID_OPERATION, "this device has no images")
     check_flags(flags, pointer)
@@ -170,14 +176,18 @@ def _create(
             invalid, f"the pitches {pitches} do not suit rows of {width:,} pixels of {pixel_size} bytes"
         )
     layout = (
-        parent.layout if isinstance(parent, Image) else given if parent or flags & MEM_USE_HOST_PTR else dense
+        parent.layout
+        if isinstance(parent, ImageObject)
+        else given
+        if parent or flags & MEM_USE_HOST_PTR
+        else dense
     )
     room = parent.size if parent else host.process.device.largest_buffer
     require(
         layout.end <= room, Status.INVALID_IMAGE_SIZE, f"it needs {layout.end:,} bytes, and can have {room:,}"
     )
     flags = inherited_flags(flags, parent) if parent else flags or MEM_READ_WRITE
-    image = Image(host, context, flags, format_, descriptor, layout, pointer, parent)
+    image = ImageObject(host, context, flags, format_, descriptor, layout, pointer, parent)
     if pointer and not image.is_svm:
         image.storage.upload(host, image.whole(), given.moved(pointer))
     return image
@@ -186,7 +196,7 @@ def _create(
 @creates
 def clCreateImage(
     host: Host, context: Context, flags: int, format_: int, descriptor: int, pointer: int
-) -> Image:
+) -> ImageObject:
     require(descriptor, Status.INVALID_IMAGE_DESCRIPTOR, "the descriptor is null")
     fields = _DESCRIPTOR.unpack(host.read(descriptor, _DESCRIPTOR.size))
     return _create(host, context, flags, format_, Descriptor(*fields), pointer)
@@ -195,7 +205,7 @@ def clCreateImage(
 @creates
 def clCreateImageWithProperties(
     host: Host, context: Context, properties: int, flags: int, format_: int, descriptor: int, pointer: int
-) -> Image:
+) -> ImageObject:
     given = no_properties(host, properties)
     image = clCreateImage(host, context, flags, format_, descriptor, pointer)
     image.properties = given
@@ -212,7 +222,7 @@ def clCreateImage2D(
     height: int,
     row_pitch: int,
     pointer: int,
-) -> Image:
+) -> ImageObject:
     return _create(
         host, context, flags, format_, Descriptor(IMAGE2D, width, height, 0, 0, row_pitch, 0), pointer
     )
@@ -222,13 +232,13 @@ def clCreateImage2D(
 def clCreateImage3D(
     host: Host, context: Context, flags: int, format_: int, width: int, height: int, depth: int,
     row_pitch: int, slice_pitch: int, pointer: int,
-) -> Image:  # fmt: skip
+) -> ImageObject:  # fmt: skip
     descriptor = Descriptor(IMAGE3D, width, height, depth, 0, row_pitch, slice_pitch)
     return _create(host, context, flags, format_, descriptor, pointer)
 
 
 @query
-def clGetImageInfo(host: Host, image: Image, name: Query) -> bytes | None:
+def clGetImageInfo(host: Host, image: ImageObject, name: Query) -> bytes | None:
     extents = image.format.extents(image.view(0))
     return {
         "IMAGE_FORMAT": format_bytes(image.format.order, image.format.channel_type),
@@ -239,7 +249,7 @@ def clGetImageInfo(host: Host, image: Image, name: Query) -> bytes | None:
         "IMAGE_HEIGHT": words(extents.get("height", 0)),
         "IMAGE_DEPTH": words(extents.get("depth", 0)),
         "IMAGE_ARRAY_SIZE": words(extents.get("layers", 0)),
-        "IMAGE_BUFFER": words(image.parent.handle if isinstance(image.parent, Buffer) else 0),
+        "IMAGE_BUFFER": words(image.parent.handle if isinstance(image.parent, BufferObject) else 0),
         "IMAGE_NUM_MIP_LEVELS": uints(0),
         "IMAGE_NUM_SAMPLES": uints(0),
     }.get(name)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualimpl.driver.api.buffers import Buffer, Memory
-from dualimpl.driver.api.images import Image
-from dualimpl.driver.api.programs import Program
+from dualimpl.driver.api.buffers import BufferObject, MemoryObject
+from dualimpl.driver.api.images import ImageObject
+from dualimpl.driver.api.programs import ProgramObject
 from dualimpl.driver.api.registry import (
     FUNCTIONS,
     Query,
@@ -22,7 +22,7 @@ from dualimpl.driver.api.registry import (
     uints,
     words,
 )
-from dualimpl.driver.api.samplers import Sampler
+from dualimpl.driver.api.samplers import SamplerObject
 from dualimpl.driver.api.svm import Allocation
 from dualimpl.driver.constants import MEM_READ_ONLY, MEM_WRITE_ONLY, Status
 from dualimpl.driver.host import Host
@@ -43,15 +43,15 @@ class SvmPointer(NamedTuple):
     offset: int
 
 
-KernelArgument = Memory | SvmPointer | Sampler | Local | np.generic | None
+KernelArgument = MemoryObject | SvmPointer | SamplerObject | Local | np.generic | None
 
 
-class Kernel(Object):
+class KernelObject(Object):
     """As in OpenCL, it does not keep its arguments alive."""
 
     noun, invalid = "kernel", Status.INVALID_KERNEL
 
-    def __init__(self, host: Host, program: Program, name: str) -> None:
+    def __init__(self, host: Host, program: ProgramObject, name: str) -> None:
         self.program, self.context, self.name, self.executable = (
             program,
             program.context,
@@ -78,39 +78,39 @@ class Kernel(Object):
         return self.signature.local_bytes + given
 
 
-counted(Kernel, "Kernel")
+counted(KernelObject, "Kernel")
 
 
 @creates
-def clCreateKernel(host: Host, program: Program, name: int) -> Kernel:
+def clCreateKernel(host: Host, program: ProgramObject, name: int) -> KernelObject:
     program.built()
     require(name, Status.INVALID_VALUE, "the name is null")
     wanted = host.read_string(name).decode(errors="replace")
     # pyopencl takes any attribute that a program lacks for a kernel, even this one of its own.
     require(wanted != "_source" or not host.process.python, Status.INVALID_KERNEL_NAME, "")
-    return Kernel(host, program, wanted)
+    return KernelObject(host, program, wanted)
 
 
 @call
 def clCreateKernelsInProgram(
-    host: Host, program: Program, capacity: Uint, destination: int, count: int
+    host: Host, program: ProgramObject, capacity: Uint, destination: int, count: int
 ) -> None:
     names = program.built().kernel_names
     if destination:
         require(capacity >= len(names), Status.INVALID_VALUE, f"the program has {len(names)} kernels")
-        host.write(destination, words(*(Kernel(host, program, name).handle for name in names)))
+        host.write(destination, words(*(KernelObject(host, program, name).handle for name in names)))
     host.write(count, uints(len(names)))
 
 
 @creates
-def clCloneKernel(host: Host, kernel: Kernel) -> Kernel:
-    clone = Kernel(host, kernel.program, kernel.name)
+def clCloneKernel(host: Host, kernel: KernelObject) -> KernelObject:
+    clone = KernelObject(host, kernel.program, kernel.name)
     clone.arguments, clone.follows_svm_pointers = dict(kernel.arguments), kernel.follows_svm_pointers
     return clone
 
 
 @call
-def clSetKernelArg(host: Host, kernel: Kernel, index: Uint, size: int, pointer: int) -> None:
+def clSetKernelArg(host: Host, kernel: KernelObject, index: Uint, size: int, pointer: int) -> None:
     parameter = kernel.parameter(index)
     try:
         kernel.arguments[index] = _argument(host, parameter, size, pointer)
@@ -138,10 +138,10 @@ def _argument(host: Host, parameter: Parameter, size: int, pointer: int) -> Kern
         return value
     handle, find = pointer and host.read_words(pointer, 1)[0], host.process.handles.find
     if is_pointer:
-        return find(handle, Buffer) if handle else None
+        return find(handle, BufferObject) if handle else None
     if space == "sampler":
-        return find(handle, Sampler)
-    image = find(handle, Image)
+        return find(handle, SamplerObject)
+    image = find(handle, ImageObject)
     require(
         image.format.kind == parameter.image_kind,
         Status.INVALID_ARG_VALUE,
@@ -155,7 +155,7 @@ def _argument(host: Host, parameter: Parameter, size: int, pointer: int) -> Kern
 
 
 @call
-def clSetKernelArgSVMPointer(host: Host, kernel: Kernel, index: Uint, pointer: int) -> None:
+def clSetKernelArgSVMPointer(host: Host, kernel: KernelObject, index: Uint, pointer: int) -> None:
     parameter, allocation = kernel.parameter(index), host.process.svm_at(pointer)
     require(
         parameter.space in ("global", "constant"),
@@ -171,7 +171,7 @@ def clSetKernelArgSVMPointer(host: Host, kernel: Kernel, index: Uint, pointer: i
 
 
 @call
-def clSetKernelExecInfo(host: Host, kernel: Kernel, name: Uint, size: int, pointer: int) -> None:
+def clSetKernelExecInfo(host: Host, kernel: KernelObject, name: Uint, size: int, pointer: int) -> None:
     if name == _EXEC_INFO_SVM_POINTERS and not size % 8 and (pointer or not size):
         kernel.follows_svm_pointers = bool(size)
         return
@@ -186,7 +186,7 @@ def clSetKernelExecInfo(host: Host, kernel: Kernel, name: Uint, size: int, point
 
 
 @query
-def clGetKernelInfo(host: Host, kernel: Kernel, name: Query) -> bytes | None:
+def clGetKernelInfo(host: Host, kernel: KernelObject, name: Query) -> bytes | None:
     return {
         "KERNEL_FUNCTION_NAME": text(kernel.name),
         "KERNEL_NUM_ARGS": uints(len(kernel.signature.parameters)),
@@ -198,7 +198,7 @@ def clGetKernelInfo(host: Host, kernel: Kernel, name: Query) -> bytes | None:
 
 
 @query
-def clGetKernelArgInfo(host: Host, kernel: Kernel, index: Uint, name: Query) -> bytes | None:
+def clGetKernelArgInfo(host: Host, kernel: KernelObject, index: Uint, name: Query) -> bytes | None:
     parameter = kernel.parameter(index)
     is_kept = "-cl-kernel-arg-info" in kernel.executable.program.options
     require(is_kept, Status.KERNEL_ARG_INFO_NOT_AVAILABLE, "it was built without -cl-kernel-arg-info")
@@ -212,7 +212,7 @@ def clGetKernelArgInfo(host: Host, kernel: Kernel, index: Uint, name: Query) -> 
 
 
 @query
-def clGetKernelWorkGroupInfo(host: Host, kernel: Kernel, device: int, name: Query) -> bytes | None:
+def clGetKernelWorkGroupInfo(host: Host, kernel: KernelObject, device: int, name: Query) -> bytes | None:
     if device:
         check_device(host, device)
     return {
@@ -224,13 +224,13 @@ def clGetKernelWorkGroupInfo(host: Host, kernel: Kernel, device: int, name: Quer
     }.get(name)
 
 
-def _sub_group_size(host: Host, kernel: Kernel) -> int:
+def _sub_group_size(host: Host, kernel: KernelObject) -> int:
     return kernel.signature.required_sub_group_size or host.process.device.profile.sub_group_size
 
 
 @call
 def clGetKernelSubGroupInfo(
-    host: Host, kernel: Kernel, device: int, name: Query, input_size: int, input_: int,
+    host: Host, kernel: KernelObject, device: int, name: Query, input_size: int, input_: int,
     capacity: int, destination: int, size: int,
 ) -> None:  # fmt: skip
     if device:
@@ -246,7 +246,7 @@ def clGetKernelSubGroupInfo(
 FUNCTIONS["clGetKernelSubGroupInfoKHR"] = FUNCTIONS["clGetKernelSubGroupInfo"]
 
 
-def _sub_group_answer(host: Host, kernel: Kernel, name: str, given: tuple[int, ...]) -> bytes | None:
+def _sub_group_answer(host: Host, kernel: KernelObject, name: str, given: tuple[int, ...]) -> bytes | None:
     size, largest = _sub_group_size(host, kernel), host.process.device.work_group_size
     match name, given:
         case "KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE", (_, *_):

@@ -9,9 +9,9 @@ import numpy as np
 
 from dualimpl import images
 from dualimpl.driver.api import samplers
-from dualimpl.driver.api.buffers import Memory
-from dualimpl.driver.api.images import Image
-from dualimpl.driver.api.kernels import Kernel, KernelArgument, SvmPointer
+from dualimpl.driver.api.buffers import MemoryObject
+from dualimpl.driver.api.images import ImageObject
+from dualimpl.driver.api.kernels import KernelArgument, KernelObject, SvmPointer
 from dualimpl.driver.api.registry import Uint, Work, enqueues
 from dualimpl.driver.commands import Queue
 from dualimpl.driver.constants import MEM_READ_ONLY, MEM_WRITE_ONLY, Status
@@ -32,7 +32,13 @@ _MOST_WORK_ITEMS = 1 << 48
 
 @enqueues("NDRANGE_KERNEL")
 def clEnqueueNDRangeKernel(
-    host: Host, queue: Queue, kernel: Kernel, dimensions: Uint, offset: int, global_size: int, local_size: int
+    host: Host,
+    queue: Queue,
+    kernel: KernelObject,
+    dimensions: Uint,
+    offset: int,
+    global_size: int,
+    local_size: int,
 ) -> Work:
     if not 1 <= dimensions <= 3:
         raise Refused(Status.INVALID_WORK_DIMENSION, f"a launch has 1 to 3 dimensions, not {dimensions}")
@@ -44,11 +50,11 @@ def clEnqueueNDRangeKernel(
 
 
 @enqueues("TASK")
-def clEnqueueTask(host: Host, queue: Queue, kernel: Kernel) -> Work:
+def clEnqueueTask(host: Host, queue: Queue, kernel: KernelObject) -> Work:
     return _work(host, kernel, (1,), (1,), None)
 
 
-def _work(host: Host, kernel: Kernel, size: Sizes, group: Sizes | None, start: Sizes | None) -> Work:
+def _work(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None, start: Sizes | None) -> Work:
     given = _arguments(host, kernel)
     if 0 in size:
         require(host.process.device.version >= 210, Status.INVALID_GLOBAL_WORK_SIZE, "the global size is 0")
@@ -69,17 +75,17 @@ def _work(host: Host, kernel: Kernel, size: Sizes, group: Sizes | None, start: S
     except LaunchRefused as error:
         raise Refused(Status.OUT_OF_RESOURCES, str(error)) from None
     placed = PlacedLaunch(launch, kernel.signature, kernel.executable, extents, kernel.follows_svm_pointers)
-    uses = [kernel, *(argument for argument in given if isinstance(argument, Memory))]
+    uses = [kernel, *(argument for argument in given if isinstance(argument, MemoryObject))]
     return Work(partial(launch_kernel, placed), uses, kernel=kernel.name)
 
 
-def _arguments(host: Host, kernel: Kernel) -> list[KernelArgument]:
+def _arguments(host: Host, kernel: KernelObject) -> list[KernelArgument]:
     arguments = []
     for index, parameter in enumerate(kernel.signature.parameters):
         if index not in kernel.arguments:
             raise Refused(Status.INVALID_KERNEL_ARGS, f"'{parameter.name}' of {kernel.name} was never set")
         argument = kernel.arguments[index]
-        is_released = isinstance(argument, Memory) and not argument.references + argument.holds
+        is_released = isinstance(argument, MemoryObject) and not argument.references + argument.holds
         if is_released or (isinstance(argument, SvmPointer) and argument.allocation.is_freed):
             reason = f"the memory for '{parameter.name}' of {kernel.name} was released after it was set"
             raise Refused(Status.INVALID_KERNEL_ARGS, reason)
@@ -87,7 +93,7 @@ def _arguments(host: Host, kernel: Kernel) -> list[KernelArgument]:
     return arguments
 
 
-def _local_size(host: Host, kernel: Kernel, size: Sizes, group: Sizes | None) -> Sizes:
+def _local_size(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None) -> Sizes:
     device = host.process.device
     if group is None:  # A driver may go this far, and so past the end of a local array.
         chosen = choose_local_size(
@@ -104,11 +110,15 @@ def _local_size(host: Host, kernel: Kernel, size: Sizes, group: Sizes | None) ->
     return group
 
 
-def _place(kernel: Kernel, given: list[KernelArgument]) -> tuple[tuple[Argument, ...], list[Extent]]:
+def _place(kernel: KernelObject, given: list[KernelArgument]) -> tuple[tuple[Argument, ...], list[Extent]]:
     """Each extent is one of the Launch's buffers. Arguments that overlap share one, so their races show."""
-    spans = {place: _span(one) for place, one in enumerate(given) if isinstance(one, Memory | SvmPointer)}
+    spans = {
+        place: _span(one) for place, one in enumerate(given) if isinstance(one, MemoryObject | SvmPointer)
+    }
     extents: list[Extent] = []
-    arguments: list[Any] = [_sampler(one) if isinstance(one, samplers.Sampler) else one for one in given]
+    arguments: list[Any] = [
+        _sampler(one) if isinstance(one, samplers.SamplerObject) else one for one in given
+    ]
     for place, span in sorted(spans.items(), key=lambda item: (item[1].storage.block.address, item[1].start)):
         if extents and extents[-1].storage is span.storage and span.start < extents[-1].end:
             extents[-1] = extents[-1]._replace(end=max(span.end, extents[-1].end))
@@ -119,20 +129,20 @@ def _place(kernel: Kernel, given: list[KernelArgument]) -> tuple[tuple[Argument,
     return tuple(arguments), extents
 
 
-def _span(argument: Memory | SvmPointer) -> Extent:
+def _span(argument: MemoryObject | SvmPointer) -> Extent:
     if isinstance(argument, SvmPointer):
         return Extent(argument.allocation, 0, argument.allocation.data.size)
     return Extent(argument.storage, argument.offset, argument.whole().end)
 
 
-def _pointer(parameter: Parameter, argument: Memory | SvmPointer, buffer: int, offset: int) -> Pointer:
+def _pointer(parameter: Parameter, argument: MemoryObject | SvmPointer, buffer: int, offset: int) -> Pointer:
     start, image = offset, None
     if isinstance(argument, SvmPointer):
         allocation, start = argument
         # The kernel may index backwards too, so the elements begin as early as they can.
         first = start % (parameter.dtype.itemsize or 1) if parameter.dtype is not None else 0
         flags, view = allocation.flags, _flat_view(parameter.dtype, allocation.data.size - first, first)
-    elif isinstance(argument, Image):
+    elif isinstance(argument, ImageObject):
         flags, view, image = argument.flags, argument.view(offset), argument.format
     else:
         flags, view = argument.flags, _flat_view(parameter.dtype, argument.size, offset)
@@ -149,7 +159,7 @@ def _flat_view(dtype: np.dtype[Any] | None, size: int, offset: int) -> View:
     return View(dense.dtype, dense.shape, dense.strides, offset)
 
 
-def _sampler(sampler: samplers.Sampler) -> images.Sampler:
+def _sampler(sampler: samplers.SamplerObject) -> images.Sampler:
     addressing: Any = samplers.ADDRESSING[sampler.addressing]
     filter_: Any = samplers.FILTERS[sampler.filter]
     return images.Sampler(bool(sampler.normalized), addressing, filter_)

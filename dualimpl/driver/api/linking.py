@@ -6,7 +6,7 @@ from dualimpl.driver.api.programs import (
     COMPILED_OBJECT,
     EXECUTABLE,
     LIBRARY,
-    Program,
+    ProgramObject,
     begin_build,
     check_devices,
     read_text,
@@ -30,7 +30,7 @@ _LINKER_OPTIONS = """-create-library -enable-link-options -cl-denorms-are-zero -
 
 @call
 def clCompileProgram(
-    host: Host, program: Program, count: Uint, devices: int, options: int,
+    host: Host, program: ProgramObject, count: Uint, devices: int, options: int,
     header_count: Uint, headers: int, names: int, notify: int, data: int,
 ) -> None:  # fmt: skip
     check_devices(host, count, devices)
@@ -42,7 +42,9 @@ def clCompileProgram(
     for name, handle in zip(
         host.read_words(names, header_count), host.read_words(headers, header_count), strict=True
     ):
-        embedded.setdefault(read_text(host, name), host.process.handles.find(handle, Program).source or b"")
+        embedded.setdefault(
+            read_text(host, name), host.process.handles.find(handle, ProgramObject).source or b""
+        )
     begin_build(host, program, options, notify, data)
     program.build(
         host,
@@ -57,13 +59,13 @@ def clCompileProgram(
 def clLinkProgram(
     host: Host, context: Context, count: Uint, devices: int, options: int,
     input_count: Uint, inputs: int, notify: int, data: int,
-) -> Program:  # fmt: skip
+) -> ProgramObject:  # fmt: skip
     check_devices(host, count, devices)
     check_callback(notify, data)
     require(input_count and inputs, Status.INVALID_VALUE, "no program was given")
     units = []
     for handle in host.read_words(inputs, input_count):
-        part = host.process.handles.find(handle, Program)
+        part = host.process.handles.find(handle, ProgramObject)
         if not part.frozen or part.binary_type == EXECUTABLE:
             raise Refused(Status.INVALID_OPERATION, "only compiled objects and libraries can be linked")
         units += [replace(part.frozen, linked=()), *part.frozen.linked]
@@ -72,7 +74,7 @@ def clLinkProgram(
     first, *others = (
         replace(unit, name=f"<source {n}>") if len(units) > 1 else unit for n, unit in enumerate(units, 1)
     )
-    program = Program(host, context, None)
+    program = ProgramObject(host, context, None)
     program.options = given
     if notify:
         host.callbacks.append((notify, program.handle, data))

@@ -33,7 +33,7 @@ _BUILD_SUCCESS, _BUILD_NONE, _BUILD_ERROR = 0, -1, -2
 _BINARY_HEADER = b"dualimpl program 1\n"
 
 
-class Program(Object):
+class ProgramObject(Object):
     noun, invalid = "program", Status.INVALID_PROGRAM
 
     def __init__(self, host: Host, context: Context, source: bytes | None) -> None:
@@ -85,7 +85,7 @@ class Program(Object):
         self.frozen, self.binary_type, self.status = frozen, binary_type, _BUILD_SUCCESS
 
 
-counted(Program, "Program")
+counted(ProgramObject, "Program")
 
 
 def check_devices(host: Host, count: int, pointer: int) -> None:
@@ -101,7 +101,7 @@ def read_text(host: Host, pointer: int) -> str:
 @creates
 def clCreateProgramWithSource(
     host: Host, context: Context, count: Uint, strings: int, lengths: int
-) -> Program:
+) -> ProgramObject:
     require(count and strings, Status.INVALID_VALUE, "no source was given")
     pointers = host.read_words(strings, count)
     require(all(pointers), Status.INVALID_VALUE, "one of the strings is null")
@@ -112,13 +112,13 @@ def clCreateProgramWithSource(
         for pointer, size in zip(pointers, sizes, strict=True)
     ]
     # Many programs count the zero that ends a string.
-    return Program(host, context, b"".join(part.rstrip(b"\0") for part in parts))
+    return ProgramObject(host, context, b"".join(part.rstrip(b"\0") for part in parts))
 
 
 @creates
 def clCreateProgramWithBinary(
     host: Host, context: Context, count: Uint, devices: int, lengths: int, binaries: int, statuses: int
-) -> Program:
+) -> ProgramObject:
     require(count and lengths and binaries, Status.INVALID_VALUE, "no binary was given")
     check_devices(host, count, devices)
     (size,), (pointer,) = host.read_words(lengths, 1), host.read_words(binaries, 1)
@@ -140,7 +140,7 @@ def clCreateProgramWithBinary(
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Refused(Status.INVALID_BINARY, "the binary is damaged") from None
     host.write(statuses, uints(0) * count)
-    program = Program(host, context, None)
+    program = ProgramObject(host, context, None)
     program.frozen, program.binary_type = frozen, binary_type
     return program
 
@@ -148,12 +148,12 @@ def clCreateProgramWithBinary(
 @creates
 def clCreateProgramWithBuiltInKernels(
     host: Host, context: Context, count: Uint, devices: int, names: int
-) -> Program:
+) -> ProgramObject:
     check_devices(host, count, devices)
     raise Refused(Status.INVALID_VALUE, "this device has no built-in kernels")
 
 
-def begin_build(host: Host, program: Program, options: int, notify: int, data: int) -> None:
+def begin_build(host: Host, program: ProgramObject, options: int, notify: int, data: int) -> None:
     check_callback(notify, data)
     require(not program.holds, Status.INVALID_OPERATION, "kernels were already made from the program")
     program.options = read_text(host, options)
@@ -163,7 +163,7 @@ def begin_build(host: Host, program: Program, options: int, notify: int, data: i
 
 @call
 def clBuildProgram(
-    host: Host, program: Program, count: Uint, devices: int, options: int, notify: int, data: int
+    host: Host, program: ProgramObject, count: Uint, devices: int, options: int, notify: int, data: int
 ) -> None:
     check_devices(host, count, devices)
     require(
@@ -191,7 +191,7 @@ def clUnloadPlatformCompiler(host: Host, platform: Platform) -> None:
 
 @call
 def clGetProgramInfo(
-    host: Host, program: Program, name: Query, capacity: int, destination: int, size: int
+    host: Host, program: ProgramObject, name: Query, capacity: int, destination: int, size: int
 ) -> None:
     if name != "PROGRAM_BINARIES":
         answer(host, _program_answer(host, program, name), capacity, destination, size)
@@ -203,7 +203,7 @@ def clGetProgramInfo(
     host.write(size, words(8))
 
 
-def _program_answer(host: Host, program: Program, name: str) -> bytes | None:
+def _program_answer(host: Host, program: ProgramObject, name: str) -> bytes | None:
     match name:
         case "PROGRAM_BINARY_SIZES":
             return words(len(program.binary()))
@@ -225,7 +225,7 @@ def _program_answer(host: Host, program: Program, name: str) -> bytes | None:
 
 
 @query
-def clGetProgramBuildInfo(host: Host, program: Program, device: Device, name: Query) -> bytes | None:
+def clGetProgramBuildInfo(host: Host, program: ProgramObject, device: Device, name: Query) -> bytes | None:
     if name == "PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE":
         return words(program.executable.variable_bytes() if program.executable else 0)
     return {

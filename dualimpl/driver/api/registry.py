@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NewType, TypeVar
 
-from dualimpl.driver.commands import Action, Command, Event, Queue
+from dualimpl.driver.commands import Action, Command, EventObject, Queue
 from dualimpl.driver.constants import COMMAND_TYPES, QUERIES, Status
 from dualimpl.driver.host import WORD, Host
 from dualimpl.driver.objects import Context, Object, Refused, require
@@ -34,7 +34,7 @@ _SUCCESS = _INT.pack(0)
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class ApiFunction:
     """`invoke` returns the call's result. With `returns_pointer`, errors go to the last argument instead."""
 
     invoke: Callable[[Host, Words], int]
@@ -53,12 +53,12 @@ class Work:
     kernel: str | None = None
 
 
-FUNCTIONS: dict[str, Function] = {}
+FUNCTIONS: dict[str, ApiFunction] = {}
 
 
 def call(function: F) -> F:
     bound, count = _bind(function)
-    FUNCTIONS[function.__name__] = Function(lambda host, words: bound(host, words) or 0, count)
+    FUNCTIONS[function.__name__] = ApiFunction(lambda host, words: bound(host, words) or 0, count)
     return function
 
 
@@ -70,7 +70,7 @@ def creates(function: F) -> F:
         host.write(words[-1], _SUCCESS)
         return handle
 
-    FUNCTIONS[function.__name__] = Function(invoke, count + 1, returns_pointer=True)
+    FUNCTIONS[function.__name__] = ApiFunction(invoke, count + 1, returns_pointer=True)
     return function
 
 
@@ -81,7 +81,7 @@ def query(function: F) -> F:
         answer(host, bound(host, words), *words[-3:])
         return 0
 
-    FUNCTIONS[function.__name__] = Function(invoke, count + 3)
+    FUNCTIONS[function.__name__] = ApiFunction(invoke, count + 3)
     return function
 
 
@@ -108,7 +108,7 @@ def enqueues(type_name: str, maps: bool = False) -> Callable[[F], F]:
                 host.write(words[-1], _SUCCESS)
             return work.result
 
-        FUNCTIONS[function.__name__] = Function(invoke, count + 3 + maps, returns_pointer=maps)
+        FUNCTIONS[function.__name__] = ApiFunction(invoke, count + 3 + maps, returns_pointer=maps)
         return function
 
     return register
@@ -130,7 +130,7 @@ def enqueue(
             Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event in its wait list has failed"
         )
     if event:
-        host.write(event, WORD.pack(Event(host, queue.context, command).handle))
+        host.write(event, WORD.pack(EventObject(host, queue.context, command).handle))
 
 
 def read_wait_list(host: Host, context: Context, count: int, pointer: int) -> list[Command]:
@@ -138,7 +138,9 @@ def read_wait_list(host: Host, context: Context, count: int, pointer: int) -> li
         return []
     invalid = Status.INVALID_EVENT_WAIT_LIST
     require(count and pointer, invalid, "a wait list and its length must both be given, or neither")
-    events = [host.process.handles.find(handle, Event, invalid) for handle in host.read_words(pointer, count)]
+    events = [
+        host.process.handles.find(handle, EventObject, invalid) for handle in host.read_words(pointer, count)
+    ]
     require(
         all(event.context is context for event in events),
         Status.INVALID_CONTEXT,
@@ -158,7 +160,10 @@ def counted(kind: type[Object], name: str) -> None:
         host.process.handles.find(words[0], kind).release(host)
         return 0
 
-    FUNCTIONS[f"clRetain{name}"], FUNCTIONS[f"clRelease{name}"] = Function(retain, 1), Function(release, 1)
+    FUNCTIONS[f"clRetain{name}"], FUNCTIONS[f"clRelease{name}"] = (
+        ApiFunction(retain, 1),
+        ApiFunction(release, 1),
+    )
 
 
 def check_callback(function: int, data: int) -> None:

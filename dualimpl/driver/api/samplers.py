@@ -12,7 +12,7 @@ FILTERS = dict(enumerate(["nearest", "linear"], 0x1140))
 _DEFAULTS = {0x1152: 1, 0x1153: 0x1132, 0x1154: 0x1140}  # normalized, clamp, nearest
 
 
-class Sampler(Object):
+class SamplerObject(Object):
     noun, invalid = "sampler", Status.INVALID_SAMPLER
 
     def __init__(self, host: Host, context: Context, normalized: int, addressing: int, filter_: int) -> None:
@@ -24,27 +24,27 @@ class Sampler(Object):
         self.properties: tuple[int, ...] = ()
 
 
-counted(Sampler, "Sampler")
+counted(SamplerObject, "Sampler")
 
 
 @creates
 def clCreateSampler(
     host: Host, context: Context, normalized: Uint, addressing: Uint, filter_: Uint
-) -> Sampler:
-    return Sampler(host, context, normalized, addressing, filter_)
+) -> SamplerObject:
+    return SamplerObject(host, context, normalized, addressing, filter_)
 
 
 @creates
-def clCreateSamplerWithProperties(host: Host, context: Context, pointer: int) -> Sampler:
+def clCreateSamplerWithProperties(host: Host, context: Context, pointer: int) -> SamplerObject:
     properties = host.read_properties(pointer)
     values = _DEFAULTS | property_values(properties, _DEFAULTS, Status.INVALID_VALUE)
-    sampler = Sampler(host, context, *values.values())
+    sampler = SamplerObject(host, context, *values.values())
     sampler.properties = properties
     return sampler
 
 
 @query
-def clGetSamplerInfo(host: Host, sampler: Sampler, name: Query) -> bytes | None:
+def clGetSamplerInfo(host: Host, sampler: SamplerObject, name: Query) -> bytes | None:
     return {
         "SAMPLER_REFERENCE_COUNT": uints(sampler.references),
         "SAMPLER_CONTEXT": words(sampler.context.handle),

@@ -10,8 +10,8 @@ from dualimpl.driver.commands import Command, Queue
 from dualimpl.driver.constants import KERNEL_ACCESS_FLAGS, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Refused, require
-from dualimpl.driver.regions import Region, moves
-from dualimpl.driver.storage import Mapping, Storage
+from dualimpl.driver.regions import Rectangle, moves
+from dualimpl.driver.storage import MappedRegion, Storage
 
 
 class Allocation(Storage):
@@ -19,7 +19,7 @@ class Allocation(Storage):
         super().__init__(host, size, f"an SVM allocation of {size:,} bytes")
         self.flags = flags
         self.open_mappings: list[
-            Mapping
+            MappedRegion
         ] = []  # in the order of the calls, which their commands may lag behind
 
 
@@ -61,7 +61,7 @@ def clEnqueueSVMFree(host: Host, queue: Queue, count: Uint, array: int, function
 
 @enqueues("SVM_MEMCPY")
 def clEnqueueSVMMemcpy(host: Host, queue: Queue, blocking: Uint, target: int, source: int, size: int) -> Work:
-    to, origin = Region(non_null(target), size), Region(non_null(source), size)
+    to, origin = Rectangle(non_null(target), size), Rectangle(non_null(source), size)
     require(
         to.first_shared_byte(origin) is None, Status.MEM_COPY_OVERLAP, "its source and destination overlap"
     )
@@ -114,17 +114,17 @@ def clEnqueueSVMMigrateMem(
     return Work()
 
 
-def _locate(host: Host, pointer: int, size: int) -> tuple[Allocation, Region] | None:
+def _locate(host: Host, pointer: int, size: int) -> tuple[Allocation, Rectangle] | None:
     if not (allocation := host.process.svm_at(pointer)):
         return None
-    region = Region(pointer - allocation.block.address, size)
+    region = Rectangle(pointer - allocation.block.address, size)
     require(
         region.end <= allocation.data.size, Status.INVALID_VALUE, f"{region} exceed {allocation.description}"
     )
     return allocation, region
 
 
-def _allocated(host: Host, pointer: int, size: int) -> tuple[Allocation, Region]:
+def _allocated(host: Host, pointer: int, size: int) -> tuple[Allocation, Rectangle]:
     if found := _locate(host, pointer, size):
         return found
     raise Refused(Status.INVALID_VALUE, "the pointer is not within an SVM allocation")

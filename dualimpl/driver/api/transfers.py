@@ -1,6 +1,6 @@
 """Reading, writing, copying, filling and mapping: for any memory, and then the calls for buffers."""
 
-from dualimpl.driver.api.buffers import Buffer, Memory
+from dualimpl.driver.api.buffers import BufferObject, MemoryObject
 from dualimpl.driver.api.registry import Uint, Work, enqueues
 from dualimpl.driver.commands import Action, Command, Queue
 from dualimpl.driver.constants import (
@@ -14,14 +14,14 @@ from dualimpl.driver.constants import (
 )
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Refused, require
-from dualimpl.driver.regions import Footprint, Region
-from dualimpl.driver.storage import Mapping, Storage
+from dualimpl.driver.regions import Footprint, Rectangle
+from dualimpl.driver.storage import MappedRegion, Storage
 
 _LARGEST_PATTERN = 128
 _MIGRATE_FLAGS = 3
 
 
-def reading(storage: Storage, region: Region, destination: Region) -> Action:
+def reading(storage: Storage, region: Rectangle, destination: Rectangle) -> Action:
     def action(host: Host, command: Command) -> None:
         storage.access(host, command, Footprint(region), writes=False)
         storage.check_read_back(host, command, region)
@@ -30,7 +30,7 @@ def reading(storage: Storage, region: Region, destination: Region) -> Action:
     return action
 
 
-def writing(storage: Storage, region: Region, source: Region) -> Action:
+def writing(storage: Storage, region: Rectangle, source: Rectangle) -> Action:
     def action(host: Host, command: Command) -> None:
         storage.access(host, command, Footprint(region), writes=True)
         storage.upload(host, region, source)
@@ -38,7 +38,7 @@ def writing(storage: Storage, region: Region, source: Region) -> Action:
     return action
 
 
-def copying(source: Storage, origin: Region, target: Storage, region: Region) -> Action:
+def copying(source: Storage, origin: Rectangle, target: Storage, region: Rectangle) -> Action:
     if source is target and (byte := origin.first_shared_byte(region)) is not None:
         raise Refused(Status.MEM_COPY_OVERLAP, f"its source and destination share byte {byte:,}")
 
@@ -50,7 +50,7 @@ def copying(source: Storage, origin: Region, target: Storage, region: Region) ->
     return action
 
 
-def filling(storage: Storage, region: Region, pattern: bytes) -> Action:
+def filling(storage: Storage, region: Rectangle, pattern: bytes) -> Action:
     def action(host: Host, command: Command) -> None:
         storage.access(host, command, Footprint(region), writes=True)
         storage.fill(region, pattern)
@@ -59,13 +59,13 @@ def filling(storage: Storage, region: Region, pattern: bytes) -> Action:
 
 
 def mapping_of(
-    host: Host, storage: Storage, region: Region, flags: int, copy: Region | None
-) -> tuple[Mapping, Action]:
+    host: Host, storage: Storage, region: Rectangle, flags: int, copy: Rectangle | None
+) -> tuple[MappedRegion, Action]:
     """`copy` is where the host keeps its own copy of the region, if it has one."""
     is_valid = flags <= MAP_READ | MAP_WRITE or flags == MAP_WRITE_INVALIDATE_REGION
     require(is_valid, Status.INVALID_VALUE, f"{flags:#x} is no valid set of map flags")
     pointer = copy.start if copy else storage.block.address + region.start
-    mapping = Mapping(pointer, region, writes=flags != MAP_READ, copy=copy)
+    mapping = MappedRegion(pointer, region, writes=flags != MAP_READ, copy=copy)
     host.site.wanted = True
 
     def action(host: Host, command: Command) -> None:
@@ -80,7 +80,7 @@ def mapping_of(
     return mapping, action
 
 
-def unmapping(storage: Storage, open_mappings: list[Mapping], pointer: int) -> Action:
+def unmapping(storage: Storage, open_mappings: list[MappedRegion], pointer: int) -> Action:
     mapping = next((one for one in open_mappings if one.pointer == pointer), None)
     if not mapping:
         raise Refused(Status.INVALID_VALUE, "nothing is mapped at that pointer")
@@ -99,21 +99,23 @@ def unmapping(storage: Storage, open_mappings: list[Mapping], pointer: int) -> A
     return action
 
 
-def read(memory: Memory, region: Region, destination: Region, blocking: int) -> Work:
+def read(memory: MemoryObject, region: Rectangle, destination: Rectangle, blocking: int) -> Work:
     _check_host_access(memory, reads=True, writes=False)
     return Work(reading(memory.storage, region, destination), [memory], blocking)
 
 
-def write(memory: Memory, region: Region, source: Region, blocking: int) -> Work:
+def write(memory: MemoryObject, region: Rectangle, source: Rectangle, blocking: int) -> Work:
     _check_host_access(memory, reads=False, writes=True)
     return Work(writing(memory.storage, region, source), [memory], blocking)
 
 
-def copy(source: Memory, origin: Region, target: Memory, region: Region) -> Work:
+def copy(source: MemoryObject, origin: Rectangle, target: MemoryObject, region: Rectangle) -> Work:
     return Work(copying(source.storage, origin, target.storage, region), [source, target])
 
 
-def map_(host: Host, queue: Queue, memory: Memory, region: Region, flags: int, blocking: int) -> Work:
+def map_(
+    host: Host, queue: Queue, memory: MemoryObject, region: Rectangle, flags: int, blocking: int
+) -> Work:
     require(memory.context is queue.context, Status.INVALID_CONTEXT, "the queue is of another context")
     own_copy = region.moved(memory.host_pointer - memory.offset) if memory.is_cached else None
     mapping, action = mapping_of(host, memory.storage, region, flags, own_copy)
@@ -122,7 +124,7 @@ def map_(host: Host, queue: Queue, memory: Memory, region: Region, flags: int, b
     return Work(action, [memory], blocking, mapping.pointer)
 
 
-def _check_host_access(memory: Memory, reads: bool, writes: bool) -> None:
+def _check_host_access(memory: MemoryObject, reads: bool, writes: bool) -> None:
     if reads and memory.flags & (MEM_HOST_WRITE_ONLY | MEM_HOST_NO_ACCESS):
         raise Refused(Status.INVALID_OPERATION, f"the {memory.noun}'s flags forbid the host to read it")
     if writes and memory.flags & (MEM_HOST_READ_ONLY | MEM_HOST_NO_ACCESS):
@@ -138,7 +140,7 @@ def triple(host: Host, pointer: int) -> tuple[int, ...]:
     return host.read_words(non_null(pointer), 3)
 
 
-def read_pattern(host: Host, pointer: int, pattern_size: int, region: Region) -> bytes:
+def read_pattern(host: Host, pointer: int, pattern_size: int, region: Rectangle) -> bytes:
     is_valid = pattern_size.bit_count() == 1 and pattern_size <= _LARGEST_PATTERN
     require(is_valid, Status.INVALID_VALUE, f"a pattern has 1, 2, 4, ... or 128 bytes, not {pattern_size:,}")
     is_whole = not region.start % pattern_size and not region.width % pattern_size
@@ -152,24 +154,24 @@ def check_migration(flags: int) -> None:
 
 @enqueues("READ_BUFFER")
 def clEnqueueReadBuffer(
-    host: Host, queue: Queue, buffer: Buffer, blocking: Uint, offset: int, size: int, pointer: int
+    host: Host, queue: Queue, buffer: BufferObject, blocking: Uint, offset: int, size: int, pointer: int
 ) -> Work:
-    return read(buffer, buffer.range(offset, size), Region(non_null(pointer), size), blocking)
+    return read(buffer, buffer.range(offset, size), Rectangle(non_null(pointer), size), blocking)
 
 
 @enqueues("WRITE_BUFFER")
 def clEnqueueWriteBuffer(
-    host: Host, queue: Queue, buffer: Buffer, blocking: Uint, offset: int, size: int, pointer: int
+    host: Host, queue: Queue, buffer: BufferObject, blocking: Uint, offset: int, size: int, pointer: int
 ) -> Work:
-    return write(buffer, buffer.range(offset, size), Region(non_null(pointer), size), blocking)
+    return write(buffer, buffer.range(offset, size), Rectangle(non_null(pointer), size), blocking)
 
 
 @enqueues("COPY_BUFFER")
 def clEnqueueCopyBuffer(
     host: Host,
     queue: Queue,
-    source: Buffer,
-    target: Buffer,
+    source: BufferObject,
+    target: BufferObject,
     source_offset: int,
     target_offset: int,
     size: int,
@@ -179,7 +181,7 @@ def clEnqueueCopyBuffer(
 
 @enqueues("FILL_BUFFER")
 def clEnqueueFillBuffer(
-    host: Host, queue: Queue, buffer: Buffer, pattern: int, pattern_size: int, offset: int, size: int
+    host: Host, queue: Queue, buffer: BufferObject, pattern: int, pattern_size: int, offset: int, size: int
 ) -> Work:
     region = buffer.range(offset, size)
     return Work(filling(buffer.storage, region, read_pattern(host, pattern, pattern_size, region)), [buffer])
@@ -187,13 +189,13 @@ def clEnqueueFillBuffer(
 
 @enqueues("MAP_BUFFER", maps=True)
 def clEnqueueMapBuffer(
-    host: Host, queue: Queue, buffer: Buffer, blocking: Uint, flags: int, offset: int, size: int
+    host: Host, queue: Queue, buffer: BufferObject, blocking: Uint, flags: int, offset: int, size: int
 ) -> Work:
     return map_(host, queue, buffer, buffer.range(offset, size), flags, blocking)
 
 
 @enqueues("UNMAP_MEM_OBJECT")
-def clEnqueueUnmapMemObject(host: Host, queue: Queue, memory: Memory, pointer: int) -> Work:
+def clEnqueueUnmapMemObject(host: Host, queue: Queue, memory: MemoryObject, pointer: int) -> Work:
     require(memory.context is queue.context, Status.INVALID_CONTEXT, "the queue is of another context")
     return Work(unmapping(memory.storage, memory.mappings, pointer), [memory])
 
@@ -203,13 +205,14 @@ def clEnqueueMigrateMemObjects(host: Host, queue: Queue, count: Uint, pointer: i
     require(count and pointer, Status.INVALID_VALUE, "no memory object was given")
     check_migration(flags)
     return Work(
-        uses=[host.process.handles.find(handle, Memory) for handle in host.read_words(pointer, count)]
+        uses=[host.process.handles.find(handle, MemoryObject) for handle in host.read_words(pointer, count)]
     )
 
 
 @enqueues("READ_BUFFER_RECT")
 def clEnqueueReadBufferRect(
-    host: Host, queue: Queue, buffer: Buffer, blocking: Uint, origin: int, host_origin: int, extent: int,
+    host: Host, queue: Queue, buffer: BufferObject, blocking: Uint,
+    origin: int, host_origin: int, extent: int,
     row_pitch: int, slice_pitch: int, host_row_pitch: int, host_slice_pitch: int, pointer: int,
 ) -> Work:  # fmt: skip
     region = _within(buffer, _rectangle(host, origin, extent, row_pitch, slice_pitch))
@@ -219,7 +222,8 @@ def clEnqueueReadBufferRect(
 
 @enqueues("WRITE_BUFFER_RECT")
 def clEnqueueWriteBufferRect(
-    host: Host, queue: Queue, buffer: Buffer, blocking: Uint, origin: int, host_origin: int, extent: int,
+    host: Host, queue: Queue, buffer: BufferObject, blocking: Uint,
+    origin: int, host_origin: int, extent: int,
     row_pitch: int, slice_pitch: int, host_row_pitch: int, host_slice_pitch: int, pointer: int,
 ) -> Work:  # fmt: skip
     region = _within(buffer, _rectangle(host, origin, extent, row_pitch, slice_pitch))
@@ -229,7 +233,7 @@ def clEnqueueWriteBufferRect(
 
 @enqueues("COPY_BUFFER_RECT")
 def clEnqueueCopyBufferRect(
-    host: Host, queue: Queue, source: Buffer, target: Buffer,
+    host: Host, queue: Queue, source: BufferObject, target: BufferObject,
     source_origin: int, target_origin: int, extent: int,
     source_row_pitch: int, source_slice_pitch: int, target_row_pitch: int, target_slice_pitch: int,
 ) -> Work:  # fmt: skip
@@ -240,7 +244,7 @@ def clEnqueueCopyBufferRect(
     return copy(source, origin, target, region)
 
 
-def _rectangle(host: Host, origin: int, extent: int, row_pitch: int, slice_pitch: int) -> Region:
+def _rectangle(host: Host, origin: int, extent: int, row_pitch: int, slice_pitch: int) -> Rectangle:
     (x, y, z), (width, rows, slices) = triple(host, origin), triple(host, extent)
     require(width and rows and slices, Status.INVALID_VALUE, "the region is empty")
     row_pitch = row_pitch or width
@@ -249,11 +253,11 @@ def _rectangle(host: Host, origin: int, extent: int, row_pitch: int, slice_pitch
         row_pitch >= width, Status.INVALID_VALUE, f"a row of {width:,} bytes exceeds its pitch, {row_pitch:,}"
     )
     require(slice_pitch >= rows * row_pitch, Status.INVALID_VALUE, f"{rows:,} rows exceed the slice pitch")
-    region = Region(x + y * row_pitch + z * slice_pitch, width, rows, row_pitch, slices, slice_pitch)
+    region = Rectangle(x + y * row_pitch + z * slice_pitch, width, rows, row_pitch, slices, slice_pitch)
     require(max(region.end, slice_pitch) < 1 << 62, Status.INVALID_VALUE, "the region exceeds all memory")
     return region
 
 
-def _within(buffer: Buffer, region: Region) -> Region:
+def _within(buffer: BufferObject, region: Rectangle) -> Rectangle:
     buffer.range(region.start, region.end - region.start)
     return region.moved(buffer.offset)

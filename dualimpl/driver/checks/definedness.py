@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dualimpl.driver.observations import Observed
-from dualimpl.driver.regions import Region
+from dualimpl.driver.observations import Observation
+from dualimpl.driver.regions import Rectangle
 from dualimpl.numba_sim.abi import COPIED_UNDEFINED, DEFINED, STORED_UNDEFINED
 from dualimpl.numba_sim.engine.scratch import sparse_zeros
 from dualimpl.tensor import Bytes
@@ -23,7 +23,7 @@ class Definedness:
 
     size: int
     is_complete: bool = False
-    stored: dict[int, Observed] = field(default_factory=dict)
+    stored: dict[int, Observation] = field(default_factory=dict)
     _states: Bytes | None = None
     _known_gap: int = 0
 
@@ -31,7 +31,7 @@ class Definedness:
         """One state for each byte, or None if all are defined."""
         return None if self.is_complete else self._allocated()
 
-    def after_launch(self, start: int, states: Bytes | None, stored: Observed | None) -> None:
+    def after_launch(self, start: int, states: Bytes | None, stored: Observation | None) -> None:
         """`states` is a part of these, or else a new array if all were defined before the launch."""
         if states is None:
             return
@@ -44,14 +44,14 @@ class Definedness:
             )
         self._settle()
 
-    def define(self, region: Region) -> None:
+    def define(self, region: Rectangle) -> None:
         if region.size == self.size:
             self._complete()
         elif not self.is_complete:
             region.of(self._allocated())[...] = DEFINED
             self._settle()
 
-    def copy(self, region: Region, source: "Definedness", origin: Region) -> None:
+    def copy(self, region: Rectangle, source: "Definedness", origin: Rectangle) -> None:
         if source.is_complete:
             self.define(region)
             return
@@ -60,7 +60,7 @@ class Definedness:
         self.is_complete, self.stored = False, self.stored | source.stored
         self._settle()
 
-    def first(self, region: Region, state: int) -> int | None:
+    def first(self, region: Rectangle, state: int) -> int | None:
         """The first byte of a region that is in `state`."""
         if self.is_complete:
             return None

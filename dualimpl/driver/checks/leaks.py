@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from dualimpl.driver.observations import Observed
+from dualimpl.driver.observations import Observation
 from dualimpl.driver.process import Process
 
 
-def leaks(process: Process) -> Observed | None:
+def leaks(process: Process) -> Observation | None:
     """One note for them all. In Python, releasing is up to the garbage collector, which skips it at exit."""
     left = [one for one in process.handles.objects.values() if one.references]
     if process.python or not left:
@@ -17,4 +17,4 @@ def leaks(process: Process) -> Observed | None:
     ((frames, count),) = Counter(one.site.frames for one in left).most_common(1)
     example = next(one for one in left if one.site.frames == frames)
     share = f"{count:,} of them were" if count > 1 else f"the {example.noun} was"
-    return Observed("leaked_object", f"never released: {listing}; {share} made here", example.site)
+    return Observation("leaked_object", f"never released: {listing}; {share} made here", example.site)

@@ -14,7 +14,7 @@ from dualimpl.driver.regions import Footprint
 T = TypeVar("T")
 
 
-class Timeline:
+class CommandOrder:
     __slots__ = ("known", "length")
 
     def __init__(self) -> None:
@@ -27,18 +27,18 @@ class Moment:
 
     __slots__ = ("clock", "number", "timeline")
 
-    def __init__(self, after: Iterable["Moment"], timeline: Timeline | None) -> None:
-        self.clock: dict[Timeline, int] = {}
+    def __init__(self, after: Iterable["Moment"], timeline: CommandOrder | None) -> None:
+        self.clock: dict[CommandOrder, int] = {}
         for moment in after:
             for line, number in moment.clock.items():
                 if number > line.known and number > self.clock.get(line, 0):
                     self.clock[line] = number
         if not timeline:
             timeline = next(
-                (line for line, number in self.clock.items() if number == line.length), Timeline()
+                (line for line, number in self.clock.items() if number == line.length), CommandOrder()
             )
         timeline.length += 1
-        self.timeline: Timeline = timeline
+        self.timeline: CommandOrder = timeline
         self.number = self.clock[timeline] = timeline.length
 
     def tell_host(self) -> None:
@@ -51,8 +51,8 @@ class History(Generic[T]):
     """The accesses to one allocation that may still be running, each with the command that made it."""
 
     def __init__(self) -> None:
-        self._reads: dict[Timeline, dict[object, tuple[int, T, Footprint]]] = {}
-        self._writes: dict[Timeline, dict[object, tuple[int, T, Footprint]]] = {}
+        self._reads: dict[CommandOrder, dict[object, tuple[int, T, Footprint]]] = {}
+        self._writes: dict[CommandOrder, dict[object, tuple[int, T, Footprint]]] = {}
 
     def record(self, moment: Moment, command: T, footprint: Footprint, writes: bool) -> None:
         accesses = (self._writes if writes else self._reads).setdefault(moment.timeline, {})

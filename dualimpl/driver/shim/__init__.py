@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from dualimpl.cache import cached
 from dualimpl.driver.shim import calls
-from dualimpl.driver.shim.calls import CALLS, Call
+from dualimpl.driver.shim.calls import CALLS, ShimCall
 
 LIBRARY_NAME = "libOpenCL.so.1"
 
@@ -71,7 +71,7 @@ def _stubs() -> str:
     return "\n".join([*lines, f"static const void *const dispatch[] = {{{table}}};\n"])
 
 
-def _stub(number: int, call: Call) -> str:
+def _stub(number: int, call: ShimCall) -> str:
     names = [f"a{place}" for place in range(call.arguments)]
     parameters = ", ".join(f"word {name}" for name in names) or "void"
     frames = _FRAMES if call.name.startswith(_WITH_STACK) else 0

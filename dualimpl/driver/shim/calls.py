@@ -50,17 +50,17 @@ clSetContextDestructorCallback/3/3.0
 _OTHERS = "clIcdGetPlatformIDsKHR/3/1.0 dualimplExiting/0/1.0 dualimplRaiseFaults/1/1.0"
 
 
-class Call(NamedTuple):
+class ShimCall(NamedTuple):
     name: str
     arguments: int
     version: str
 
 
-def _call(entry: str) -> Call | None:
+def _call(entry: str) -> ShimCall | None:
     if entry == "-":
         return None
     name, arguments, version = entry.split("/")
-    return Call(name, int(arguments), version)
+    return ShimCall(name, int(arguments), version)
 
 
 CALLS = [_call(entry) for entry in f"{_DISPATCH_TABLE} {_OTHERS}".split()]

@@ -30,7 +30,7 @@ _NAMELESS = Declaration("", VOID, False)
 
 
 @dataclass(slots=True)
-class Region:
+class DeclaredRegion:
     """For a parameter, `type` is what it points to, and only a launch knows the size."""
 
     name: str  # empty for what the compiler or a builtin made
@@ -55,7 +55,7 @@ class Analysis:
 
     kernel: FlatKernel
     variables: Variables
-    regions: list[Region] = field(default_factory=lambda: [Region("", abi.GENERIC, VOID)])
+    regions: list[DeclaredRegion] = field(default_factory=lambda: [DeclaredRegion("", abi.GENERIC, VOID)])
     slots: dict[str, int] = field(default_factory=dict)  # by the name of the region's address
     plain: dict[str, Place] = field(default_factory=dict)  # the addresses in variables that are no regions
     body: list[Instruction] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Analysis:
     has_sub_group_barriers: bool = False
     is_for_trace: bool = False  # then a run may watch private variables too
 
-    def add_region(self, region: Region) -> None:
+    def add_region(self, region: DeclaredRegion) -> None:
         self.slots[region.symbol] = len(self.regions)
         self.regions.append(region)
 
@@ -122,7 +122,7 @@ def _add_parameters(analysis: Analysis, declarations: list[Declaration]) -> None
         if declared.type.element and declared.type.kind == "pointer":
             name = declared.name if short_name(declared.name) in pointers else short_name(declared.name)
             space = address_space(parameter.type)
-            analysis.add_region(Region(name, space, declared.type.element, 0, place, parameter.name))
+            analysis.add_region(DeclaredRegion(name, space, declared.type.element, 0, place, parameter.name))
 
 
 def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
@@ -152,7 +152,9 @@ def _add_module_variables(analysis: Analysis, debug: DebugInfo) -> None:
         declared = debug.declaration(variable.debug_entry) if variable.debug_entry else _NAMELESS
         size = kernel.types[variable.type].size
         analysis.add_region(
-            Region(declared.name, variable.space, declared.type, size, None, symbol, link_name=variable.name)
+            DeclaredRegion(
+                declared.name, variable.space, declared.type, size, None, symbol, link_name=variable.name
+            )
         )
         pending += [(symbol, where) for symbol in symbols_in(variable.initializer)]
 
@@ -165,7 +167,7 @@ def _add_private_variables(analysis: Analysis, every_variable: bool) -> None:
         risky = root in variables.escaped or root in undefined or size > _LARGEST_PLAIN_VARIABLE
         if (risky or (every_variable and declared.name)) and not root.startswith("%argument"):
             analysis.add_region(
-                Region(declared.name, abi.PRIVATE, declared.type, size, None, root, root in undefined)
+                DeclaredRegion(declared.name, abi.PRIVATE, declared.type, size, None, root, root in undefined)
             )
 
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from dualimpl.frontend.ir.instruction import AtomicUpdate, Cast
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile.analysis import Analysis, Region
+from dualimpl.numba_sim.compile.analysis import Analysis, DeclaredRegion
 from dualimpl.numba_sim.compile.emit import argument_offsets
 from dualimpl.numba_sim.compile.simulated import Checked, Translate
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    regions: list[Region]
+    regions: list[DeclaredRegion]
     parameter_slots: list[int | None]
     argument_offsets: list[int]
     initialised_slots: list[int]

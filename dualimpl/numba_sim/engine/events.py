@@ -15,7 +15,7 @@ from dualimpl.numba_sim.native import (
     words_at,
 )
 
-_FAULT_SIZE, _EVENT_SIZE = ctypes.sizeof(abi.Fault), ctypes.sizeof(abi.Event)
+_FAULT_SIZE, _EVENT_SIZE = ctypes.sizeof(abi.FaultRecord), ctypes.sizeof(abi.Event)
 
 
 @native

@@ -10,7 +10,7 @@ import numpy as np
 
 from dualimpl.launch import HostMemory, Launch, Limits, Local, Pointer
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, Region
+from dualimpl.numba_sim.compile.analysis import LARGEST_GRANULE, DeclaredRegion
 from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.tracking import Proved, Tracking
 from dualimpl.numba_sim.engine.backup import Backup, Pages
@@ -93,7 +93,7 @@ class Memory:
                 f"{launch.kernel} takes {len(build.declared.parameters)} arguments, not {len(launch.args)}"
             )
         self.host, self.surroundings, self.partial = host, surroundings, partial
-        self._regions: list[Region] = build.regions
+        self._regions: list[DeclaredRegion] = build.regions
         self.sizes = [region.size for region in build.regions]
         self.pointers: dict[int, Pointer] = {}
         self.buffers: dict[int, Buffer] = {}
@@ -142,7 +142,7 @@ class Memory:
         data, defined = self.host[number], self.surroundings.defined
         return Buffer(data, address_of(data), [], number, defined=defined[number] if defined else None)
 
-    def _variable(self, region: Region) -> Buffer:
+    def _variable(self, region: DeclaredRegion) -> Buffer:
         variables = {} if self.surroundings.variables is None else self.surroundings.variables
         is_new = region.link_name not in variables
         data = variables.setdefault(region.link_name, np.zeros(region.size, np.uint8))
@@ -150,7 +150,7 @@ class Memory:
             raise ValueError(f"the variable {region.name} has {region.size:,} bytes, not {data.size:,}")
         return Buffer(data, address_of(data), [], needs_initial_value=is_new)
 
-    def _attach(self, slot: int, region: Region, buffer: Buffer, role: str) -> None:
+    def _attach(self, slot: int, region: DeclaredRegion, buffer: Buffer, role: str) -> None:
         self.buffers[slot], self.sizes[slot] = buffer, buffer.data.size
         buffer.slots.append(slot)
         buffer.granule = min(buffer.granule, region.granule)

@@ -19,7 +19,7 @@ from dualimpl.tensor import Bytes
 @dataclass
 class Outcome:
     stop: int
-    faults: list[Any]  # of abi.Fault, in the order they first happened
+    faults: list[Any]  # of abi.FaultRecord, in the order they first happened
     code: Code
     tables: Mapping[Buffer, Tables]
     invalid_conversions: bool  # whether there were any that are not among the faults

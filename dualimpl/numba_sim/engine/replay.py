@@ -116,9 +116,9 @@ class Replay:
             trial = self.of_groups([0])
             trial.memory.back_up(everything=True)
             try:
-                return trial._attempt(strategy, tiers.Choice(Variant()), trial.memory.track(strategy), None)[
-                    0
-                ]
+                return trial._attempt(
+                    strategy, tiers.TierChoice(Variant()), trial.memory.track(strategy), None
+                )[0]
             finally:
                 trial.memory.rewind()
 
@@ -154,7 +154,7 @@ class Replay:
     def _attempt(
         self,
         strategy: Strategy,
-        choice: tiers.Choice,
+        choice: tiers.TierChoice,
         tracking: tuple[Tracking, ...],
         observer: Observer | None,
     ) -> tuple[Outcome, Ending]:

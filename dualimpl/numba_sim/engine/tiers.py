@@ -26,7 +26,7 @@ _QUICK_SLOWDOWN = 5  # at the very least, against optimised code
 _SECONDS_PER_QUICK_SITE = 2e-9  # at the very least
 
 
-class Choice(NamedTuple):
+class TierChoice(NamedTuple):
     variant: Variant
     seconds: float = math.inf  # a run that would take longer starts over, and asks for better code
 
@@ -50,7 +50,7 @@ def choose(
     provable: Callable[[], Provable] | None,
     quick_seconds: float,
     refusals: int,
-) -> Choice:
+) -> TierChoice:
     """`refusals` counts the choices for this run that have proved too slow."""
     has_optimised, cost = build.has_code(optimised), build.seconds_to_build(None)
     at_hand = optimised if has_optimised else Variant(None, optimised.probe, optimised.settings)
@@ -63,23 +63,23 @@ def choose(
         shares_code = not has_optimised and 0 < cost <= build.seconds_lost
         was_short = at_hand in build.variants and build.variants[at_hand].last_seconds < _SHORT_RUN
         if may_be_short and was_short and not shares_code:
-            return Choice(at_hand, 2 * proving)
+            return TierChoice(at_hand, 2 * proving)
         launch = provable()
         if not _is_known(build, launch.key) and not shares_code:
             if may_be_short:
-                return Choice(at_hand, 2 * proving)
+                return TierChoice(at_hand, 2 * proving)
             _prove(build, launch)
             refusals = max(refusals - 1, 0)
         if proved := build.proofs.get(launch.key):
             better, cost = _proved_variant(build, launch, proved), build.seconds_to_build(proved)
     if build.has_code(better):
-        return Choice(better)
+        return TierChoice(better)
     if math.isinf(cost):
-        return Choice(at_hand)
+        return TierChoice(at_hand)
     # All launches together may lose as much time as the build would take. If that is under a second, one
     # launch may lose only the square of it, since the wait for the build is hardly felt.
     seconds = min(cost - build.seconds_lost, max(cost * min(cost, 1), _SHORTEST_TRY))
-    return Choice(better) if refusals or seconds <= least else Choice(at_hand, seconds)
+    return TierChoice(better) if refusals or seconds <= least else TierChoice(at_hand, seconds)
 
 
 def _is_known(build: Build, key: Hashable) -> bool:

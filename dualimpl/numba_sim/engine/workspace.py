@@ -22,7 +22,7 @@ from dualimpl.numba_sim.engine.totals import Totals
 from dualimpl.numba_sim.engine.views import geometry
 from dualimpl.tensor import round_up
 
-_STATE_SIZE, _FAULT_SIZE = ctypes.sizeof(abi.State), ctypes.sizeof(abi.Fault)
+_STATE_SIZE, _FAULT_SIZE = ctypes.sizeof(abi.State), ctypes.sizeof(abi.FaultRecord)
 
 _Part = tuple[Any, str, int]
 """Memory in an arena: the structure and the field that get its address, and its size."""
@@ -202,7 +202,7 @@ class Workspace:
     def faults(self) -> list[Any]:
         """The record of each fault, in the order they first happened."""
         faults = [
-            abi.Fault.from_buffer_copy(self._faults.data, n * _FAULT_SIZE)
+            abi.FaultRecord.from_buffer_copy(self._faults.data, n * _FAULT_SIZE)
             for n in range(self.state.fault_count)
         ]
         for fault in faults:

@@ -72,7 +72,7 @@ class Use(NamedTuple):
     happens: Callable[[Followed], bool]
 
 
-class _Search:
+class _BlameSearch:
     def __init__(self, inquiry: Inquiry, reads: list[Fault]) -> None:
         self.inquiry, self.reads = inquiry, reads
         self.replay = replay = inquiry.replay
@@ -160,7 +160,7 @@ class _Search:
         fewest = bisect_left(
             range(end), True, first, end - 1, key=lambda last: use.happens(self.follow(replay, last))
         )
-        record = abi.Fault.from_buffer_copy(self.follow(replay, fewest).following.read)
+        record = abi.FaultRecord.from_buffer_copy(self.follow(replay, fewest).following.read)
         replay.memory.rewind()
 
         position = self.replay.build.site_position(record.site)
@@ -223,7 +223,7 @@ def investigate(inquiry: Inquiry) -> None:
         return
     if inquiry.outcome.stop == abi.ENDLESS:
         replay.step_limit //= _ENDLESS_SHORTCUT
-    search, blamed, lasting = _Search(inquiry, reads), dict[Fault, Finding](), []
+    search, blamed, lasting = _BlameSearch(inquiry, reads), dict[Fault, Finding](), []
     outputs_last = replay.memory.surroundings.defined is not None
     with replay.memory.keeping_results():
         while len(blamed) < _MOST_READS_BLAMED:
@@ -255,7 +255,7 @@ def investigate(inquiry: Inquiry) -> None:
 
 
 def _lasting(
-    search: _Search, followed: Followed, buffer: Buffer
+    search: _BlameSearch, followed: Followed, buffer: Buffer
 ) -> tuple[Buffer, NDArray[np.int64], Bytes, Finding | None] | None:
     """In a program, undefined bytes stay in their buffer. They are a fault if the host reads them back."""
     offsets, values = followed.undefined_bytes(buffer), search.in_outputs(followed, buffer)
@@ -271,7 +271,7 @@ def _lasting(
 
 
 def _travels_with_a_struct(
-    search: _Search, followed: Followed, buffer: Buffer, offsets: NDArray[np.int64], finding: Finding
+    search: _BlameSearch, followed: Followed, buffer: Buffer, offsets: NDArray[np.int64], finding: Finding
 ) -> bool:
     """Whether bytes are only members of structs that were copied whole, here or by an earlier launch."""
     memory, regions = search.replay.memory, search.replay.build.regions

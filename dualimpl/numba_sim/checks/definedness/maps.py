@@ -41,7 +41,7 @@ class Following(ctypes.Structure):
         *abi.words(
             "use user"
         ),  # the place of the first instruction that needs undefined bits, and who ran it
-        ("read", abi.Fault),  # the last read to follow
+        ("read", abi.FaultRecord),  # the last read to follow
     )
 
 

@@ -149,7 +149,7 @@ def _find_what_is_lacking(replays: HappensBefore, races: list[_Race]) -> None:
 
 def _fault(replay: Replay, code: int, site: int, verdict: Any) -> Fault:
     place = verdict.group, verdict.item, verdict.phase, verdict.slot, verdict.offset
-    return Fault(replay, abi.Fault(site, code, verdict.count, *place))
+    return Fault(replay, abi.FaultRecord(site, code, verdict.count, *place))
 
 
 def _worded(replay: Replay, space: int, race: _Race) -> tuple[Fault, Finding]:
