@@ -65,13 +65,13 @@ _known_modules: dict[str, tuple[int, int]] = {}
 def remember_modules(process_id: int) -> None:
     """Note where the host's code lies, for findings that come after its end."""
     with suppress(OSError):
-        modules: dict[str, tuple[int, int]] = {}
+        starts: dict[str, int] = {}
         for row in Path(f"/proc/{process_id}/maps").read_text(errors="surrogateescape").splitlines():
-            span, *_, path = row.split(maxsplit=5)
+            span, permissions, *_, path = row.split(maxsplit=5)
             start, end = (int(bound, 16) for bound in span.split("-"))
-            if path.startswith("/"):
-                modules[path] = modules.get(path, (start, end))[0], end
-        _known_modules.update(modules)
+            starts.setdefault(path, start)
+            if path.startswith("/") and "x" in permissions:  # A data file's parts may lie around other files.
+                _known_modules[path] = starts[path], end
 
 
 def _modules(process_id: int) -> dict[str, tuple[int, int]]:

@@ -4,16 +4,14 @@ The host is the program that calls OpenCL. While its call waits for an answer, t
 function of its own: `memmove` to move data, `backtrace` to find a line, or a callback.
 """
 
-import select
-import socket
 import struct
-import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dualimpl.driver.shim.calls import LONGEST_PAUSE, MESSAGE_BYTES, POLL_NANOSECONDS, RETURNED
+from dualimpl.driver.mailbox import Mailbox
+from dualimpl.driver.shim.calls import MESSAGE_BYTES, RETURNED
 
 if TYPE_CHECKING:
     from dualimpl.driver.arena import ArenaBlock
@@ -24,42 +22,19 @@ if TYPE_CHECKING:
 WORD = struct.Struct("<Q")
 SCRATCH_BYTES = 1 << 16
 
-_PAIR, _HEADER, _CALL = struct.Struct("<2Q"), struct.Struct("<3Q"), struct.Struct("<7Q")
+_PAIR, _HEADER, _CALL = struct.Struct("<2Q"), struct.Struct("<4Q"), struct.Struct("<7Q")
 _WORD_MASK = (1 << 64) - 1
-_MOST_CALLS = 64  # in one message. Their data follows them.
-_DATA_START = _HEADER.size + _MOST_CALLS * _CALL.size
-_MOST_DATA = MESSAGE_BYTES - _DATA_START
+_MOST_CALLS = 64  # in one message
+_MOST_DATA = MESSAGE_BYTES - _HEADER.size - _MOST_CALLS * _CALL.size
 _NO_ARGUMENTS = (0,) * 6
 
 
 class Thread:
-    """A host thread's socket. `serve` answers a request, which may also come from inside a callback."""
+    """A host's thread. `serve` gives the reply to a request, which may also come from inside a callback."""
 
-    def __init__(self, process: "Process", channel: socket.socket, serve: Callable[["Thread", bytes], None]):
-        self.process, self.channel, self.serve = process, channel, serve
+    def __init__(self, process: "Process", mailbox: Mailbox, serve: Callable[["Thread", bytes], bytes]):
+        self.process, self.mailbox, self.serve = process, mailbox, serve
         self.scratch: ArenaBlock | None = None
-        self._poller = select.poll()
-        self._poller.register(channel, select.POLLIN)
-        self._pause = self._calls_to_skip = 0
-
-    def receive(self) -> bytes:
-        if self._calls_to_skip:
-            self._calls_to_skip -= 1
-        elif self._arrives_soon():
-            self._pause = 0
-        else:
-            self._calls_to_skip, self._pause = self._pause, min(2 * self._pause + 1, LONGEST_PAUSE)
-        if message := self.channel.recv(MESSAGE_BYTES):
-            return message
-        raise ConnectionResetError
-
-    def _arrives_soon(self) -> bool:
-        """Polling saves waking an idle core, as `receive` in shim.c explains."""
-        end = time.monotonic_ns() + POLL_NANOSECONDS
-        while time.monotonic_ns() < end:
-            if self._poller.poll(0):
-                return True
-        return False
 
 
 class Host:
@@ -74,8 +49,7 @@ class Host:
     def __init__(self, thread: Thread, message_address: int, attached: bytes) -> None:
         self.thread, self.process = thread, thread.process
         self._message_address, self._attached = message_address, attached
-        self._calls: list[bytes] = []
-        self._data = b""
+        self._calls = self._data = b""
         self.callbacks: list[tuple[int, ...]] = []  # each a function and its arguments
         self.after_callbacks: list[Callable[[Host], None]] = []
         self.observed: list[Observation | Remark] = []
@@ -85,7 +59,7 @@ class Host:
         address = self.symbol(function) if isinstance(function, str) else function
         self._make_room(sum(len(one) + 8 for one in arguments if isinstance(one, bytes)))
         words = [self._place(one) if isinstance(one, bytes) else one & _WORD_MASK for one in arguments]
-        self._calls.append(_CALL.pack(address, *(*words, *_NO_ARGUMENTS)[:6]))
+        self._calls += _CALL.pack(address, *(*words, *_NO_ARGUMENTS)[:6])
         return self.flush()
 
     def symbol(self, name: str) -> int:
@@ -100,9 +74,7 @@ class Host:
         memmove = self.process.symbols["memmove"]
         for destination, source, count in moves:
             self._make_room(0)
-            self._calls.append(
-                _CALL.pack(memmove, destination & _WORD_MASK, source & _WORD_MASK, count, 0, 0, 0)
-            )
+            self._calls += _CALL.pack(memmove, destination & _WORD_MASK, source & _WORD_MASK, count, 0, 0, 0)
         self.flush()
 
     def scratch(self) -> "ArenaBlock":
@@ -156,7 +128,7 @@ class Host:
             return
         self._make_room(len(content) + 8)
         memmove = self.process.symbols["memmove"]
-        self._calls.append(_CALL.pack(memmove, address, self._place(content), len(content), 0, 0, 0))
+        self._calls += _CALL.pack(memmove, address, self._place(content), len(content), 0, 0, 0)
 
     def print(self, text: str) -> None:
         """Write to the host's standard output, after what its C library holds back."""
@@ -169,31 +141,30 @@ class Host:
 
     def flush(self) -> int:
         """Wait until the host has made the calls so far, and return the last one's result."""
-        self._send(False, 0)
+        reply = self._message(False, 0)
         while True:
-            message = self.thread.receive()
+            message = self.thread.mailbox.exchange(reply)
             kind, value = _PAIR.unpack_from(message)
             if kind == RETURNED:
                 return int(value)
-            self.thread.serve(self.thread, message)
+            reply = self.thread.serve(self.thread, message)
 
-    def finish(self, result: int) -> None:
-        """Let the host's call return."""
-        self._send(True, result & _WORD_MASK)
+    def last_reply(self, result: int) -> bytes:
+        """The message that lets the host's call return."""
+        return self._message(True, result & _WORD_MASK)
 
-    def _send(self, is_last: bool, result: int) -> None:
-        message = _HEADER.pack(is_last, result, len(self._calls)) + b"".join(self._calls)
-        if self._data:
-            message = message.ljust(_DATA_START, b"\0") + self._data
-        self._calls, self._data = [], b""
-        self.thread.channel.send(message)
+    def _message(self, is_last: bool, result: int) -> bytes:
+        data, calls = self._data, self._calls
+        self._data = self._calls = b""
+        start = _HEADER.size + len(data)
+        return _HEADER.pack(is_last, result, start >> 3, (start + len(calls)) >> 3) + data + calls
 
     def _make_room(self, data_bytes: int) -> None:
-        if len(self._calls) == _MOST_CALLS or len(self._data) + data_bytes > _MOST_DATA:
+        if len(self._calls) == _MOST_CALLS * _CALL.size or len(self._data) + data_bytes > _MOST_DATA:
             self.flush()
 
     def _place(self, content: bytes) -> int:
         """Where `content` will be once the host has the message."""
-        address = self._message_address + _DATA_START + len(self._data)
+        address = self._message_address + _HEADER.size + len(self._data)
         self._data += content + bytes(-len(content) % 8)
         return address

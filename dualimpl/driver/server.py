@@ -36,12 +36,13 @@ class Server:
         # Each worker's process id, and its count of launches.
         self._workers: dict[Connection, tuple[int, memoryview]] = {}
         self._simulator: Simulator | None = None
-        library = shim.library()
+        libraries = shim.libraries()
         self._temporary = TemporaryDirectory(prefix="dualimpl-")
         self.folder = folder = Path(self._temporary.name).absolute()
         if os.statvfs(folder).f_flag & os.ST_NOEXEC:
             raise OSError(f"no library can be loaded from {folder.parent}; set TMPDIR to another folder")
-        (folder / shim.LIBRARY_NAME).write_bytes(library)
+        for name, library in libraries.items():
+            (folder / name).write_bytes(library)
         (folder / "libOpenCL.so").symlink_to(shim.LIBRARY_NAME)
         (folder / "dualimpl.icd").write_bytes(bytes(folder / shim.LIBRARY_NAME) + b"\n")
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -111,7 +112,7 @@ class Server:
             for inherited in (reports, *self._workers):
                 inherited.close()
             _detach()
-            self._work(control, reporting, self._simulator)
+            self._work(control, reporting, self._simulator, self.folder / shim.MAILBOX_NAME)
         except BaseException:
             traceback.print_exc()
         os._exit(1)

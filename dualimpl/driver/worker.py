@@ -8,6 +8,7 @@ import threading
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from dualimpl.driver.api import FUNCTIONS
@@ -16,6 +17,7 @@ from dualimpl.driver.call_sites import CallSite, remember_modules
 from dualimpl.driver.checks.leaks import leaks
 from dualimpl.driver.constants import Status
 from dualimpl.driver.host import Host, Thread
+from dualimpl.driver.mailbox import Mailbox
 from dualimpl.driver.objects import Refused
 from dualimpl.driver.observations import Observation
 from dualimpl.driver.process import Greeting, Process
@@ -63,8 +65,8 @@ def _route(entry: ShimCall) -> _Route:
 _ROUTES = {number: _route(entry) for number, entry in enumerate(CALLS) if entry}
 
 
-def work(control: socket.socket, server: Connection, simulator: Simulator) -> NoReturn:
-    """Each host thread sends a socket of its own over `control`."""
+def work(control: socket.socket, server: Connection, simulator: Simulator, library: Path) -> NoReturn:
+    """Each host thread sends a socket and a mailbox of its own over `control`."""
     process_id = _CREDENTIALS.unpack(
         control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     )[0]
@@ -80,13 +82,13 @@ def work(control: socket.socket, server: Connection, simulator: Simulator) -> No
 
     signal.signal(signal.SIGINT, interrupt)
     with suppress(ConnectionError):
-        while (received := socket.recv_fds(control, _GREETING.size, 2))[0]:
-            greeting, (channel, shared_file) = Greeting(*_GREETING.unpack(received[0])), received[1]
+        while (received := socket.recv_fds(control, _GREETING.size, 3))[0]:
+            greeting, (channel, box, shared_file) = Greeting(*_GREETING.unpack(received[0])), received[1]
             if process:
                 os.close(shared_file)
             else:
                 process = Process(process_id, greeting, shared_file, simulator, reporter)
-            thread = Thread(process, socket.socket(fileno=channel), _serve)
+            thread = Thread(process, Mailbox(library, channel, box), _serve)
             threading.Thread(target=_serve_thread, args=[thread], daemon=True).start()
     if process and process.is_exiting and (leaked := leaks(process)):
         reporter.deliver_last(leaked)
@@ -94,11 +96,12 @@ def work(control: socket.socket, server: Connection, simulator: Simulator) -> No
 
 
 def _serve_thread(thread: Thread) -> None:
+    reply = b""  # The first only says that the worker is ready.
     try:
         while True:
-            _serve(thread, thread.receive())
+            reply = _serve(thread, thread.mailbox.exchange(reply))
     except ConnectionError:
-        thread.channel.close()
+        thread.mailbox.close()
         if thread.scratch:
             thread.process.spare_scratch.append(thread.scratch)
     except BaseException:
@@ -106,7 +109,7 @@ def _serve_thread(thread: Thread) -> None:
         os._exit(1)
 
 
-def _serve(thread: Thread, message: bytes) -> None:
+def _serve(thread: Thread, message: bytes) -> bytes:
     name, function, header = _ROUTES[message[0]]
     fields, process = header.unpack_from(message), thread.process
     frames_end = header.size + 8 * fields[-1]
@@ -135,7 +138,7 @@ def _serve(thread: Thread, message: bytes) -> None:
         process.reporter.deliver(host)
     if host.callbacks:
         _call_back(host)
-    host.finish(result)
+    return host.last_reply(result)
 
 
 def _refuse(host: Host, name: str, function: ApiFunction, words: Words, refusal: Refused) -> int:

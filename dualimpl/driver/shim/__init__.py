@@ -1,6 +1,7 @@
-"""Builds the shim: `shim.c`, and a stub for each function in `calls`."""
+"""Builds the shim, with a stub for each function in `calls`, and the worker's end of a mailbox."""
 
 import os
+import pickle
 import platform
 import subprocess
 from importlib.util import find_spec
@@ -11,9 +12,8 @@ from dualimpl.cache import cached
 from dualimpl.driver.shim import calls
 from dualimpl.driver.shim.calls import CALLS, ShimCall
 
-LIBRARY_NAME = "libOpenCL.so.1"
+LIBRARY_NAME, MAILBOX_NAME = "libOpenCL.so.1", "mailbox.so"
 
-_CONSTANTS = ("MESSAGE_BYTES", "RETURNED", "POLL_NANOSECONDS", "LONGEST_PAUSE", "LOST_STATUS")
 _FRAMES = 10  # enough to get past a loader and the C++ bindings
 # Calls that a finding may point at, and so carry the host's stack.
 _WITH_STACK = ("clCreate", "clEnqueue", "clSVMAlloc", "clLink", "clClone")
@@ -26,10 +26,10 @@ _ATTACHMENTS = {
 _SPLIT_FROM_LIBC = ("libdl.so.2", "libpthread.so.0")  # before glibc 2.34
 
 
-def library() -> bytes:
-    """The shared library for this machine."""
+def libraries() -> dict[str, bytes]:
+    """The two shared libraries for this machine, by their file names."""
     sources = [path.read_text() for path in sorted(Path(__file__).parent.iterdir()) if path.is_file()]
-    return cached("shim", "".join([platform.machine(), *sources]), _build)
+    return dict(pickle.loads(cached("shim", "".join([platform.machine(), *sources]), _build)))
 
 
 def _build() -> bytes:
@@ -49,24 +49,26 @@ def _build() -> bytes:
 
         Path(folder, "stubs.h").write_text(_stubs())
         Path(folder, "versions").write_text(_version_script())
+        constants = [f"-D{name}={value}" for name, value in vars(calls).items() if isinstance(value, int)]
         # `zig cc` would first spend seconds on building a C library of its own.
-        zig(
-            *("clang", "-c", "-O2", "-fPIC", "-funwind-tables", "-target", f"{machine}-linux-gnu"),
-            *("-nostdinc", "-D__GLIBC_MINOR__=17", "-I.", *(f"-isystem{path}" for path in includes)),
-            *(Path(__file__).with_name("shim.c"), "-o", "shim.o"),
-        )
+        for stem in "shim", "mailbox":
+            zig(
+                *("clang", "-c", "-O2", "-fPIC", "-funwind-tables", "-target", f"{machine}-linux-gnu"),
+                *("-nostdinc", "-D__GLIBC_MINOR__=17", "-I.", *(f"-isystem{path}" for path in includes)),
+                *(*constants, str(Path(__file__).with_name(f"{stem}.c")), "-o", f"{stem}.o"),
+            )
+        zig("ld.lld", "-shared", "mailbox.o", "-o", MAILBOX_NAME)
         for name in _SPLIT_FROM_LIBC:  # The linker needs only their names.
             zig("ld.lld", "-shared", "-soname", name, "--version-script=versions", "shim.o", "-o", name)
         zig(
             *("ld.lld", "-shared", "--eh-frame-hdr", "-Bsymbolic", "-z", "nodelete", "-soname", LIBRARY_NAME),
             *("--version-script=versions", "shim.o", *_SPLIT_FROM_LIBC, "-o", LIBRARY_NAME),
         )
-        return Path(folder, LIBRARY_NAME).read_bytes()
+        return pickle.dumps({name: Path(folder, name).read_bytes() for name in (LIBRARY_NAME, MAILBOX_NAME)})
 
 
 def _stubs() -> str:
-    lines = [f"#define {name} {getattr(calls, name)}" for name in _CONSTANTS]
-    lines += [_stub(number, call) for number, call in enumerate(CALLS) if call]
+    lines = [_stub(number, call) for number, call in enumerate(CALLS) if call]
     table = ", ".join(call.name if call else "0" for call in CALLS)
     return "\n".join([*lines, f"static const void *const dispatch[] = {{{table}}};\n"])
 
@@ -90,4 +92,5 @@ def _version_script() -> str:
     names: dict[str, list[str]] = {}
     for call in filter(None, CALLS):
         names.setdefault(call.version, []).append(call.name)
-    return "\n".join(f"OPENCL_{version} {{ {'; '.join(names[version])}; }};" for version in sorted(names))
+    versions = [f"OPENCL_{version} {{ {'; '.join(names[version])}; }};" for version in sorted(names)]
+    return "\n".join([*versions, "DUALIMPL { local: *; };"])

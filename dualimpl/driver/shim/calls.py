@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-MESSAGE_BYTES = 8192
+MESSAGE_BYTES, MAILBOX_BYTES = 7680, 8192
+HOST_TURN, WORKER_TURN = 0, 1
 RETURNED = 1 << 32  # in place of a call's number: the host has called the functions that it was asked to
-POLL_NANOSECONDS, LONGEST_PAUSE = 80_000, 1023  # see `receive` in shim.c
+POLL_NANOSECONDS, LONGEST_PAUSE = 80_000, 1023  # see `arrives_soon` in mailbox.c
 LOST_STATUS = 70  # a host's exit status once its worker is gone
 
 # The dispatch table of cl_khr_icd, as name/arguments/symbol version. A dash is a function of Windows alone.

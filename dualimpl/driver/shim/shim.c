@@ -10,13 +10,14 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
-typedef uint64_t word;
+#include "mailbox.c"
+
 typedef word (*function)(word, word, word, word, word, word);
 
 // An input that rides on the request: argument `pointer`, if argument `count` is at most `most`.
@@ -30,7 +31,7 @@ static word request(word number, const word *arguments, int count, int frames, c
 static const void *const platform = dispatch, *const devices[] = {dispatch, dispatch, dispatch};
 
 static pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t thread_socket;  // plus one; `__thread` would crash LeakSanitizer
+static pthread_key_t thread_mailbox;  // `__thread` would crash LeakSanitizer
 static int process_socket = -1, shared_memory = -1;
 
 static _Noreturn void fail(const char *reason) {
@@ -50,17 +51,21 @@ static void connect_process(void) {
     while (connect(process_socket, (struct sockaddr *)&address, sizeof address))
         if (errno != EINTR) fail("the simulator cannot be reached");
     close(opened);
-    shared_memory = syscall(SYS_memfd_create, "dualimpl", 1 /* MFD_CLOEXEC */);
 }
 
-static int connect_thread(void) {
-    int pair[2];
+static int shared_file(void) { return syscall(SYS_memfd_create, "dualimpl", 1 /* MFD_CLOEXEC */); }
+
+static struct mailbox *connect_thread(void) {
+    int pair[2], mailbox_file = shared_file();
     pthread_mutex_lock(&connecting);
-    if (process_socket < 0) connect_process();
-    if (shared_memory < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+    if (process_socket < 0) connect_process(), shared_memory = shared_file();
+    if (shared_memory < 0 || mailbox_file < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
         fail("no more files can be opened");
+    struct mailbox *box = mmap(NULL, MAILBOX_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, mailbox_file, 0);
+    if (box == MAP_FAILED || ftruncate(mailbox_file, MAILBOX_BYTES)) fail("no more memory can be mapped");
+    box->turn = WORKER_TURN, box->host_channel = pair[0];
     word greeting[] = {(word)dlsym, (word)memmove, (word)dispatch, (word)&platform, (word)devices, shared_memory};
-    int files[] = {pair[1], shared_memory};
+    int files[] = {pair[1], mailbox_file, shared_memory};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
     struct iovec content = {greeting, sizeof greeting};
     struct msghdr message = {.msg_iov = &content, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
@@ -69,45 +74,19 @@ static int connect_thread(void) {
     while (sendmsg(process_socket, &message, MSG_NOSIGNAL) < 0)
         if (errno != EINTR) fail("the simulator has ended");
     pthread_mutex_unlock(&connecting);
-    close(pair[1]);
-    pthread_setspecific(thread_socket, (void *)(intptr_t)(pair[0] + 1));
-    return pair[0];
+    close(pair[1]), close(mailbox_file);
+    pthread_setspecific(thread_mailbox, box);
+    if (!await_turn(box, HOST_TURN, box->host_channel)) fail("the simulator has ended");
+    return box;
 }
 
-static word nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
-
-// Waking an idle core takes longer than most calls, so poll before sleeping. On a busy machine that only delays
-// the worker, so after each poll in vain, twice as many calls go without. host.py does the same.
-static ssize_t receive(int channel, word *message) {
-    static _Atomic unsigned pause, calls_to_skip;
-    ssize_t size;
-    unsigned skipping = calls_to_skip;
-    if (skipping) calls_to_skip = skipping - 1;
-    else {
-        for (word end = nanoseconds() + POLL_NANOSECONDS; nanoseconds() < end;)
-            if ((size = recv(channel, message, MESSAGE_BYTES, MSG_DONTWAIT)) >= 0) {
-                pause = 0;
-                return size;
-            }
-        calls_to_skip = pause;
-        if (pause < LONGEST_PAUSE) pause = 2 * pause + 1;
-    }
-    do size = recv(channel, message, MESSAGE_BYTES, 0);
-    while (size < 0 && errno == EINTR);
-    return size;
-}
-
+// The reply is copied out, since a function that it names may call OpenCL and so use the mailbox.
 static void exchange(word *message, size_t size) {
-    int known = (intptr_t)pthread_getspecific(thread_socket);
-    int channel = known ? known - 1 : connect_thread();
-    ssize_t moved;
-    do moved = send(channel, message, size, MSG_NOSIGNAL);
-    while (moved < 0 && errno == EINTR);
-    if (moved <= 0 || receive(channel, message) <= 0) fail("the simulator has ended");
+    struct mailbox *box = pthread_getspecific(thread_mailbox);
+    if (!box) box = connect_thread();
+    memcpy(box->message, message, box->size = size);
+    if (!take_turns(box, HOST_TURN, box->host_channel)) fail("the simulator has ended");
+    memcpy(message, box->message, box->size);
 }
 
 static word request(word number, const word *arguments, int count, int frames, const struct attachment *input) {
@@ -125,11 +104,12 @@ static word request(word number, const word *arguments, int count, int frames, c
         memcpy(end + 2, (void *)end[0], end[1]);
         end += 3 + end[1] / sizeof(word);
     }
-    // A reply says whether it is the last, gives the call's result, and lists functions with six arguments each.
+    // A reply says whether it is the last, and gives the call's result. Data follows, and then functions to call,
+    // with six arguments each. Its third and fourth word say where those begin and end.
     for (size_t size = (end - message) * sizeof(word);; size = 2 * sizeof(word)) {
         exchange(message, size);
         word returned = 0;
-        for (word *call = message + 3; call < message + 3 + 7 * message[2]; call += 7)
+        for (word *call = message + message[2]; call < message + message[3]; call += 7)
             returned = ((function)call[0])(call[1], call[2], call[3], call[4], call[5], call[6]);
         errno = saved_errno;
         if (message[0]) return message[1];
@@ -137,13 +117,13 @@ static word request(word number, const word *arguments, int count, int frames, c
     }
 }
 
-static void close_thread(void *known) { close((intptr_t)known - 1); }
+static void close_thread(void *box) { close(((struct mailbox *)box)->host_channel), munmap(box, MAILBOX_BYTES); }
 
 // A forked child gets a worker of its own when it first calls.
 static void forget_worker(void) {
-    if (pthread_getspecific(thread_socket)) close_thread(pthread_getspecific(thread_socket));
+    if (pthread_getspecific(thread_mailbox)) close_thread(pthread_getspecific(thread_mailbox));
     if (process_socket >= 0) close(process_socket), close(shared_memory);
-    pthread_setspecific(thread_socket, NULL);
+    pthread_setspecific(thread_mailbox, NULL);
     process_socket = shared_memory = -1;
     connecting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
@@ -152,7 +132,7 @@ static void forget_worker(void) {
 int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
 
 __attribute__((constructor)) static void load(void) {
-    pthread_key_create(&thread_socket, close_thread);
+    pthread_key_create(&thread_mailbox, close_thread);
     __register_atfork(NULL, NULL, forget_worker, NULL);
 }
 
