@@ -11,6 +11,7 @@ from dualimpl.errors import BuildError
 from dualimpl.frontend.compilation import Compiled, compile_program
 from dualimpl.frontend.ir.debuginfo import DebugInfo, Declaration
 from dualimpl.frontend.ir.module import Module, unescape
+from dualimpl.frontend.options import parse
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.launch import Limits, Parameter, Program, Signature
 
@@ -39,6 +40,7 @@ class DeclaredKernel:
     parameters: list[Declaration]
     signature: Signature
     flushes_subnormals: bool
+    language_version: int
 
 
 def kernel_names(program: Program, limits: Limits = Limits()) -> list[str]:
@@ -100,9 +102,17 @@ def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
         local_bytes=_local_bytes(compiled, symbols[name]),
         attributes=" ".join(f"{word}({_spelled(word, items)})" for word, items in attributes.items()),
     )
-    symbol = module.names[symbols[name]]
+    symbol, version = module.names[symbols[name]], parse(compiled.frozen.options).language_version
     return DeclaredKernel(
-        name, module, debug, symbol, notes["dbg"], declarations, declared, compiled.flushes_subnormals
+        name,
+        module,
+        debug,
+        symbol,
+        notes["dbg"],
+        declarations,
+        declared,
+        compiled.flushes_subnormals,
+        version,
     )
 
 

@@ -20,7 +20,14 @@ def origin(slot: int) -> int:
 
 # Address spaces, as SPIR numbers them.
 PRIVATE, GLOBAL, CONSTANT, LOCAL, GENERIC = range(5)
-LOCAL_FENCE, GLOBAL_FENCE = 1, 2
+LOCAL_FENCE, GLOBAL_FENCE, IMAGE_FENCE = 1, 2, 4
+FENCES = LOCAL_FENCE | GLOBAL_FENCE | IMAGE_FENCE
+FENCE_NAMES = {LOCAL_FENCE: "local", GLOBAL_FENCE: "global", IMAGE_FENCE: "image"}
+
+
+def fence_flag(fence: int) -> str:
+    return f"CLK_{FENCE_NAMES[fence].upper()}_MEM_FENCE"
+
 
 # A race cell is a stamp above six flags: the kinds of access since the last fence, and the kinds ever.
 # checks/races/cells.py explains stamps. A cell of one byte has no stamp, and is 0 or WRITTEN_ONCE.
@@ -50,7 +57,7 @@ RUNNING, CANCELLED, ENDLESS, NEEDS_STAMPS, OUT_OF_STAMPS, NEEDS_ONE_THREAD, LOG_
 # Where a work-item stopped: one of these, or FIRST_BARRIER plus a site. Above that are a flag for one that
 # sits the next pass out, the stop's fence flags, its scope, and a digest of all else that must agree.
 NOT_STARTED, FINISHED, FIRST_BARRIER = range(3)
-HELD, FENCE_SHIFT, SCOPE_SHIFT, KEY_SHIFT = 1 << 31, 32, 34, 37
+HELD, FENCE_SHIFT, SCOPE_SHIFT, KEY_SHIFT = 1 << 31, 32, 35, 38
 GROUP_BARRIER, WHOLE_GROUP, WHOLE_SUB_GROUP, SOME_LANES = range(4)  # a scope: whom a work-item waits for
 GIVING_WAY = 4  # in place of a scope: see compile/spinning.py
 POSITION_SHIFT = 40  # see `barriers.NonUniformCall`
@@ -97,12 +104,14 @@ class State(ctypes.Structure):
         # The work-items of this pass; the first that goes on, and one that does not wait as that one did
         *words("sub_group first_item end_item first_local_id0 first_local_id1 first_local_id2"),
         *words("leader dissenter"),
+        *words("may_descend descending"),  # whether passes take work-items from the last; and this pass
         *words("gave_way"),  # a lane has just done so, which ended the pass there
         *words("active0 active1 turns0 turns1"),  # a bit for each lane: see builtins/groups.h
         *words("copies copy_count finished_spans"),  # a CopySpan for each side of each unfinished async copy
         # Race detection
-        *words("stamp_size stamps_per_group group_stamp global_epoch local_epoch epoch_size checksum"),
-        *words("sub_group_barriers sub_group_global_epoch sub_group_local_epoch"),  # see engine/epochs.py
+        *words("stamp_size stamps_per_group group_stamp epoch_size checksum"),
+        *words("local_epoch global_epoch image_epoch sub_group_barriers"),  # see engine/epochs.py
+        *words("sub_group_local_epoch sub_group_global_epoch sub_group_image_epoch"),
         *words("local_tables local_tables_size local_shadows local_shadows_size suspicions"),
         # Talking to Python
         *words("poll work_until_poll fault_counts faults fault_count"),
@@ -124,7 +133,7 @@ class Region(ctypes.Structure):
     """A buffer or a variable. Inline checks pass offsets below a limit, and leave the rest to the runtime."""
 
     _fields_ = words(
-        "origin base size load_limit store_limit profile space writable write_only item_stride "
+        "origin base size load_limit store_limit profile space fence writable write_only item_stride "
         "cells cell_size granule_shift defined defined_shift clears_undefined shadow "
         "elements allowed pages backup defined_backup logged watched "
         "extent0 extent1 extent2 pitch1 pitch2 "  # of an image, x first

@@ -20,8 +20,6 @@ from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.native import exported, region_in, state_at, words_at
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
-_IMAGE_FENCE = 4  # CLK_IMAGE_MEM_FENCE
-
 
 @exported
 def take_image_ticket(address: int, slot: int) -> int:
@@ -53,7 +51,7 @@ class NewTicket(Emitted):
     slot: int
 
     def emit(self, out: Writer) -> None:
-        flag = out.let(f"and i32 {self.operands[0]}, {_IMAGE_FENCE}")
+        flag = out.let(f"and i32 {self.operands[0]}, {abi.IMAGE_FENCE}")
         with out.rarely(out.let(f"icmp ne i32 {flag}, 0")):
             out.runtime(take_image_ticket, self.slot)
 
@@ -99,7 +97,7 @@ def track_writes(analysis: Analysis) -> None:
     def new_tickets(flags: str) -> list[Instruction]:
         return [NewTicket("", VOID, ["i32"], [flags], slot) for slot in slots]
 
-    body = new_tickets(str(_IMAGE_FENCE))
+    body = new_tickets(str(abi.IMAGE_FENCE))
     for one in analysis.body:
         if isinstance(one, Fence | Barrier | SubGroupBarrier):
             body += new_tickets(one.operands[0])

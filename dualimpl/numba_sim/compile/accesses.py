@@ -41,6 +41,11 @@ class InlineAccess:
             self.start = out.let(f"add i64 {self.offset}, {own}")
         self.address = out.at(out.base(self.slot), self.start)
 
+    @property
+    def epoch_field(self) -> str:
+        """The field of the state that has the group's epoch in this memory."""
+        return f"{abi.FENCE_NAMES[self.analysis.regions[self.site.slots[0]].fence]}_epoch"
+
     def require(self, condition: str) -> None:
         """Leave the access to the runtime unless `condition` holds."""
         self.out.branch_unless(condition, self.runtime)

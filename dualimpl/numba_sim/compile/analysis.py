@@ -45,8 +45,16 @@ class DeclaredRegion:
     has_narrow_atomics: bool = False  # whose scope may leave out a work-item that shares it
     hidden: bool = False  # builtins pass values between work-items through it
     has_tickets: bool = False  # an image that a work-item may read after writing it
+    needs_image_fence: bool = False  # as an image does from OpenCL C 2.0 on
     link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
+
+    @property
+    def fence(self) -> int:
+        """The flag that a barrier needs to order accesses to it."""
+        if self.needs_image_fence:
+            return abi.IMAGE_FENCE
+        return abi.LOCAL_FENCE if self.space == abi.LOCAL else abi.GLOBAL_FENCE
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Stop(Checked):
     def emit(self, out: Writer) -> None:
         for variable, place, size in _places(out, self.saved):
             out.copy(place, variable, size)
-        flags = out.let(f"and i32 {self.operands[0]}, {abi.LOCAL_FENCE | abi.GLOBAL_FENCE}")
+        flags = out.let(f"and i32 {self.operands[0]}, {abi.FENCES}")
         fence = out.let(f"shl i64 {out.word('i32', flags)}, {abi.FENCE_SHIFT}")
         where = self.scope << abi.SCOPE_SHIFT | self.site + abi.FIRST_BARRIER
         stop = out.let(f"or i64 {out.let(f'or i64 {self._key(out)}, {fence}')}, {where}")

@@ -212,6 +212,9 @@ def _instrumented(
         if unit.flattened:
             unit.flattened(kernel)
     analysis = analyse(kernel, declared.parameters, declared.debug, limits, every_variable=for_trace)
+    for place, image in fixed if declared.language_version >= 200 else ():
+        if isinstance(image, images.FixedImage):
+            analysis.regions[analysis.slots[kernel.parameters[place].name]].needs_image_fence = True
     for unit in units:
         if unit.analysed:
             unit.analysed(analysis)

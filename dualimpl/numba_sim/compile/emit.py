@@ -78,7 +78,8 @@ class _Emitter:
     def _one_loop(self, state: str) -> str:
         out = self._out
         body, out.lines = out.lines, []
-        with item_loop(out, map(type, self._analysis.sites)):
+        probe = self._variant.probe
+        with item_loop(out, map(type, self._analysis.sites), may_descend=bool(probe and probe.may_descend)):
             out.lines += [*out.item_prologue, *body]
         out.block("%exit")
         out.flush_counters()

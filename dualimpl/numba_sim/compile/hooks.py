@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from dualimpl.frontend.ir.instruction import Instruction
 from dualimpl.numba_sim.compile.accesses import InlineAccess
@@ -41,6 +41,8 @@ class Instrumentation:
 
 class Probe:
     """Adds instructions to one variant of a kernel, for a replay that must see more than faults."""
+
+    may_descend: ClassVar[bool] = False  # whether its code heeds `state.descending`
 
     def __init__(self, out: Writer, analysis: Analysis, variant: "Variant") -> None:
         self.out, self.analysis, self.variant = out, analysis, variant

@@ -164,7 +164,8 @@ def run_pass(state: Record) -> None:
     leader, is_first_round, is_unfinished = state.leader, True, True
     while is_unfinished:
         is_unfinished = False
-        for sub_group in range(sub_group_count(state)):
+        for turn in range(sub_group_count(state)):
+            sub_group = sub_group_count(state) - 1 - turn if state.descending else turn
             first = sub_group * state.sub_group_size
             end = min(first + state.sub_group_size, state.item_count)
             if is_first_round or find_spinner(state, first, end) != NOBODY:
@@ -179,6 +180,7 @@ def run_group(state: Record) -> None:
     stops = words_at(state.stops)
     for item in range(state.group_size if state.stops else 0):
         stops[item] = abi.NOT_STARTED if item < state.item_count else abi.FINISHED
+    state.descending = state.may_descend
     while shared_at(state.shared).stop == abi.RUNNING:
         run_pass(state)
         if state.stop_watcher:
@@ -192,6 +194,8 @@ def run_group(state: Record) -> None:
                 return
         state.dissenter = NOBODY if all_alike(state) else find_dissenter(state, waiter)
         state.group_stops += 1
+        # Any other stop is within a builtin, which relies on the order of the ids.
+        state.descending = state.may_descend and scope_of(stops[waiter]) == abi.GROUP_BARRIER
         pass_stop(state, waiter)
 
 

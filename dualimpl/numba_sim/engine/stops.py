@@ -17,7 +17,7 @@ def barrier_site(stop: int) -> int:
 
 @native
 def fence_of(stop: int) -> int:
-    return stop >> abi.FENCE_SHIFT & (abi.LOCAL_FENCE | abi.GLOBAL_FENCE)
+    return stop >> abi.FENCE_SHIFT & abi.FENCES
 
 
 @native

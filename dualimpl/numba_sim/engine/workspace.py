@@ -106,6 +106,7 @@ class Workspace:
             row, buffer, size = self.regions[slot], memory.buffers.get(slot), memory.sizes[slot]
             row.origin = abi.origin(buffer.slots[0] if buffer else slot)
             row.size = row.load_limit = size
+            row.fence = self.build.regions[slot].fence
             row.space, row.profile, row.cell_size = tracking.space, tracking.profile, tracking.cell_size
             row.granule_shift = tracking.granule.bit_length() - 1
             row.defined_shift = tracking.defined_granule.bit_length() - 1
@@ -154,7 +155,7 @@ class Workspace:
             frames = state.group_size * (2 if self.code.variant.probe else 1)  # a probe may have companions
             parts += [(state, "frames", frames * frame_size), (state, "stops", state.group_size * 8)]
         if build.layout.has_sub_group_barriers:
-            parts.append((state, "sub_group_barriers", 2 * state.group_size * 8))
+            parts.append((state, "sub_group_barriers", len(abi.FENCE_NAMES) * state.group_size * 8))
         if build.layout.has_copies:
             parts.append(
                 (state, "copies", 2 * (abi.MOST_COPIES + state.slot_count) * ctypes.sizeof(abi.CopySpan))

@@ -17,7 +17,6 @@ from dualimpl.numba_sim.engine.views import part_of_tensor
 from dualimpl.numba_sim.results import Step
 
 _ACTIONS = {abi.LOAD: "load", abi.STORE: "store", abi.ATOMIC: "atomic"}
-_FENCES = {abi.LOCAL_FENCE: "CLK_LOCAL_MEM_FENCE", abi.GLOBAL_FENCE: "CLK_GLOBAL_MEM_FENCE"}
 _FIELDS = ["site", "kind", "slot", "offset", "nbytes"]
 _MOST_EVENTS = 1 << 17
 _ROOM_WHEN_NARROWED = 32
@@ -89,7 +88,7 @@ def steps(replay: Replay, log: Log, events: NDArray[Any]) -> Iterator[Step]:
     site_position = cache(replay.build.site_position)
     for event, (site, kind, slot, offset, nbytes) in zip(events, events[_FIELDS].tolist(), strict=True):
         if kind == abi.BARRIER:
-            fences = " | ".join(name for flag, name in _FENCES.items() if offset & flag)
+            fences = " | ".join(abi.fence_flag(flag) for flag in abi.FENCE_NAMES if offset & flag)
             yield Step("barrier", site_position(site), "", None, fences or "0")
         elif kind in _ACTIONS:
             yield from _accesses(replay, site_position(site), kind, slot, offset, nbytes, log.payload(event))

@@ -44,7 +44,7 @@ def assert_verdict(found, reason):
     ],
 )
 def test_a_read_that_seeds_a_swap_needs_no_replay(run, monkeypatch, add):
-    monkeypatch.delattr(replays.GroupOrder, "__init__")
+    monkeypatch.delattr(replays.Schedule, "__init__")
     found, data = run(f"volatile global int *p = data; {add}", "2.0")
     assert (found, data[0]) == ([], 32)
 
@@ -158,6 +158,41 @@ def test_the_last_group_sums(run, fence, flags, reason):
 )
 def test_an_order_that_only_the_schedule_gave_is_a_race(run, body):
     assert {race.kind for race in run(body)[0]} == {"data_race"}
+
+
+LOCK, UNLOCK = f"while (atomic_xchg(sync, 1)); {FENCE}", f"{FENCE} atomic_xchg(sync, 0);"
+IN_LOCAL_MEMORY = """local int lock, x; if (!lid) lock = 0; barrier(CLK_LOCAL_MEM_FENCE);
+    #define sync &lock
+    #define data (&x)
+    #undef CLK_GLOBAL_MEM_FENCE
+    #define CLK_GLOBAL_MEM_FENCE CLK_LOCAL_MEM_FENCE
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "",
+        IN_LOCAL_MEMORY,
+        "barrier(CLK_GLOBAL_MEM_FENCE);",
+        "if (!lid && group) while (!atomic_or(sync + group, 0)); if (!lid) atomic_xchg(sync + group + 1, 1);"
+        "barrier(CLK_GLOBAL_MEM_FENCE);",
+        "if (sub_group_scan_inclusive_add(1) != lid % 32 + 1) return;",
+    ],
+    ids=["global", "local", "after a barrier", "groups in a chain", "sub-groups"],
+)
+def test_a_lucky_order_within_a_group_hides_no_race(run, start):
+    write, read = "if (id == 0) *data = 1;", f"{LOCK} {UNLOCK} if (id == 63) id += *data; sums += id;"
+    start, end = f"int sums = 0; {start}", "if (sums < 0) *data = 0;"
+    [race] = run(f"{start} {write} {read} {end}", items=128, group=64)[0]
+    assert (race.kind, race.global_id, race.other_global_id) == ("data_race", (0,), (63,))
+    assert run(f"{start} {LOCK} {write} if (id == 63) id += *data; {UNLOCK}", items=128, group=64)[0] == []
+
+
+def test_collectives_keep_their_results_in_a_descending_order(run):
+    lock = "while (atomic_exchange(atom, 1)); *data += 1; atomic_store(atom, 0);"
+    body = f"{lock} data[1 + 8 * group + work_group_scan_exclusive_add(1)] = 1; data[1 + id] += 1;"
+    assert run(body, "2.0")[0] == []
 
 
 def test_waiting_for_an_earlier_group_is_clean_and_for_a_later_one_is_endless(kernel, findings):

@@ -184,3 +184,39 @@ def test_proved_code_keeps_to_the_pixels(kernel, findings, addressing):
     assert out.tolist() == (
         [21, 21, 21, 29, 29, 29] if addressing == "clamp_to_edge" else [0, 0, 21, 29, 0, 0]
     )
+
+
+@pytest.mark.parametrize("barrier", ["barrier", "sub_group_barrier"])
+@pytest.mark.parametrize(
+    ("flags", "lacking"),
+    [
+        ("CLK_IMAGE_MEM_FENCE | CLK_GLOBAL_MEM_FENCE", []),
+        ("CLK_GLOBAL_MEM_FENCE", [("image", "CLK_IMAGE_MEM_FENCE")]),
+        ("CLK_IMAGE_MEM_FENCE", [("buffer", "CLK_GLOBAL_MEM_FENCE")]),
+    ],
+)
+def test_images_and_buffers_each_have_their_own_fence_flag(kernel, barrier, flags, lacking):
+    source = f"""kernel void k(read_write image2d_t image, global float *buffer) {{
+        int x = get_global_id(0);
+        float sum = read_imagef(image, (int2)(x ^ 1, 0)).x + buffer[x ^ 1];
+        {barrier}({flags});
+        write_imagef(image, (int2)(x, 0), (float4)sum);
+        buffer[x] = sum;
+    }}"""
+    mirror = kernel(source, "-cl-std=CL2.0", sub_group_size=4)
+    try:
+        found = mirror.simulate((64,), (8,), di.Image(np.ones((1, 64, 4), "f4")), np.ones(64, "f4")).findings
+    except di.KernelFault as fault:
+        found = fault.findings
+    assert [(one.kind, one.argument) for one in found] == [("data_race", name) for name, _ in lacking]
+    assert all(f"lacks {flag}" in one.message for one, (_, flag) in zip(found, lacking, strict=True))
+
+
+def test_before_version_2_a_global_fence_orders_images_too(kernel):
+    source = """kernel void k(write_only image1d_t image) {
+        int x = get_global_id(0);
+        write_imagef(image, x, (float4)1);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        write_imagef(image, x ^ 1, (float4)2);
+    }"""
+    assert not kernel(source).simulate((8,), (4,), di.Image(np.ones((8, 4), "f4"))).findings

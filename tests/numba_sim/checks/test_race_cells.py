@@ -9,10 +9,12 @@ import pytest
 
 from dualimpl.frontend.ir.instruction import Load
 from dualimpl.frontend.ir.syntax import Types
+from dualimpl.frontend.source_types import VOID
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import cells
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.compile.analysis import DeclaredRegion
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.compile.tracking import Tracking
 from dualimpl.numba_sim.compile.writer import METADATA, Writer
@@ -30,7 +32,7 @@ def compiled_inline_form(space, kind, cell_size, lanes):
     site = Translate("%host", "ptr", ["ptr"], [], Load("", "", [], []), kind, 4 * lanes, 4, (1,), 1)
     site.site = 0
     analysis = SimpleNamespace(
-        frame_size=0, has_sub_group_barriers=False, regions=[None, SimpleNamespace(read=True)]
+        frame_size=0, has_sub_group_barriers=False, regions=[None, DeclaredRegion("", space, VOID, read=True)]
     )
     access = InlineAccess(out, analysis, Tracking(space, True, 4, cell_size), site, str(abi.origin(1)))
     cells.inline(access)
@@ -64,6 +66,7 @@ def test_what_passes_inline_is_what_the_rule_allows(space, kind, cell_size, lane
     state.group_stamp = FIRST_STAMP << abi.STAMP_SHIFT
     state.global_epoch = state.local_epoch = FIRST_STAMP + EPOCH_STAMPS << abi.STAMP_SHIFT
     region.space, region.cells = space, table.ctypes.data
+    region.fence = DeclaredRegion("", space, VOID).fence
     passed = 0
     for old in every_cell(space, cell_size):
         table[:], state.checksum = [0] * (lanes - 1) + [old], 0

@@ -8,10 +8,12 @@ import pytest
 
 from dualimpl.frontend.ir.instruction import Load
 from dualimpl.frontend.ir.syntax import Types
+from dualimpl.frontend.source_types import VOID
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import cells, sub_group_cells
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.compile.analysis import DeclaredRegion
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.compile.tracking import Tracking
 from dualimpl.numba_sim.compile.writer import METADATA, Writer
@@ -29,7 +31,7 @@ def compiled_inline_form(space, kind):
     out = Writer(Types({}), ())
     site = Translate("%host", "ptr", ["ptr"], [], Load("", "", [], []), kind, 4, 4, (1,), 1)
     site.site = 0
-    analysis = SimpleNamespace(frame_size=0)
+    analysis = SimpleNamespace(frame_size=0, regions=[None, DeclaredRegion("", space, VOID)])
     access = InlineAccess(out, analysis, Tracking(space, True, 4, 8), site, str(abi.origin(1)))
     out.do(
         f"ret i64 {sub_group_cells.inline(access, 'i64', '%old')}\n{access.runtime[1:]}:\nret i64 {REFUSED}"
@@ -51,6 +53,7 @@ def test_just_what_the_rule_allows_passes_inline(space, kind):
     state.local_epoch = state.global_epoch = 3 * EPOCH
     state.sub_group_local_epoch = state.sub_group_global_epoch = 4 * EPOCH
     state.sub_group_barriers, region.space = 1, space
+    region.fence = DeclaredRegion("", space, VOID).fence
     stamps = range(EPOCH, 8 * EPOCH, abi.MIXED)
     for old in [
         0,

@@ -17,6 +17,7 @@ from dualimpl.numba_sim.checks.async_copies.events import (
     span_number,
 )
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
+from dualimpl.numba_sim.engine.epochs import epoch_of
 from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.stops import fence_of
 from dualimpl.numba_sim.native import (
@@ -128,11 +129,6 @@ def check_other_copies(state: Record, span: Record, earlier: int) -> None:
 
 
 @native
-def epoch_of(state: Record, region: Record) -> int:
-    return word(state.local_epoch if region.space == abi.LOCAL else state.global_epoch)
-
-
-@native
 def first_conflict(state: Record, span: Record, forgets: bool) -> int:
     """The first byte of a span that the group has used in this epoch, in a way that conflicts, or -1.
 
@@ -141,7 +137,7 @@ def first_conflict(state: Record, span: Record, forgets: bool) -> int:
     region, first = region_in(state, span.slot if span.end else 0), -1
     if not region.cells or region.cell_size == 1:
         return first
-    is_local, shift, epoch = region.space == abi.LOCAL, region.granule_shift, epoch_of(state, region)
+    is_local, shift, epoch = region.space == abi.LOCAL, region.granule_shift, epoch_of(state, region.fence)
     other_groups = 1 << 62 if is_local else state.group_stamp + (state.stamps_per_group << abi.STAMP_SHIFT)
     writes = abi.STORE | abi.ATOMIC | (abi.MIXED if state.sub_group_barriers else 0)
     for element in range(elements_in(span)):
@@ -164,7 +160,7 @@ def check_accesses(state: Record, span: Record) -> None:
     if offset >= 0:
         detail, epoch = (
             span.started_at << abi.EVER_SHIFT | span.kind,
-            epoch_of(state, region_in(state, span.slot)),
+            epoch_of(state, region_in(state, span.slot).fence),
         )
         report(state, COPY_RACE, span.site, span.slot, offset, detail, epoch)
 

@@ -148,7 +148,7 @@ def _scopes(tracker: Record, region: Record) -> range:
 @native
 def _own_order(tracker: Record, region: Record, order: int) -> int:
     """Only a sequentially consistent atomic orders the other address space too."""
-    return order if region.space == tracker.space or order == _SEQ_CST else 0
+    return order if region.fence == tracker.fence_flag or order == _SEQ_CST else 0
 
 
 @exported

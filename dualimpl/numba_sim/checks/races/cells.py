@@ -26,6 +26,7 @@ from dualimpl.numba_sim.checks.races import sub_group_cells
 from dualimpl.numba_sim.compile.accesses import InlineAccess
 from dualimpl.numba_sim.engine.access import RegionAccess
 from dualimpl.numba_sim.engine.cells import read_cell, write_cell
+from dualimpl.numba_sim.engine.epochs import epoch_of
 from dualimpl.numba_sim.engine.events import report, stop
 from dualimpl.numba_sim.native import (
     Record,
@@ -46,11 +47,6 @@ SUSPECT, SUSPECT_AT_WRITE = 1, 2  # the flags in a map of suspects
 
 _Case = Callable[[], tuple[str, str]]
 """Writes a condition on cells, and what they become if it holds."""
-
-
-@native
-def epoch_of(state: Record, region: Record) -> int:
-    return state.local_epoch if region.space == abi.LOCAL else state.global_epoch  # type: ignore[no-any-return]
 
 
 @native
@@ -88,8 +84,8 @@ def mark_suspect(state: Record, slot: int, cell: int, kind: int) -> None:
 def advance(state: Record, region: Record, old: int, kind: int) -> tuple[int, int]:
     """A cell's next value, and the kinds of earlier access that may race with this one, or ORDERED."""
     if state.sub_group_barriers and not by_other_groups(state, region, old):
-        return sub_group_cells.advance(state, region.space == abi.LOCAL, old, kind)
-    epoch = epoch_of(state, region)
+        return sub_group_cells.advance(state, region.fence, old, kind)
+    epoch = epoch_of(state, region.fence)
     mine = epoch + (state.item << abi.STAMP_SHIFT)
     several = epoch + (state.group_size << abi.STAMP_SHIFT)
     stamp, flags = old & ~abi.FLAGS, kind * abi.NOW_AND_EVER
@@ -113,7 +109,7 @@ class _InlineCells:
 
     def advance(self, done: str) -> None:
         out, old, flags = self.out, self.old, self.kind * abi.NOW_AND_EVER
-        first = out.state("local_epoch" if self.is_local else "global_epoch")
+        first = out.state(self.access.epoch_field)
         own_part = out.per_item(f"shl i64 %item, {abi.STAMP_SHIFT}")
         all_parts = out.invariant(f"shl i64 {out.state('group_size')}, {abi.STAMP_SHIFT}")
         epoch, mine = self._stamp(first), self._stamp(out.per_item(f"add i64 {first}, {own_part}"))
@@ -269,7 +265,7 @@ def rule(state: Record, access: RegionAccess) -> bool:
                 verdict, culprit = DUPLICATE_WRITE, begin
     # A misaligned access shares cells with its neighbours.
     if verdict != ORDERED and not access.offset & (access.align - 1):
-        report(state, verdict, access.site, access.slot, culprit, kind, epoch_of(state, region))
+        report(state, verdict, access.site, access.slot, culprit, kind, epoch_of(state, region.fence))
         shared = shared_at(state.shared)
         shared.contested = 1  # what follows depends on the order of groups
         if shared.threaded:

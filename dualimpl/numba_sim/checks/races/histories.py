@@ -182,7 +182,7 @@ def history_of(state: Record, tracker: Record, slot: int, granule: int) -> int:
     if not histories[granule]:
         histories[granule] = allocate(tracker, 8 * tracker.list_count)
     heads: int = histories[granule]
-    for head in range(heads, heads + 8 * tracker.list_count * (tracker.space == abi.LOCAL), 8):
+    for head in range(heads, heads + 8 * tracker.list_count * (tracker.fence_flag == abi.LOCAL_FENCE), 8):
         while words_at(head)[0] and remembered_at(words_at(head)[0]).group != state.group:
             _drop(tracker, head)
     return heads

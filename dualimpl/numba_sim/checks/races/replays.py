@@ -6,6 +6,7 @@ One run marks the granules on which the cells see a conflict. The next follows h
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
-from dualimpl.frontend.options import parse
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import atomics, histories, ordering, watcher
 from dualimpl.numba_sim.checks.races import tracker as layout
@@ -45,7 +45,11 @@ class _SiteRow(ctypes.Structure):
     _fields_ = (("facts", layout.SiteFacts), ("verdicts", Conflict * 3))
 
 
-class AtomicsProbe(Probe):
+class EitherOrder(Probe):
+    may_descend = True
+
+
+class AtomicsProbe(EitherOrder):
     """Tells the replay of each fence, and of the order and scope of each atomic."""
 
     def before(self, one: ir.Instruction) -> None:
@@ -71,7 +75,7 @@ def has_legacy_fences(replay: Replay) -> bool:
 
     OpenCL 1.2 has no other fence to put beside an atomic. From 2.0 on, they are defined to be for one group.
     """
-    return parse(replay.launch.program.options).language_version < 200
+    return replay.build.declared.language_version < 200
 
 
 def mark_narrow_atomics(analysis: Analysis) -> None:
@@ -106,33 +110,51 @@ class Judgement:
     most_steps: int
 
 
-class GroupOrder:
-    """The launch with its work-groups in one order, and the granules that are suspect in it.
+class Descending(Flag):
+    """What a schedule runs from the last to the first."""
 
-    With `reversing`, the order is the opposite of that one's. A group may then wait for one that has not run,
-    so the replay gives up soon after the most steps that a group took before.
+    NOTHING = 0
+    GROUPS = auto()
+    WORK_ITEMS = auto()  # of each group
+
+
+class Schedule:
+    """The launch with its work-items in one order, and the granules that are suspect in it.
+
+    In a descending order, a work-item may wait for one that has not run. So the replay gives up soon after
+    `most_steps`, the most that a group took in the usual order.
     """
 
     def __init__(
-        self, replay: Replay, is_ignored: Callable[[int], bool], reversing: Judgement | None = None
+        self,
+        replay: Replay,
+        is_ignored: Callable[[int], bool],
+        descending: Descending = Descending.NOTHING,
+        most_steps: int = 0,
     ) -> None:
-        self.replay, self.is_ignored, self._reversing = replay, is_ignored, reversing
+        self.replay, self.is_ignored = replay, is_ignored
+        self._descending, self._most_steps = descending, most_steps
         self.suspects: dict[int, Bytes] = {}
         self._groups: NDArray[np.int64] | None = None
         self._maps = np.zeros(len(replay.build.regions), np.int64)
-        faults = replay.run(self._mark_suspects).faults
+        outcome = replay.run(
+            self._mark_suspects, EitherOrder if Descending.WORK_ITEMS in descending else None
+        )
+        faults, self.has_stalled = outcome.faults, outcome.stop == abi.ENDLESS
         sites = (replay.build.sites[one.site] for one in faults if one.code in (DATA_RACE, DUPLICATE_WRITE))
         self.flagged = {slot for site in sites if isinstance(site, Translate) for slot in site.slots}
 
     def arrange(self, workspace: Workspace) -> None:
         state = workspace.state
-        if not self._reversing:
+        if self._descending:
+            state.step_limit = min(state.step_limit, 2 * self._most_steps + _SPARE_STEPS)
+        state.may_descend = Descending.WORK_ITEMS in self._descending
+        if Descending.GROUPS not in self._descending:
             return
         if self._groups is None:
             listed = state.group_list and (ctypes.c_int64 * state.group_count).from_address(state.group_list)
             self._groups = np.array(listed or np.arange(state.group_count), np.int64)[::-1].copy()
         state.group_list = address_of(self._groups)
-        state.step_limit = min(state.step_limit, 2 * self._reversing.most_steps + _SPARE_STEPS)
 
     def _mark_suspects(self, workspace: Workspace) -> None:
         self.arrange(workspace)
@@ -147,10 +169,10 @@ class GroupOrder:
 
 
 class HappensBefore:
-    """The replays of one schedule for one address space."""
+    """The replays of one schedule for the memory that one fence flag names."""
 
-    def __init__(self, schedule: GroupOrder, space: int, slots: set[int]) -> None:
-        self.schedule, self.space, self.replay = schedule, space, schedule.replay
+    def __init__(self, schedule: Schedule, fence: int, slots: set[int]) -> None:
+        self.schedule, self.fence, self.replay = schedule, fence, schedule.replay
         replay, self._narrow = self.replay, narrowly_scoped(self.replay)
         self._slots, self._atomics = self._with_aliases(slots), atomic_sites(replay)
         self._atomic_slots = self._with_aliases({slot for site in self._atomics for slot in site.slots})
@@ -215,9 +237,7 @@ class HappensBefore:
         state, grid = workspace.state, self.replay.grid
         self.schedule.arrange(workspace)
         self._kept.clear()
-        self._tracker: Any = layout.Tracker(
-            self.space, abi.LOCAL_FENCE if self.space == abi.LOCAL else abi.GLOBAL_FENCE
-        )
+        self._tracker: Any = layout.Tracker(self.fence)
         tracker = self._tracker
         tracker.longest_clock = self._longest_clock
         tracker.items = self._zeros(grid.group_size * ordering.ITEM_STRIDE)

@@ -16,20 +16,21 @@ them. Accesses of different kinds together conflict with every kind, so the one 
 from dualimpl.frontend.ir.syntax import with_lanes
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.engine.epochs import epoch_of, sub_group_epoch_of
 from dualimpl.numba_sim.native import Record, native
 
 ORDERED = -1
 
 
 @native
-def advance(state: Record, is_local: bool, old: int, kind: int) -> tuple[int, int]:
+def advance(state: Record, fence: int, old: int, kind: int) -> tuple[int, int]:
     """For a cell that no other group has touched: its next value, and the kinds that may race, or ORDERED."""
     lane = state.item - state.first_item
     lanes = (2 * state.sub_group_size - 1) << abi.LANE_SHIFT
     sub_groups = (state.epoch_size - 1) & ~(lanes | abi.MIXED | abi.FLAGS)
-    epoch = state.sub_group_local_epoch if is_local else state.sub_group_global_epoch
+    epoch = sub_group_epoch_of(state, fence)
     mine, flags = epoch + ((2 * state.first_item + lane) << abi.LANE_SHIFT), kind * abi.NOW_AND_EVER
-    if old < (state.local_epoch if is_local else state.global_epoch):
+    if old < epoch_of(state, fence):
         return mine | old & abi.EVER | flags, ORDERED
     if (old ^ mine) & sub_groups:
         return old | sub_groups | flags, abi.NOW if old & abi.MIXED else old & abi.NOW
@@ -60,18 +61,17 @@ def inline(access: InlineAccess, type_: str, old: str) -> str:
     def choose(condition: str, then: str, otherwise: str, chosen: str = type_) -> str:
         return out.let(f"select {truth} {condition}, {chosen} {then}, {chosen} {otherwise}")
 
-    space = "local" if is_local else "global"
     lane_limit = out.invariant(f"shl i64 {out.state('sub_group_size')}, {abi.LANE_SHIFT + 1}")
     lanes = spread(out.invariant(f"sub i64 {lane_limit}, {1 << abi.LANE_SHIFT}"))
     sub_groups = spread(out.invariant(f"sub i64 {out.state('epoch_size')}, {lane_limit}"))
     place = out.per_item(f"add i64 %item, {out.state('first_item')}")
     epoch, own_part = (
-        out.state(f"sub_group_{space}_epoch"),
+        out.state(f"sub_group_{access.epoch_field}"),
         out.per_item(f"shl i64 {place}, {abi.LANE_SHIFT}"),
     )
     mine = spread(out.per_item(f"add i64 {epoch}, {own_part}"))
 
-    fenced = apply("icmp ult", old, spread(out.state(f"{space}_epoch")))
+    fenced = apply("icmp ult", old, spread(out.state(access.epoch_field)))
     difference = apply("xor", old, mine)
     other_sub_group = apply("icmp ne", apply("and", difference, sub_groups), 0)
     earlier = apply("icmp ult", old, spread(epoch))

@@ -1,6 +1,7 @@
 """The memory of a happens-before replay: its structures, an arena to allocate them from, and a hash table.
 
-A replay follows one address space, since fences order each on its own. Time is the number of accesses seen.
+A replay follows local memory, global memory or images, since fences order each on its own.
+Time is the number of accesses seen.
 """
 
 import ctypes
@@ -21,7 +22,7 @@ NOT_ATOMIC, ATOMIC_STORE, OTHER_ATOMIC = range(3)
 class Tracker(ctypes.Structure):
     _fields_ = (
         # What Python sets
-        *abi.words("space fence_flag legacy_scope narrowest_scope longest_clock pretending"),
+        *abi.words("fence_flag legacy_scope narrowest_scope longest_clock pretending"),
         *abi.words("has_atomics list_count before_atomic after_write pass_on_clocks answer"),
         *abi.words("sites regions items sub_group_barriers"),
         *abi.words("questions questions_end"),  # with any, the replay only answers them

@@ -1,7 +1,8 @@
 """Turns the verdicts of the happens-before replays into findings that say why nothing orders two accesses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from dualimpl.findings import Finding, element_name
@@ -10,8 +11,10 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import tracker
 from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE, VERBS
 from dualimpl.numba_sim.checks.races.replays import (
-    GroupOrder,
+    Descending,
     HappensBefore,
+    Judgement,
+    Schedule,
     atomic_sites,
     has_legacy_fences,
     narrowly_scoped,
@@ -72,12 +75,13 @@ def investigate(inquiry: Inquiry) -> None:
         replay.step_limit = min(replay.step_limit, _STEPS_IF_ENDLESS)
     found: dict[tuple[int, int], tuple[Fault, Finding]] = {}
     with replay.memory.keeping_results():
-        forward = GroupOrder(replay, is_ignored)
-        for space in abi.GLOBAL, abi.LOCAL:
-            judgement = _judge(forward, space, narrow, found)
-            # Atomics may have ordered two accesses only because their groups happened to run in this order.
-            if judgement and judgement.needed_atomics and space == abi.GLOBAL and replay.grid.group_count > 1:
-                _judge(GroupOrder(replay, is_ignored, reversing=judgement), space, narrow, found)
+        forward = Schedule(replay, is_ignored)
+        for fence in abi.GLOBAL_FENCE, abi.IMAGE_FENCE, abi.LOCAL_FENCE:
+            judgement = _judge(forward, fence, narrow, found)
+            # Atomics may have ordered two accesses only because the work-items ran in this order.
+            if judgement and judgement.needed_atomics:
+                for schedule in _other_schedules(forward, fence, judgement):
+                    _judge(schedule, fence, narrow, found)
 
     # A confirmed fault takes the place of the suspicion at its site.
     earlier, inquiry.findings = inquiry.findings, {}
@@ -92,19 +96,32 @@ def investigate(inquiry: Inquiry) -> None:
     inquiry.findings.update(found.values())
 
 
+def _other_schedules(forward: Schedule, fence: int, judgement: Judgement) -> Iterator[Schedule]:
+    """All in descending order. If the kernel cannot run so, each part of that on its own."""
+    grid, descending = forward.replay.grid, Descending.NOTHING
+    if grid.group_count > 1 and fence != abi.LOCAL_FENCE:
+        descending |= Descending.GROUPS
+    if grid.group_size > 1:
+        descending |= Descending.WORK_ITEMS
+    reverse = partial(Schedule, forward.replay, forward.is_ignored, most_steps=judgement.most_steps)
+    yield (schedule := reverse(descending))
+    if schedule.has_stalled and len(descending) > 1:
+        yield from map(reverse, descending)
+
+
 def _judge(
-    schedule: GroupOrder, space: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
-) -> Any:
-    """Add what one schedule shows in one address space to `found`, which is by site and fault code."""
+    schedule: Schedule, fence: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
+) -> Judgement | None:
+    """Add what one schedule shows in one kind of memory to `found`, which is by site and fault code."""
     replay = schedule.replay
     slots = {
         slot
         for slot in (schedule.flagged | narrow) & schedule.suspects.keys()
-        if replay.build.regions[slot].space == space
+        if replay.build.regions[slot].fence == fence
     }
     if not slots:
         return None
-    replays = HappensBefore(schedule, space, slots)
+    replays = HappensBefore(schedule, fence, slots)
     judgement = replays.judge()
     verdicts, races = judgement.verdicts, dict[int, _Race]()
     for site, (race, duplicate, _) in enumerate(verdicts):
@@ -122,7 +139,7 @@ def _judge(
     new = {site: race for site, race in races.items() if (site, DATA_RACE) not in found}
     _find_what_is_lacking(replays, list(new.values()))
     for site, race in new.items():
-        found[site, DATA_RACE] = _worded(replay, space, race)
+        found[site, DATA_RACE] = _worded(replay, fence, race)
     return judgement
 
 
@@ -131,7 +148,10 @@ def _find_what_is_lacking(replays: HappensBefore, races: list[_Race]) -> None:
     for race in races:
         if race.verdict.group == race.verdict.other_group and race.verdict.phase != race.verdict.other_phase:
             race.lacks = tracker.ALL_BARRIERS_FENCE
-    for pretending in _LACKS if atomic_sites(replay) else ():
+    only_flags = [
+        tracker.ALL_BARRIERS_FENCE
+    ] * replay.build.layout.has_sub_group_barriers  # no phase counts those
+    for pretending in _LACKS if atomic_sites(replay) else only_flags:
         unexplained = [race for race in races if not race.lacks]
         if not unexplained or (pretending == tracker.ALL_BARRIERS_FENCE and not replay.build.has_barriers):
             continue
@@ -152,13 +172,11 @@ def _fault(replay: Replay, code: int, site: int, verdict: Any) -> Fault:
     return Fault(replay, abi.FaultRecord(site, code, verdict.count, *place))
 
 
-def _worded(replay: Replay, space: int, race: _Race) -> tuple[Fault, Finding]:
+def _worded(replay: Replay, fence: int, race: _Race) -> tuple[Fault, Finding]:
     verdict = race.verdict
     fault, other = (_fault(replay, DATA_RACE, site, verdict) for site in (race.site, verdict.other_site))
     other.record.group, other.record.item = verdict.other_group, verdict.other_item
-    reasons = _reasons(
-        race, fault, other, "CLK_LOCAL_MEM_FENCE" if space == abi.LOCAL else "CLK_GLOBAL_MEM_FENCE"
-    )
+    reasons = _reasons(race, fault, other, abi.fence_flag(fence))
     if race.blames_the_other:
         fault, other = other, fault
     position, other_id = replay.build.site_position(other.record.site), replay.grid.global_id(other.item)
@@ -190,16 +208,8 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
         )
         return [f"they are not under the same lock: {', and '.join(holdings)}"]
     if race.lacks:
-        is_legacy = has_legacy_fences(replay)
-        release = (
-            f"mem_fence({fence}) before its atomic"
-            if is_legacy
-            else "memory_order_release on its atomic or on a fence before it"
-        )
-        acquire = (
-            f"mem_fence({fence}) after its atomic"
-            if is_legacy
-            else "memory_order_acquire on its atomic or on a fence after it"
+        release, acquire = (
+            _way_to(*side, fence, replay) for side in [("release", "before"), ("acquire", "after")]
         )
         lack = _LACKS[race.lacks].format(
             fence=fence, who=later.who, other=earlier.who, release=release, acquire=acquire
@@ -222,6 +232,15 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
             "both are in one sub-group, so the code relies on lockstep, which OpenCL does not promise"
         )
     return reasons
+
+
+def _way_to(order: str, side: str, fence: str, replay: Replay) -> str:
+    """What would make an atomic release, or acquire."""
+    if has_legacy_fences(replay):
+        return f"mem_fence({fence}) {side} its atomic"
+    if fence == abi.fence_flag(abi.IMAGE_FENCE):
+        return f"a fence with {fence} and memory_order_{order} {side} its atomic"
+    return f"memory_order_{order} on its atomic or on a fence {side} it"
 
 
 def _lock(replay: Replay, address: int) -> str:

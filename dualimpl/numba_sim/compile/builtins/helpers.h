@@ -20,9 +20,6 @@ void __sim_fence(uint fence_flags, int order, int scope);
 
 #define HELPER static inline __attribute__((always_inline))
 
-// An image's pixels are global memory.
-HELPER uint fences(uint flags) { return flags & CLK_IMAGE_MEM_FENCE ? flags | CLK_GLOBAL_MEM_FENCE : flags; }
-
 HELPER ulong mixed(ulong key, ulong value) { return (key ^ key >> 29) * 0x9e3779b97f4a7c15UL + value; }
 
 HELPER bool is_odd(double whole) { return __builtin_elementwise_floor(whole / 2) != whole / 2; }

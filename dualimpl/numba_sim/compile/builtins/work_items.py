@@ -16,9 +16,9 @@ _BODIES = {
         for (int axis = 2; axis >= 0; axis--)
             id = id * __sim_global_size(axis) + __sim_global_id(axis) - __sim_global_offset(axis);
         return id;""",
-    "barrier": "__sim_barrier(fences(a), 0);",
-    "work_group_barrier": "__sim_barrier(fences(a), 0);",
-    "sub_group_barrier": "__sim_sub_group_barrier(fences(a), 0);",
+    "barrier": "__sim_barrier(a, 0);",
+    "work_group_barrier": "__sim_barrier(a, 0);",
+    "sub_group_barrier": "__sim_sub_group_barrier(a, 0);",
     "prefetch": ";",  # the simulator has no cache to warm
     **{f"to_{name}": f"__sim_space((ulong)a) == {space} ? (R)a : (R)NULL" for name, space in _SPACES.items()},
     "get_fence": f"__sim_space((ulong)a) == {abi.LOCAL} ? CLK_LOCAL_MEM_FENCE : CLK_GLOBAL_MEM_FENCE",
@@ -27,6 +27,6 @@ _BODIES = {
 
 def body(overload: Overload) -> str | None:
     if overload.name in ("work_group_barrier", "sub_group_barrier") and len(overload.parameters) == 2:
-        fence = "__sim_fence(fences(a), memory_order_acq_rel, b);"  # its scope may reach other groups
+        fence = "__sim_fence(a, memory_order_acq_rel, b);"  # its scope may reach other groups
         return f"{fence} {_BODIES[overload.name]} {fence}"
     return _BODIES.get(overload.name)
