@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,15 @@ _HOST_TYPES = {"Event": "ptr", "Image": "ptr addrspace(1)", "Sampler": "i64"}
 _OPAQUE_TYPE = re.compile(rf'target\("spirv\.({"|".join(_HOST_TYPES)})"[^)]*\)')
 _MESSAGE_LINES = 100
 _MESSAGE_COLUMNS = 500
+
+
+class Crash(BuildError):
+    def __init__(self, subject: str, reason: str) -> None:
+        super().__init__(subject, reason)
+        self.subject, self.reason = subject, reason
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason}"
 
 
 class Result(NamedTuple):
@@ -73,8 +83,9 @@ def run(
             f"{subject}: the build needs more than {limits.build_bytes >> 20:,} MiB (Limits.build_bytes); "
             "look for macros or includes that multiply"
         )
-    raise BuildError(
-        "\n".join([f"{subject}: the compiler crashed (exit status {process.returncode})", *lines[:10]])
+    messages = (line for line in lines if "error" in line.lower())
+    raise Crash(
+        subject, "; ".join([f"the compiler crashed (exit status {process.returncode})", *islice(messages, 3)])
     )
 
 

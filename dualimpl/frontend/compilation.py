@@ -12,8 +12,9 @@ from threading import Lock
 from dualimpl.cache import cached
 from dualimpl.errors import BuildError, UnsupportedError
 from dualimpl.frontend import clang
+from dualimpl.frontend.crashes import run_past_crashes
 from dualimpl.frontend.includes import Snapshot
-from dualimpl.frontend.invocation import normal_path, run_on
+from dualimpl.frontend.invocation import normal_path
 from dualimpl.frontend.options import clang_arguments, parse
 from dualimpl.frontend.unsupported import feature_of, with_stand_ins
 from dualimpl.frontend.wide_vectors import with_wide_vectors
@@ -146,10 +147,10 @@ def _compile_unit(snapshot: Snapshot, limits: Limits) -> tuple[str, str]:
 
 def _run_clang(program: Program, limits: Limits) -> clang.Result:
     arguments = list(_ARGUMENTS)
-    result = run_on(program, arguments, limits)
+    result = run_past_crashes(program, arguments, limits)
     if not result.ok and ": warning: " in result.log:  # They would bury the errors.
         arguments.append("-w")
-        result = run_on(program, arguments, limits)
+        result = run_past_crashes(program, arguments, limits)
     for _ in range(_MOST_RETRIES):  # clang gives up after ten errors, so a retry may show more
         is_foreign = _FOREIGN_ASSEMBLY.search(result.log) and _EMPTY_ASSEMBLY[0] not in arguments
         tolerant = program if result.ok else with_stand_ins(program, result.log)
@@ -157,7 +158,7 @@ def _run_clang(program: Program, limits: Limits) -> clang.Result:
         if tolerant == program and not is_foreign:
             break
         program, arguments = tolerant, arguments + _EMPTY_ASSEMBLY * bool(is_foreign)
-        result = run_on(program, arguments, limits)
+        result = run_past_crashes(program, arguments, limits)
     return result
 
 

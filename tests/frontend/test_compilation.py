@@ -208,6 +208,13 @@ def test_a_huge_table_runs_out_of_memory():
         compile_program(Program(source), Limits(build_bytes=1 << 27))
 
 
-def test_a_crash_of_the_compiler_is_a_build_error():
-    with pytest.raises(di.BuildError, match="compiler crashed"):
-        compile_program(Program("#pragma clang __debug crash"))
+@pytest.mark.parametrize("is_file", [False, True])
+@pytest.mark.parametrize(
+    "line", ["#pragma clang __debug crash", f"*p = {'-~' * 50_000}1;"], ids=["pragma", "deep"]
+)
+def test_a_crash_of_the_compiler_is_a_build_error_that_names_the_line(tmp_path, line, is_file):
+    text = f"kernel void fine() {{}}\nkernel void k(global int *p) {{\n{line}\n*p += 1;\n}}"
+    (tmp_path / "k.cl").write_text(text)
+    with pytest.raises(di.BuildError, match=":3: error: the compiler crashed") as caught:
+        compile_program(Program(tmp_path / "k.cl" if is_file else text))
+    assert line[:20] in str(caught.value)

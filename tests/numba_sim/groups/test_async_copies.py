@@ -191,3 +191,16 @@ def test_many_events_waited_for_in_any_order(kernel, findings):
     ):
         found = findings(kernel(source), (4,), (2,), order, waits, touched)
         assert [kind in str(finding) for finding in found] == [True] * bool(kind)
+
+
+@pytest.mark.parametrize("version", ["1.2", "2.0"])
+@pytest.mark.parametrize(("waited", "kinds"), [(2, set()), (1, {"data_race", "invalid_async_copy"})])
+def test_an_array_of_events_may_start_as_zeros(kernel, findings, version, waited, kinds):
+    body = f"""event_t many[300] = {{0}}, pair[2] = {{0, 0}};
+        pair[0] = COPY(x, in, 2, COPY(x + 2, in + 2, 2, many[299]));
+        pair[1] = STRIDED(y, in, 4, 2, pair[1]);
+        wait_group_events({waited}, pair);
+        out[i] = x[i] + y[i]; }}"""
+    out = np.zeros(4, np.int32)
+    found = findings(kernel(HEAD + body, f"-cl-std=CL{version}"), (4,), (4,), IN.astype(np.int32), out)
+    assert ({one.kind for one in found}, out.tolist()) == (kinds, [0, 3, 6, 9])
