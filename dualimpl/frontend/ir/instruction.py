@@ -314,3 +314,12 @@ def load(result: str, type_: str, variable: str) -> Load:
 
 def store(variable: str, type_: str, value: str) -> Store:
     return Store("", VOID, ["ptr", type_], [variable, value])
+
+
+def increment(variable: str, type_: str) -> list[Instruction]:
+    old, new = f"{variable}.old", f"{variable}.new"
+    return [
+        load(old, type_, variable),
+        Binary(new, type_, [type_, type_], [old, "1"], "add"),
+        store(variable, type_, new),
+    ]

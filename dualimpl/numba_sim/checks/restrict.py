@@ -1,6 +1,8 @@
 """Bytes that a kernel writes and reaches through a `restrict` parameter must not be reached through another.
 
 Only a launch that passes one buffer to two such parameters is run again, to see whether they overlap.
+Parameters that share a buffer usually share its addresses. In that replay each has the addresses of its own
+slot, so any pointer tells which parameter it came from.
 """
 
 import ctypes
@@ -8,24 +10,28 @@ import ctypes
 import numpy as np
 
 from dualimpl.findings import Finding
+from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import jit
+from dualimpl.numba_sim.compile.hooks import Probe
 from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.native import exported, ints_at, region_in, site_at, state_at, view, word
+from dualimpl.numba_sim.native import exported, region_in, site_at, state_at, view, words_at
 from dualimpl.numba_sim.unit import Check, Fault, Inquiry, fault_code
 from dualimpl.tensor import Bytes
 
 _SITE_SIZE = ctypes.sizeof(abi.Site)
+_NEAR = 1 << 36  # bytes from a buffer's start, within which an integer counts as a pointer
+_SITE_MASK = (1 << abi.SLOT_SHIFT) - 1
 _VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
 
 
 class OverlapSearch(ctypes.Structure):
     """For each granule, `sites` has two entries: for accesses through `slot`, and for all others.
 
-    An entry is 0, or one more than a site. That is one that wrote, if any did.
+    An entry is 0, or a slot above one more than a site. That is one that wrote, if any did.
     """
 
     _fields_ = abi.words("slot sites")
@@ -38,19 +44,52 @@ _search_at = view(OverlapSearch)
 def find_overlap(state_address: int, site: int, slot: int, offset: int, nbytes: int, _value: int) -> int:
     state = state_at(state_address)
     search, source = _search_at(state.watcher_data), site_at(state.sites + site * _SITE_SIZE)
-    if source.slot < 0:  # a pointer does not tell which of a buffer's parameters it came from
-        return 0
-    sites, side = ints_at(search.sites), 0 if slot == search.slot else 1
+    sites, side = words_at(search.sites), 0 if slot == search.slot else 1
     shift, is_reported = region_in(state, slot).granule_shift, False
     for granule in range(offset >> shift, (offset + nbytes) >> shift):
-        other = word(sites[2 * granule + 1 - side]) - 1
+        entry = sites[2 * granule + 1 - side]
+        other = (entry & _SITE_MASK) - 1
         kinds = source.kind | site_at(state.sites + other * _SITE_SIZE).kind if other >= 0 else 0
         if kinds > abi.LOAD and not is_reported:
-            report(state, OVERLAP, site, slot, granule << shift, other, 0)
+            report(state, OVERLAP, site, slot, granule << shift, other, entry >> abi.SLOT_SHIFT)
             is_reported = True
         if source.kind != abi.LOAD or not sites[2 * granule + side]:
-            sites[2 * granule + side] = site + 1
+            sites[2 * granule + side] = slot << abi.SLOT_SHIFT | site + 1
     return 0
+
+
+class SharedAddresses(Probe):
+    """Lets a kernel compare and subtract pointers as if parameters still shared their buffer's addresses.
+
+    Its settings are the slots of one buffer. Integers count too, since a kernel may cast its pointers first.
+    """
+
+    def before(self, one: ir.Instruction) -> None:
+        is_comparison = isinstance(one, ir.Compare) and one.operator == "icmp"
+        is_difference = isinstance(one, ir.Binary) and one.operator == "sub"
+        self._replaced = None
+        if (is_comparison or is_difference) and one.types[0].startswith(("ptr", "i64")):
+            out, type_ = self.out, one.types[0]
+            left, right = (out.word(type_, operand) for operand in one.operands)
+            both = out.let(f"and i1 {self._is_in_buffer(left)}, {self._is_in_buffer(right)}")
+            slot_bits = out.let(f"and i64 {out.let(f'xor i64 {left}, {right}')}, {-1 << abi.SLOT_SHIFT}")
+            moved = out.let(f"xor i64 {right}, {out.let(f'select i1 {both}, i64 {slot_bits}, i64 0')}")
+            self._replaced = one.operands
+            one.operands = [
+                one.operands[0],
+                moved if type_ == "i64" else out.let(f"inttoptr i64 {moved} to {type_}"),
+            ]
+
+    def after(self, one: ir.Instruction) -> None:
+        one.operands = self._replaced or one.operands
+
+    def _is_in_buffer(self, address: str) -> str:
+        out, slots, found = self.out, self.variant.settings, "false"
+        assert isinstance(slots, tuple)
+        for slot in slots:
+            distance = out.let(f"sub i64 {address}, {abi.origin(slot) - _NEAR}")
+            found = out.let(f"or i1 {found}, {out.let(f'icmp ult i64 {distance}, {2 * _NEAR}')}")
+        return found
 
 
 def investigate(inquiry: Inquiry) -> None:
@@ -65,17 +104,20 @@ def investigate(inquiry: Inquiry) -> None:
 
 
 def _overlaps(replay: Replay, slot: int, others: set[int]) -> list[Fault]:
-    search, tables = OverlapSearch(slot), list[Bytes]()
+    search, tables, slots = OverlapSearch(slot), list[Bytes](), tuple(replay.memory.buffers[slot].slots)
 
     def observe(workspace: Workspace) -> None:
-        tables[:] = [sparse_zeros(2 * np.uint32().nbytes * replay.memory.buffers[slot].granules)]
+        tables[:] = [sparse_zeros(2 * np.int64().nbytes * replay.memory.buffers[slot].granules)]
         search.sites = address_of(tables[0])
+        for own in slots:
+            workspace.separate(own)
         for watched in slot, *others:
             workspace.watch(watched).watched = True
         workspace.state.access_watcher = jit.address(find_overlap)
         workspace.state.watcher_data = ctypes.addressof(search)
 
-    return [Fault(replay, record) for record in replay.run(observe).faults if record.code == OVERLAP]
+    faults = replay.run(observe, SharedAddresses, slots).faults
+    return [Fault(replay, record) for record in faults if record.code == OVERLAP]
 
 
 def wording(fault: Fault) -> Finding:
@@ -83,12 +125,12 @@ def wording(fault: Fault) -> Finding:
     other, position = build.site_table[record.a], build.site_position(record.a)
     restricted = [
         build.regions[slot].name
-        for slot in (record.slot, other.slot)
+        for slot in (record.slot, record.b)
         if slot in fault.replay.memory.restricted_slots
     ]
     return fault.finding(
         f"{fault.who} {_VERBS[fault.site.kind]} {fault.element}, which the kernel also {_VERBS[other.kind]} "
-        f"through {build.regions[other.slot].name}\n"
+        f"through {build.regions[record.b].name}\n"
         f"the other is at {' called from '.join(map(str, position.stack()))}: {position.code}\n"
         f"{' and '.join(restricted)} {'are' if len(restricted) > 1 else 'is'} declared restrict, "
         "so the compiler may reorder the two",

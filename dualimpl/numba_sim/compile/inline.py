@@ -29,6 +29,8 @@ class FlatKernel:
     parameters: list[FunctionParameter]
     types: Types
     variables: dict[str, Variable]
+    debug: DebugInfo
+    is_for_trace: bool
     body: list[Instruction] = field(default_factory=list)
     filters_linearly: bool = False  # it reads an image through a linear sampler
 
@@ -62,7 +64,7 @@ class Inliner:
                 f"the simulator does not support {_OPAQUE_FEATURES[opaque]}", (entry.location, None)
             )
         parameters = [one._replace(name=f"%argument{place}") for place, one in enumerate(entry.parameters)]
-        kernel = FlatKernel(parameters, self._types, variables)
+        kernel = FlatKernel(parameters, self._types, variables, self._debug, self._keep_parameters)
         self._copy(entry, [parameter.name for parameter in parameters], None, kernel.body)
         if image_calls := images.specialise(kernel.body, parameters, fixed, self._debug):
             self._builtin_calls = {call.callee: call.where for call in image_calls}

@@ -35,11 +35,7 @@ def count_iterations(kernel: FlatKernel) -> None:
             continue
         counter = _counter(head)
         counters.append(ir.alloca(counter, "i64"))
-        head.body[1:1] = [
-            ir.load(f"{counter}.old", "i64", counter),
-            ir.Binary(f"{counter}.new", "i64", ["i64", "i64"], [f"{counter}.old", "1"], "add"),
-            ir.store(counter, "i64", f"{counter}.new"),
-        ]
+        head.body[1:1] = ir.increment(counter, "i64")
         for entrance in {one for block in loop for one in block.predecessors} - loop:
             entrance.body.insert(-1, ir.store(counter, "i64", "0"))
         for block in loop:

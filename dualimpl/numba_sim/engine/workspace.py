@@ -63,6 +63,13 @@ class Workspace:
         row.load_limit = row.store_limit = 0
         return row
 
+    def separate(self, slot: int) -> None:
+        """Give a parameter that shares a buffer the addresses of its own slot."""
+        self.regions[slot].origin = abi.origin(slot)
+        start = self.build.layout.argument_offsets[self.build.layout.parameter_slots.index(slot)]
+        address = abi.origin(slot) + self.memory.pointers[slot].start
+        self.block[start : start + 8] = address.to_bytes(8, "little")
+
     def describe_launch(self, launch: Launch, grid: Grid) -> None:
         build, memory, state = self.build, self.memory, self.state
         abi.State.__init__(

@@ -1,5 +1,7 @@
 """Faults that a device would let pass or punish at random, beside working code that looks like them."""
 
+# ruff: noqa: E501 (a table of cases reads best with one on each line)
+
 import numpy as np
 import pytest
 
@@ -13,8 +15,11 @@ constant int table[2][3] = {{1, 2, 3}, {4, 5, 6}};
 int *of_result(int x) { int result = x; return &result; }
 void into(int **target, int x) { int pair[2] = {x, x}; *target = pair + x % 2; }
 int through(int *p) { return *p; }
+int recall(int **kept, int x) { int mine = x; if (!*kept) *kept = &mine; return **kept; }
 Row filled(int x) { Row row; for (int i = 0; i < 4; i++) row.values[i] = x; row.after = x; return row; }
 """
+
+EARLIER = "a pointer to x that was kept from an earlier iteration"
 
 # A statement, its finding's kind or None, and a part of the message. `one` is 1, and `big` is 1e10.
 CASES = [
@@ -33,6 +38,15 @@ CASES = [
     ("int *p; { int inner = id; p = &inner; } out[id] = *p;", "out_of_bounds", "after its block has ended"),
     ("int x = 1, *p = of_result(id); if (one) p = &x; out[id] = *p;", None, ""),
     ("for (int i = 0; i < 2; i++) { int x[2] = {i, i}; { out[id] = through(x + i); } }", None, ""),
+    ("int *p = 0; for (int i = 0; i < 2; i++) { int x = i; if (i) out[id] = *p; p = &x; }", "out_of_bounds", EARLIER),
+    ("int *p; for (int i = 0; i < 2; i++) { if (i) *p = 1; int x = i; p = &x; }", "out_of_bounds", EARLIER),
+    ("int *p = 0; for (int i = 0; i < 2; i++) out[id] = recall(&p, i);", "out_of_bounds", "mine that was kept"),
+    ("int *all[3]; for (int i = 0; i < 3; i++) { int x = i; all[i] = &x; barrier(0); out[id] = *all[0]; }", "out_of_bounds", EARLIER),
+    ("struct { int *p; } old, now; int i = 0; do { int x[2] = {}; now.p = x + 1; if (i) out[id] = old.p[-1]; old = now; } while (!i++);", "out_of_bounds", EARLIER),
+    ("int *p; for (int i = 0; i < 2; i++) for (;;) { int x = i; if (i) *p = 1; p = &x; break; }", "out_of_bounds", EARLIER),
+    ("int *p; for (int i = 0; i < 9; i++) { int x = i; p = &x; barrier(0); out[id] = *p / (p == &x); }", None, ""),
+    ("int *p; for (int i = 0; i < 3; i++) { int x = i; for (int j = 0; j < 3; j++) { int y = j; if (j) y += *p; p = j % 2 ? &x : &y; out[id] = *p; p = &x; } }", None, ""),
+    ("int *p = 0, i = 0; { again: ; int x = i; if (i) *p = 1; p = &x; if (!i++) goto again; }", None, ""),
     ("Row row = filled(id); out[id] = row.values[id] + filled(1).values[id];", None, ""),
     ("if (id == 2) __builtin_unreachable();", "unreachable", "work-item (2) reaches"),
     ("if (!one) __builtin_unreachable();", None, ""),
@@ -98,6 +112,15 @@ def test_looking_into_a_conversion_leaves_the_results_alone(kernel):
         (("", ""), "b[id] = a[id] + 1;", False),
         (("restrict", "restrict"), "b[id + 4] = a[id];", False),
         (("restrict", "restrict"), "b[id + 4] = a[id] + b[id];", False),
+        (("restrict", "restrict"), "b[id] = (id < 4 ? a : b)[id] + 1;", True),
+        (("restrict", "restrict"), "b[id] = (id < 4 ? b : a)[id] + 1;", False),
+        (("restrict", ""), "global const int *both[2] = {a, b}; b[id] = both[id / 4][id] + 1;", True),
+        (("restrict", ""), "global const int *both[2] = {b, a}; b[id] = both[id / 4][id] + 1;", False),
+        (("restrict", ""), "b[id] = ((global int *)((ulong)b & ~3UL))[id] + 1;", False),
+        (("restrict", ""), "b[id] = ((global int *)((ulong)a & ~3UL))[id] + 1;", True),
+        (("restrict", "restrict"), "b[id] = (a == b ? b : a)[id] + 1;", False),
+        (("restrict", "restrict"), "b[id] = (b + 1 - a == 1 ? b : a)[id] + 1;", False),
+        (("restrict", ""), "ulong x = (ulong)a, y = (ulong)b; b[id] = (x < y ? a : b)[id] + 1;", False),
     ],
 )
 def test_restrict_parameters_may_share_a_buffer_but_no_written_byte(kernel, qualifiers, body, overlaps):

@@ -1,7 +1,6 @@
-"""A private variable must not be used once its function has returned, or its block has ended.
+"""Every call is inlined, so where an access stands tells which variables are alive there.
 
-Every call is inlined, so where an access stands tells which variables are alive there. Only one whose pointer
-may lead to another gets a check. The access is carried out all the same.
+Only an access whose pointer may lead to another gets a check.
 """
 
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked, Translate
 from dualimpl.numba_sim.compile.writer import Writer
-from dualimpl.numba_sim.unit import Check, Fault, fault_code
+from dualimpl.numba_sim.unit import Fault, fault_code
 
 
 @dataclass(eq=False)
@@ -31,28 +31,31 @@ class Dangling(Checked):
         if not self.operands:
             out.report(DEAD_VARIABLE, self.site)
             return
-        slot, is_dead = (
-            out.let(f"lshr i64 {out.word(self.types[0], self.operands[0])}, {abi.SLOT_SHIFT}"),
-            "false",
-        )
-        for _, run in groupby(enumerate(self.slots), key=lambda pair: pair[1] - pair[0]):
-            first, *others = (dead for _, dead in run)
-            in_run = out.let(f"icmp ule i64 {out.let(f'sub i64 {slot}, {first}')}, {len(others)}")
-            is_dead = out.let(f"or i1 {is_dead}, {in_run}")
-        with out.rarely(is_dead):
+        slot = out.let(f"lshr i64 {out.word(self.types[0], self.operands[0])}, {abi.SLOT_SHIFT}")
+        with out.rarely(is_among(out, slot, self.slots)):
             out.report(DEAD_VARIABLE, self.site, slot)
 
 
-class _Lifetimes:
-    def __init__(self, analysis: Analysis) -> None:
-        self._debug = analysis.variables.debug
+def is_among(out: Writer, slot: str, slots: tuple[int, ...]) -> str:
+    """`slots` are in ascending order."""
+    found = "false"
+    for _, run in groupby(enumerate(slots), key=lambda pair: pair[1] - pair[0]):
+        first, *others = (one for _, one in run)
+        in_run = out.let(f"icmp ule i64 {out.let(f'sub i64 {slot}, {first}')}, {len(others)}")
+        found = out.let(f"or i1 {found}, {in_run}")
+    return found
+
+
+class Lifetimes:
+    def __init__(self, kernel: FlatKernel) -> None:
+        self._debug = kernel.debug
         # For each variable, the call that it belongs to, and where it is declared.
         self.calls = {
-            one.result: one.where[1] for one in analysis.body if isinstance(one, ir.Alloca) and one.where
+            one.result: one.where[1] for one in kernel.body if isinstance(one, ir.Alloca) and one.where
         }
         self._declared = {
             one.operands[0]: one.where
-            for one in analysis.kernel.body
+            for one in kernel.body
             if isinstance(one, ir.Declare)
             and one.where
             and one.where[1] == self.calls.get(one.operands[0], "")
@@ -74,7 +77,7 @@ class _Lifetimes:
 
 
 def mark_accesses(analysis: Analysis) -> None:
-    lifetimes, places, body = _Lifetimes(analysis), analysis.variables.places, list[ir.Instruction]()
+    lifetimes, places, body = Lifetimes(analysis.kernel), analysis.variables.places, list[ir.Instruction]()
     for one in analysis.body:
         if one.where and isinstance(one, ir.Access | ir.BlockOperation | Translate):
             for address in one.operands[: 2 if isinstance(one, ir.Copy) else 1]:
@@ -96,15 +99,18 @@ def mark_accesses(analysis: Analysis) -> None:
     analysis.body = body
 
 
+def name_of(analysis: Analysis, root: str) -> str:
+    declared = analysis.variables.declarations.get(root)
+    return declared.name if declared and declared.name else "a temporary"
+
+
 def wording(fault: Fault) -> Finding:
     analysis = fault.replay.build.analysis
     root = fault.site.root or analysis.regions[fault.record.a].symbol
-    declared = analysis.variables.declarations.get(root)
-    name = declared.name if declared and declared.name else "a temporary"
-    has_returned = not _Lifetimes(analysis).in_its_function(root, fault.site.where)
+    name = name_of(analysis, root)
+    has_returned = not Lifetimes(analysis.kernel).in_its_function(root, fault.site.where)
     ending = "its function has returned" if has_returned else "its block has ended"
     return fault.finding(f"{fault.who} uses a pointer to {name} after {ending}", argument=name)
 
 
 DEAD_VARIABLE = fault_code("out_of_bounds", wording)
-CHECK = Check(kind="out_of_bounds", analysed=mark_accesses)
