@@ -43,6 +43,7 @@ class Probe:
     """Adds instructions to one variant of a kernel, for a replay that must see more than faults."""
 
     may_descend: ClassVar[bool] = False  # whether its code heeds `state.descending`
+    may_use_proofs: ClassVar[bool] = False  # whether it can do without the checks that cannot fail
 
     def __init__(self, out: Writer, analysis: Analysis, variant: "Variant") -> None:
         self.out, self.analysis, self.variant = out, analysis, variant

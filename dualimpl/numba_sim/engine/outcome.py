@@ -40,9 +40,6 @@ class Outcome:
             return self.sum_of_cells(buffer) == buffer.granules * abi.WRITTEN_ONCE
         return bool(self._written_granules(buffer).all())
 
-    def wrote(self, buffer: Buffer, offsets: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return (self._flags(buffer)[offsets // buffer.granule] & abi.EVER_WRITTEN).astype(np.bool_)
-
     def written_bytes(self, buffer: Buffer) -> NDArray[np.bool_]:
         return np.repeat(self._written_granules(buffer), buffer.granule)[: buffer.data.size]
 

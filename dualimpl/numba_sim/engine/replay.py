@@ -90,10 +90,13 @@ class Replay:
             strategy = replace(
                 strategy, refusals=0, threaded=strategy.threaded and (threaded or not observer)
             )
-        is_plain = not (observer or probe or self.memory.partial or self.memory.surroundings.tracks_reads)
+        is_plain = not (observer or probe or self.memory.partial)
+        is_provable = is_plain or bool(probe and probe.may_use_proofs and not self.memory.partial)
+        if probe:
+            strategy = replace(strategy, screen=None)
         while True:
             tracking = self.memory.track(strategy)
-            provable = partial(self._provable, strategy) if is_plain else None
+            provable = partial(self._provable, strategy, probe, settings) if is_provable else None
             quick_seconds = tiers.least_quick_seconds(self.build, items, self._seconds)
             choice = tiers.choose(
                 self.build, Variant(tracking, probe, settings), provable, quick_seconds, strategy.refusals
@@ -109,7 +112,7 @@ class Replay:
                 return outcome
             strategy = following
 
-    def _provable(self, strategy: Strategy) -> tiers.Provable:
+    def _provable(self, strategy: Strategy, probe: type[Probe] | None, settings: Hashable) -> tiers.Provable:
         screen = strategy.screen
 
         def first_group() -> Outcome:
@@ -129,12 +132,14 @@ class Replay:
             return launches.prove(workspace, self.grid, first_group, screen)
 
         def variant(proved: Proved) -> Variant:
+            if self.memory.surroundings.tracks_reads:  # Only race cells tell which bytes were touched.
+                proved = proved._replace(race_free=frozenset(), complete=False)
+            elif probe:
+                proved = proved._replace(complete=False)
             tracking = self.memory.track(strategy, proved)
-            return (
-                Variant(tracking, screen.probe, screen.settings, proved)
-                if screen
-                else Variant(tracking, proved=proved)
-            )
+            if screen:
+                return Variant(tracking, screen.probe, screen.settings, proved)
+            return Variant(tracking, probe, settings, proved)
 
         key = (
             launches.key_of(self.launch, self.grid, self.memory, self.step_limit),

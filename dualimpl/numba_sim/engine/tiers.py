@@ -71,7 +71,8 @@ def choose(
             _prove(build, launch)
             refusals = max(refusals - 1, 0)
         if proved := build.proofs.get(launch.key):
-            better, cost = _proved_variant(build, launch, proved), build.seconds_to_build(proved)
+            better = _proved_variant(build, launch.variant(proved))
+            cost = build.seconds_to_build(better.proved)
     if build.has_code(better):
         return TierChoice(better)
     if math.isinf(cost):
@@ -107,10 +108,11 @@ def _keep(build: Build, key: Hashable, entry: bytes) -> None:
     build.proofs[key] = next((known for known in build.proofs.values() if known == proved), proved)
 
 
-def _proved_variant(build: Build, provable: Provable, proved: Proved) -> Variant:
+def _proved_variant(build: Build, variant: Variant) -> Variant:
     """Code that checks a little more than this launch needs is better than another build."""
-    variant = provable.variant(proved)
     if variant in build.variants:
         return variant
+    proved = variant.proved
+    assert proved
     others = (one for one in build.variants if replace(one, proved=proved) == variant)
     return next((one for one in others if one.proved and proved.includes(one.proved)), variant)

@@ -31,12 +31,12 @@ def test_global_variables_last_from_one_kernel_to_the_next():
     assert seen == [11, 12, 12, 21]
 
 
-def test_it_can_say_which_bytes_were_touched():
+def test_it_can_say_which_bytes_were_touched(kernel):
     source = (
         "kernel void k(global int *a, global int *b) { b[2 * get_global_id(0)] = a[get_global_id(0) + 1]; }"
     )
     view = View.dense(np.dtype(np.int32), (4,))
-    launch = Launch(Program(source), "k", (2,), None, (Pointer(0, view), Pointer(1, view)))
+    launch = Launch(kernel(source).program, "k", (2,), None, (Pointer(0, view), Pointer(1, view)))
     touched = numba_sim.simulate(launch, [np.zeros(16, np.uint8) for _ in "ab"], accesses=True).touched
     assert [[ranges.tolist() for ranges in touched[number]] for number in (0, 1)] == [
         [[[4, 12]], []],

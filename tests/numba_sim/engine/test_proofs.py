@@ -120,7 +120,7 @@ def proofs(monkeypatch):
     def prove_and_run(self, *arguments, **keywords):
         if arguments and any(arguments):
             return run(self, *arguments, **keywords)
-        proved = self._provable(self._strategy).prove()
+        proved = self._provable(self._strategy, None, None).prove()
         outcome = run(self)
         found.append((proved, outcome.faults, self.build))
         return outcome

@@ -26,7 +26,7 @@ from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.engine.log import Log
 from dualimpl.numba_sim.engine.memory import Buffer
 from dualimpl.numba_sim.engine.outcome import Outcome
-from dualimpl.numba_sim.engine.replay import Observer, Replay
+from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
 from dualimpl.numba_sim.unit import Fault, Inquiry
@@ -60,7 +60,13 @@ class Followed:
         offsets = np.concatenate(
             [np.flatnonzero(self.shadows[buffer][part]) + part.start for part in buffer.reached()]
         )
-        return offsets[self.outcome.wrote(buffer, offsets)]
+        return self.stored_undefined(buffer, offsets)
+
+    def stored_undefined(self, buffer: Buffer, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Those of some bytes that were stored with undefined bits. One that was read has a shadow too."""
+        _, _, defined, granule = self.outcome.tables[buffer]
+        is_stored = True if defined is None else defined[offsets // granule] == abi.DEFINED
+        return np.extract(is_stored & (self.shadows[buffer][offsets] != 0), offsets)
 
 
 class Use(NamedTuple):
@@ -89,7 +95,7 @@ class _BlameSearch:
         self.followed_sites = np.zeros(len(replay.build.sites), np.uint8)
         self.followed_sites[[read.record.site for read in reads]] = True
 
-    def follow(self, replay: Replay, last_read: int = EVERY_READ, log: Observer | None = None) -> Followed:
+    def follow(self, replay: Replay, last_read: int = EVERY_READ) -> Followed:
         following, stores = Following(), np.zeros(len(replay.build.sites), np.uint8)
         shadows: dict[Buffer, Bytes] = {}
 
@@ -101,12 +107,8 @@ class _BlameSearch:
                 shadows[buffer] = sparse_zeros(buffer.data.size)
                 for slot in self.shadowed.intersection(buffer.slots):
                     workspace.regions[slot].shadow = address_of(shadows[buffer])
-            if log:
-                log(workspace)
 
-        outcome = replay.run(
-            observe, ShadowValues, self.sources, threaded=last_read == EVERY_READ and not log
-        )
+        outcome = replay.run(observe, ShadowValues, self.sources, threaded=last_read == EVERY_READ)
         return Followed(replay, outcome, following, shadows, stores)
 
     def first_use(self, followed: Followed) -> Use | None:
@@ -139,7 +141,7 @@ class _BlameSearch:
 
         def happens(other: Followed) -> bool:
             twin = other.replay.memory.buffers[buffer.slots[0]]
-            return bool(other.shadows[twin][offset] and other.outcome.wrote(twin, np.array([offset]))[0])
+            return bool(other.stored_undefined(twin, np.array([offset])).size)
 
         return Use(
             f"ends in {element}", self.replay.build.site_position(store["site"]), int(store["item"]), happens

@@ -92,6 +92,8 @@ def use_undefined(state_address: int, place: int) -> int:
 class ShadowValues(Probe):
     """Its settings are Sources."""
 
+    may_use_proofs = True
+
     def __init__(self, out: Writer, analysis: Analysis, variant: Variant) -> None:
         super().__init__(out, analysis, variant)
         assert isinstance(variant.settings, Sources)

@@ -44,7 +44,7 @@ def key_of(launch: Launch, grid: Grid, memory: Memory, step_limit: int) -> Hasha
         (one.data.size, one.written, one.defined is None, one.pages is None) for one in memory.distinct
     ]
     sizes = grid.global_size, grid.local_size, grid.offset, grid.sub_group_size, step_limit
-    return sizes, *arguments, *buffers
+    return sizes, memory.surroundings.tracks_reads, *arguments, *buffers
 
 
 def prove(
