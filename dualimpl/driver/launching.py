@@ -11,7 +11,8 @@ from dualimpl.driver.objects import Refused
 from dualimpl.driver.observations import LaunchRecord, Observation, Place
 from dualimpl.driver.placed_launch import PlacedLaunch
 from dualimpl.driver.regions import ByteRanges, Footprint
-from dualimpl.errors import BuildError, DeviceError, UnsupportedError
+from dualimpl.driver.svm_pointers import simulated_pointers
+from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import Finding
 from dualimpl.numba_sim.abi import STORED_UNDEFINED
 from dualimpl.numba_sim.results import Run
@@ -53,19 +54,18 @@ def _fall_back(placed: PlacedLaunch, host: Host, command: Command, reason: str) 
 
 def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, list[Observation]]:
     process, launch, variables = host.process, placed.launch, placed.executable.variables
-    if placed.follows_svm_pointers:
-        raise UnsupportedError("the simulator cannot follow SVM pointers that are stored in memory")
     may_be_saved = process.simulator.settings.save_failure or (process.python and process.python.fault_hook)
     first_variables = {name: data.copy() for name, data in variables.items()} if may_be_saved else {}
     memory, defined = placed.memory(), [extent.defined() for extent in placed.extents]
     may_conflict = process.concurrency > 1 or any(extent.storage.mappings for extent in placed.extents)
 
-    run = process.simulator.simulate(launch, memory, defined, variables, accesses=may_conflict)
-
     command.launch = LaunchRecord(launch.kernel, launch.global_size)
-    if may_be_saved and run.first_contents:
-        first_memory, first_defined = run.first_contents()
-        command.launch.before = SavedLaunch(launch, first_memory, first_defined, first_variables)
+    with simulated_pointers(placed) as placed.holds_pointers:
+        may_conflict |= placed.holds_pointers  # It could not be repeated later.
+        run = process.simulator.simulate(launch, memory, defined, variables, accesses=may_conflict)
+        if may_be_saved and run.first_contents:
+            first_memory, first_defined = run.first_contents()
+            command.launch.before = SavedLaunch(launch, first_memory, first_defined, first_variables)
     if run.output:
         host.print(run.output)
     findings = [_observed(placed, command, one) for one in run.findings if one.severity != "note"]

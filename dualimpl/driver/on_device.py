@@ -24,6 +24,8 @@ def compare(
 ) -> None:
     """`inputs` copies the memory from before the launch. The host goes on with the device's results."""
     try:
+        if placed.holds_pointers:
+            raise DeviceError("the pointers in its memory would mean nothing to the device")
         device.run(placed.launch, inputs)
     except DeviceError as error:
         host.observed.append(command.remark("not_compared", error))

@@ -18,8 +18,17 @@ class Extent(NamedTuple):
     start: int
     end: int
 
+    @property
+    def address(self) -> int:
+        """Where the host sees it."""
+        return self.storage.block.address + self.start
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
     def region(self) -> Rectangle:
-        return Rectangle(self.start, self.end - self.start)
+        return Rectangle(self.start, self.size)
 
     def defined(self) -> Bytes | None:
         states = self.storage.definedness.states()
@@ -32,7 +41,8 @@ class PlacedLaunch:
     signature: Signature
     executable: Executable
     extents: list[Extent]
-    follows_svm_pointers: bool
+    indirect_pointers: tuple[int, ...]  # into the SVM allocations that the host has said the kernel reaches
+    holds_pointers: bool = False  # in its SVM allocations
 
     def memory(self) -> list[Bytes]:
         return [storage.data[start:end] for storage, start, end in self.extents]

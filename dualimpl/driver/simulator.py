@@ -17,7 +17,7 @@ from dualimpl.frontend.compilation import compile_program
 from dualimpl.frontend.includes import freeze
 from dualimpl.frontend.options import words_of
 from dualimpl.launch import HostMemory, Launch, Limits, Program, Signature
-from dualimpl.numba_sim.compile.build import build_for
+from dualimpl.numba_sim.compile.build import Build, build_for
 from dualimpl.numba_sim.observe.units import UNITS
 from dualimpl.numba_sim.results import Run
 from dualimpl.profiles import profile_for
@@ -49,11 +49,14 @@ class Executable:
         if launch.kernel not in self._accesses:
             self._accesses[launch.kernel] = [
                 (region.parameter, writes)
-                for region in build_for(launch, UNITS, self._limits).regions
+                for region in self.build(launch).regions
                 for writes, happens in ((True, region.written), (False, region.read))
                 if happens and region.parameter is not None
             ]
         return self._accesses[launch.kernel]
+
+    def build(self, launch: Launch) -> Build:
+        return build_for(launch, UNITS, self._limits)
 
     def variable_bytes(self) -> int:
         return 0 if self._declared is not None else signatures.variable_bytes(self.program, self._limits)

@@ -26,6 +26,8 @@ class MappedRegion:
 class Storage:
     """A buffer shares its storage with its sub-buffers and the images made from it."""
 
+    is_svm = False
+
     def __init__(self, host: Host, size: int, description: str) -> None:
         self.block = host.process.arena.allocate(host, size)
         self.data, self.description = self.block.data, description

@@ -40,6 +40,15 @@ class SourceType:
             return int(bits or "0", 2)
         return (1 << self.size) - 1
 
+    @cached_property
+    def pointer_offsets(self) -> list[int]:
+        """Where the pointers in it lie."""
+        if self.kind == "array" and self.element:
+            inner = self.element.pointer_offsets
+            return [index * self.element.size + offset for offset in inner for index in range(self.count)]
+        members = [start + offset for _, start, type_ in self.fields for offset in type_.pointer_offsets]
+        return [0] if self.kind == "pointer" else members
+
     def array_shape(self) -> tuple[tuple[int, ...], "SourceType"]:
         """The extents of nested arrays, and what they hold in the end."""
         if self.kind != "array" or not self.element:

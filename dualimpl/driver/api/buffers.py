@@ -44,13 +44,13 @@ class MemoryObject(Object):
         self.host_pointer = pointer if flags & MEM_USE_HOST_PTR else 0
         self.properties: tuple[int, ...] = ()
         self.mappings: list[MappedRegion] = []
-        self.offset, self.is_svm = offset, False
+        self.offset = offset
         if parent:
             self.storage: Storage = parent.storage
-            self.offset, self.is_svm = parent.offset + offset, parent.is_svm
+            self.offset += parent.offset
             self.host_pointer = parent.host_pointer and parent.host_pointer + offset
         elif self.host_pointer and (svm := host.process.svm_at(pointer)):
-            self.storage, self.offset, self.is_svm = svm, pointer - svm.block.address, True
+            self.storage, self.offset = svm, pointer - svm.block.address
             require(
                 self.offset + size <= svm.data.size,
                 Status.INVALID_BUFFER_SIZE,
@@ -63,7 +63,7 @@ class MemoryObject(Object):
 
     def on_end(self, host: Host) -> None:
         self.storage.mappings = [one for one in self.storage.mappings if one not in self.mappings]
-        if not self.parent and not self.is_svm:
+        if not self.parent and not self.storage.is_svm:
             self.storage.free(host)
 
     def whole(self) -> Rectangle:
@@ -72,7 +72,7 @@ class MemoryObject(Object):
     @property
     def is_cached(self) -> bool:
         """Whether the host has a copy of its own."""
-        return bool(self.host_pointer) and not self.is_svm
+        return bool(self.host_pointer) and not self.storage.is_svm
 
 
 class BufferObject(MemoryObject):
@@ -128,7 +128,7 @@ def clCreateBuffer(host: Host, context: Context, flags: int, size: int, pointer:
     if not 0 < size <= largest:
         raise Refused(Status.INVALID_BUFFER_SIZE, f"a buffer has 1 to {largest:,} bytes, not {size:,}")
     buffer = BufferObject(host, context, flags or MEM_READ_WRITE, size, pointer)
-    if pointer and not buffer.is_svm:
+    if pointer and not buffer.storage.is_svm:
         buffer.storage.upload(host, buffer.whole(), Rectangle(pointer, size))
     return buffer
 
@@ -171,7 +171,7 @@ def clGetMemObjectInfo(host: Host, memory: MemoryObject, name: Query) -> bytes |
         "MEM_CONTEXT": words(memory.context.handle),
         "MEM_ASSOCIATED_MEMOBJECT": words(parent.handle if parent else 0),
         "MEM_OFFSET": words(memory.offset - parent.offset if parent else 0),
-        "MEM_USES_SVM_POINTER": uints(memory.is_svm),
+        "MEM_USES_SVM_POINTER": uints(memory.storage.is_svm),
         "MEM_PROPERTIES": words(*memory.properties),
     }.get(name)
 

@@ -188,7 +188,7 @@ def _create(
     )
     flags = inherited_flags(flags, parent) if parent else flags or MEM_READ_WRITE
     image = ImageObject(host, context, flags, format_, descriptor, layout, pointer, parent)
-    if pointer and not image.is_svm:
+    if pointer and not image.storage.is_svm:
         image.storage.upload(host, image.whole(), given.moved(pointer))
     return image
 

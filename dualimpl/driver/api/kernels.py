@@ -63,7 +63,7 @@ class KernelObject(Object):
         except BuildError as error:
             raise Refused(Status.INVALID_KERNEL_NAME, str(error)) from None
         self.arguments: dict[int, KernelArgument] = {}
-        self.follows_svm_pointers = False
+        self.indirect_pointers: tuple[int, ...] = ()
         super().__init__(host, program)
 
     def parameter(self, index: int) -> Parameter:
@@ -105,7 +105,7 @@ def clCreateKernelsInProgram(
 @creates
 def clCloneKernel(host: Host, kernel: KernelObject) -> KernelObject:
     clone = KernelObject(host, kernel.program, kernel.name)
-    clone.arguments, clone.follows_svm_pointers = dict(kernel.arguments), kernel.follows_svm_pointers
+    clone.arguments, clone.indirect_pointers = dict(kernel.arguments), kernel.indirect_pointers
     return clone
 
 
@@ -173,7 +173,7 @@ def clSetKernelArgSVMPointer(host: Host, kernel: KernelObject, index: Uint, poin
 @call
 def clSetKernelExecInfo(host: Host, kernel: KernelObject, name: Uint, size: int, pointer: int) -> None:
     if name == _EXEC_INFO_SVM_POINTERS and not size % 8 and (pointer or not size):
-        kernel.follows_svm_pointers = bool(size)
+        kernel.indirect_pointers = host.read_words(pointer, size // 8)
         return
     require(
         name == _EXEC_INFO_FINE_GRAIN_SYSTEM and size == 4 and pointer,

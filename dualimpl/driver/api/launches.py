@@ -74,7 +74,7 @@ def _work(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None, st
         require_fit(launch, kernel.signature, host.process.device.bounded_profile)
     except LaunchRefused as error:
         raise Refused(Status.OUT_OF_RESOURCES, str(error)) from None
-    placed = PlacedLaunch(launch, kernel.signature, kernel.executable, extents, kernel.follows_svm_pointers)
+    placed = PlacedLaunch(launch, kernel.signature, kernel.executable, extents, kernel.indirect_pointers)
     uses = [kernel, *(argument for argument in given if isinstance(argument, MemoryObject))]
     return Work(partial(launch_kernel, placed), uses, kernel=kernel.name)
 

@@ -15,12 +15,13 @@ from dualimpl.driver.storage import MappedRegion, Storage
 
 
 class Allocation(Storage):
+    is_svm = True
+
     def __init__(self, host: Host, size: int, flags: int) -> None:
         super().__init__(host, size, f"an SVM allocation of {size:,} bytes")
         self.flags = flags
-        self.open_mappings: list[
-            MappedRegion
-        ] = []  # in the order of the calls, which their commands may lag behind
+        # In the order of the calls, which their commands may lag behind.
+        self.open_mappings: list[MappedRegion] = []
 
 
 @call

@@ -107,6 +107,23 @@ def test_each_program_keeps_its_own_variables(queue):
     assert counts == [6, 7, 6, 8]
 
 
+def test_a_kernel_follows_and_stores_svm_pointers(queue):
+    source = """typedef struct Node { global struct Node *next; long value; } Node;
+    kernel void reverse(global Node *node) {
+        for (global Node *previous = 0, *next; node; previous = node, node = next) {
+            next = node->next, node->next = previous;
+            node->value += previous ? previous->value : 0;
+        }
+    }"""
+    svm = cl.SVM(cl.csvm_empty(queue.context, (3, 2), np.uint64))
+    first = svm.mem.ctypes.data
+    with svm.map_rw(queue) as nodes:
+        nodes[:] = [[first + 32, 1], [0, 100], [first + 16, 10]]
+    cl.Program(queue.context, source).build("-cl-std=CL2.0").reverse(queue, (1,), None, svm)
+    with svm.map_ro(queue) as nodes:
+        assert nodes.tolist() == [[0, 1], [first + 32, 111], [first, 11]]
+
+
 def test_svm_pointers(queue):
     svm = cl.SVM(cl.csvm_empty(queue.context, 8, np.int32))
     with svm.map_rw(queue) as values:
