@@ -44,7 +44,12 @@ class Program:
     profile: DeviceProfile = SIMULATOR  # the device that the simulator imitates
     name: str = "<source>"  # what messages call source text
     files: tuple[SourceFile, ...] | None = None
-    linked: tuple["Program", ...] = ()  # compiled apart, each with its own options; for the simulator only
+    linked: tuple["Program", ...] = ()  # compiled apart, each with its own options
+
+    @property
+    def units(self) -> list["Program"]:
+        """It, and all that is linked with it."""
+        return [self, *(unit for linked in self.linked for unit in linked.units)]
 
 
 @dataclass(frozen=True, slots=True)

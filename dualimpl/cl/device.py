@@ -58,7 +58,7 @@ class Device:
         self.local_bytes = device.local_mem_size
         self.compute_units = device.max_compute_units
         self.largest_buffer = device.max_mem_alloc_size
-        self._built: OrderedDict[tuple[Program, Path], tuple[Snapshot, cl.Program]] = OrderedDict()
+        self._built: OrderedDict[tuple[Program, Path], tuple[list[Snapshot], cl.Program]] = OrderedDict()
 
     @cached_property
     def queue(self) -> cl.CommandQueue:
@@ -84,10 +84,14 @@ class Device:
         ptx_options = self.grants.options
         with _BUILDING:
             entry = self._built.pop(key, None)
-            if entry is None or not entry[0].is_current():
-                own = replace(program, options=(*ptx_options, *program.options), profile=self.profile)
-                snapshot = Snapshot(own, LIMITS)
-                entry = snapshot, self._compile(snapshot)
+            if entry is None or not all(map(Snapshot.is_current, entry[0])):
+                snapshots = [
+                    Snapshot(
+                        replace(unit, options=(*ptx_options, *unit.options), profile=self.profile), LIMITS
+                    )
+                    for unit in program.units
+                ]
+                entry = snapshots, self._compile(snapshots)
             self._built[key] = entry
             if len(self._built) > KEPT_PROGRAMS:
                 self._built.popitem(last=False)
@@ -108,15 +112,20 @@ class Device:
         """Run the launches in order on host memory, in place, and wait for them."""
         self.host.run(self.bind(launches), memory)
 
-    def _compile(self, snapshot: Snapshot) -> cl.Program:
-        source = driver_source(snapshot, self._hides_images)
-        # Nobody is shown warnings, but PoCL would print their number.
-        quiet = [] if "-Werror" in source.options else ["-w"]
+    def _compile(self, snapshots: list[Snapshot]) -> cl.Program:
+        programs = []
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.context, source.text)
-                program.build([*source.options, *quiet], [self.handle])
-                return program
+                for snapshot in snapshots:
+                    source = driver_source(snapshot, self._hides_images)
+                    # Nobody is shown warnings, but PoCL would print their number.
+                    options = [*source.options, *([] if "-Werror" in source.options else ["-w"])]
+                    programs.append(program := cl.Program(self.context, source.text))
+                    if len(snapshots) == 1:
+                        program.build(options, [self.handle])
+                        return program
+                    program.compile(options, [self.handle])
+                return cl.link_program(self.context, programs, devices=[self.handle])
         except cl.Error as error:
             raise BuildError(_compiler_message(source.with_true_positions(str(error)), self.name)) from None
 

@@ -24,8 +24,6 @@ class RealDevice:
 
     def run(self, launch: Launch, memory: HostMemory) -> str:
         """Raises DeviceError, whatever keeps the launch from running."""
-        if launch.program.linked:
-            raise DeviceError("a program that is linked from several cannot be given to the device")
         try:
             return self._process.run([launch], memory, self._seconds)
         except (BuildError, TypeError, ValueError) as error:

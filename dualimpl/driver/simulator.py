@@ -96,7 +96,7 @@ class Simulator:
                 raise BuildError(f"error: no definition of {', '.join(missing)}")
             return Executable(program, self.limits)
         except BuildError:
-            if self.real_device and not program.linked:
+            if self.real_device:
                 with suppress(BuildError, DeviceError):
                     return Executable(program, self.limits, self.real_device.signatures(program))
             raise

@@ -108,7 +108,7 @@ def compile_program(program: Program, limits: Limits = Limits()) -> Compiled:
 
 
 def _build(program: Program, limits: Limits) -> _Build:
-    snapshots = [Snapshot(replace(unit, profile=program.profile), limits) for unit in _units(program)]
+    snapshots = [Snapshot(replace(unit, profile=program.profile), limits) for unit in program.units]
     modules, logs = zip(*(_compile_unit(snapshot, limits) for snapshot in snapshots), strict=True)
     log = "\n".join(filter(None, logs))
     if not all(modules):
@@ -124,10 +124,6 @@ def _build(program: Program, limits: Limits) -> _Build:
             sources[unit.name] = unit.source.encode(errors="replace")
     first, *others = (snapshot.frozen for snapshot in snapshots)
     return _Build(Compiled(ir, log, replace(first, linked=tuple(others)), sources), snapshots)
-
-
-def _units(program: Program) -> list[Program]:
-    return [program, *(unit for linked in program.linked for unit in _units(linked))]
 
 
 def _compile_unit(snapshot: Snapshot, limits: Limits) -> tuple[str, str]:

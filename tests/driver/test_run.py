@@ -86,6 +86,19 @@ def test_with_a_device_results_are_compared_and_the_rest_runs_unchecked(run, tmp
     )
 
 
+def test_a_linked_program_runs_on_the_device_too(run, tmp_path, device):
+    (tmp_path / "linked.py").write_text("""
+import pyopencl as cl, pyopencl.array
+queue = cl.CommandQueue(cl.create_some_context())
+sources = "int three(); kernel void k(global int *p) { *p = three(); }", "int three() { return THREE; }"
+parts = [cl.Program(queue.context, source).compile("-DTHREE=3") for source in sources]
+out = cl.array.empty(queue, 1, "i")
+cl.link_program(queue.context, parts).k(queue, (1,), None, out.data)
+print(out)""")
+    result = run("--device", "linked.py")
+    assert (result.status, result.out, result.compared, result.differing) == (0, "[3]\n", 1, [])
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
