@@ -73,7 +73,7 @@ class Device:
         """What the card offers beyond OpenCL."""
 
         def compile_text(text: str, options: tuple[str, ...]) -> cl.Program:
-            return self._compile(Snapshot(Program(text, options), LIMITS))
+            return self._compile([Snapshot(Program(text, options), LIMITS)])
 
         with _BUILDING:
             return nvidia.probe(self.queue, compile_text) if self.uses_ptx else nvidia.Grants()
@@ -125,7 +125,8 @@ class Device:
                         program.build(options, [self.handle])
                         return program
                     program.compile(options, [self.handle])
-                return cl.link_program(self.context, programs, devices=[self.handle])
+                linked: cl.Program = cl.link_program(self.context, programs, devices=[self.handle])  # type: ignore[no-untyped-call]
+                return linked
         except cl.Error as error:
             raise BuildError(_compiler_message(source.with_true_positions(str(error)), self.name)) from None
 
