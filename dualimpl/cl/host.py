@@ -25,6 +25,8 @@ from dualimpl.tensor import Bytes
 LARGE = 4 << 20  # Below this, the driver's own copy and NumPy's own allocation are as fast.
 RECYCLED_BYTES = 4 << 30  # Results beyond this much, in use or idle, are ordinary NumPy memory.
 
+_BYTE = np.dtype(np.uint8)
+
 
 class Part(NamedTuple):
     """Launches whose first input is `pieces`, end to end, and whose result belongs in `output`."""
@@ -62,7 +64,7 @@ class HostTransfers:
         """
         require_room(self._device, nbytes)
         result = self._recycled(nbytes) if LARGE <= nbytes <= self._budget else None
-        return np.empty(nbytes, np.uint8) if result is None else result
+        return self._aligned(nbytes) if result is None else result
 
     def run(self, bound: Bound, memory: HostMemory) -> None:
         """Run anyone's kernels. They work on copies, so that a refused launch changes nothing."""
@@ -84,7 +86,7 @@ class HostTransfers:
             buffers += [result, *map(self._pool.take, scratch)]
             bound.enqueue(self.queue, buffers)
             if self.shares_memory:  # Mapping is what makes the array current; it copies nothing.
-                self._map(result, output.size, cl.map_flags.READ).base.release(self.queue)
+                self._map(result, output.size, cl.map_flags.READ, waits=False).base.release(self.queue)
             else:
                 cl.enqueue_copy(self.queue, output, result)
 
@@ -132,8 +134,7 @@ class HostTransfers:
         """An empty array still gets a buffer, so that its pointer is not null."""
         require_room(self._device, block.size)
         if self.shares_memory:
-            spare = np.empty(block.size + 2 * self._alignment, np.uint8)
-            copy = spare[-spare.ctypes.data % self._alignment :][: max(block.size, 1)]
+            copy = self._aligned(max(block.size, 1))
             copy[: block.size] = block
             return cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, hostbuf=copy)
         return self._upload(block, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(block.size, 1)))
@@ -175,13 +176,16 @@ class HostTransfers:
             self._blocks.append((block, weakref.ref(owner)))
             return owner
 
+    def _aligned(self, nbytes: int) -> Bytes:
+        spare = np.empty(nbytes + self._alignment, np.uint8)
+        return spare[-spare.ctypes.data % self._alignment :][:nbytes]
+
     def _new_block(self, nbytes: int) -> Bytes:
         if self.shares_memory:
-            spare = np.empty(nbytes + self._alignment, np.uint8)
-            return spare[-spare.ctypes.data % self._alignment :][:nbytes]
+            return self._aligned(nbytes)
         pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
         block: Bytes = self._map(pinned, nbytes, cl.map_flags.READ | cl.map_flags.WRITE)
         return block
 
-    def _map(self, buffer: Any, nbytes: int, flags: Any) -> Any:
-        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), np.dtype(np.uint8))[0]
+    def _map(self, buffer: Any, nbytes: int, flags: Any, waits: bool = True) -> Any:
+        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), _BYTE, is_blocking=waits)[0]

@@ -49,7 +49,7 @@ def validate(
     one_of("variant", variant, ("tuned", "classic") if hasattr(operation, "classic") else ("tuned",))
     if target is not None:
         one_of("target", target, TARGETS)
-    result = _declared_result(operation, inputs)
+    result = _declared_result(operation, tuple(inputs))
     if math.prod(max(extent, 1) for extent in result.shape) * result.dtype.itemsize >= 1 << 62:
         raise ValueError(f"a result of shape {result.shape} is too large for any machine")
     if out is not None:
@@ -62,7 +62,8 @@ def validate(
     return result
 
 
-def _declared_result(operation: Operation, inputs: Sequence[View]) -> View:
+@lru_cache(maxsize=1024, typed=True)
+def _declared_result(operation: Operation, inputs: tuple[View, ...]) -> View:
     declared = operation.result(*inputs)
     try:
         extents, kind = declared
@@ -141,9 +142,8 @@ def view_of(array: NDArray[Any]) -> View:
     """Where an array lies in the smallest aligned buffer around it."""
     if not array.size:
         return View.dense(array.dtype, array.shape)
-    view = View(array.dtype, array.shape, array.strides)
-    below = -view.span()[0]
-    return replace(view, offset=below + (array.ctypes.data - below) % ALIGNMENT)
+    below = 0 if array.flags.forc else -View(array.dtype, array.shape, array.strides).span()[0]
+    return View(array.dtype, array.shape, array.strides, below + (array.ctypes.data - below) % ALIGNMENT)
 
 
 def buffer_of(array: NDArray[Any], view: View) -> Bytes:
