@@ -1,11 +1,9 @@
 """A kernel on its way from IR to machine code, with all that is worth keeping between launches."""
 
-import gc
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from threading import Lock
@@ -20,6 +18,7 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import barriers, images, jit, spinning, subnormals, work_items
 from dualimpl.numba_sim.compile.analysis import Analysis, analyse
 from dualimpl.numba_sim.compile.emit import emit
+from dualimpl.numba_sim.compile.garbage import without_garbage_collection
 from dualimpl.numba_sim.compile.hooks import Instrumentation, Screen, Variant
 from dualimpl.numba_sim.compile.inline import Inliner
 from dualimpl.numba_sim.compile.layout import Layout, layout_of
@@ -35,20 +34,6 @@ _SECONDS_PER_BUILD = 0.012
 _SECONDS_PER_CHECK = 1e-3
 _SECONDS_PER_INSTRUCTION = 2e-5
 _SECONDS_PER_PAIR_OF_RACE_CHECKS = 1e-5
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """A large kernel makes a million objects that all stay, and the collector would go over them
-    many times.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Code:

@@ -23,6 +23,7 @@ from dualimpl.cache import cached
 from dualimpl.errors import BuildError
 from dualimpl.numba_sim import native
 from dualimpl.numba_sim.compile import builtins
+from dualimpl.numba_sim.compile.garbage import without_garbage_collection
 
 _SUPPORT_EXPORTS = re.findall(r"^define \S+ @(\w+)", builtins.SUPPORT_IR, re.MULTILINE)
 _LIBRARIES_PER_ENGINE = 32  # an engine keeps a few kilobytes for each library that it ever loaded
@@ -181,6 +182,7 @@ def _parse(ir: str, context: Any = None) -> llvm.ModuleRef:
     return module
 
 
+@without_garbage_collection()
 def _compile_export(name: str) -> bytes:
     from dualimpl.numba_sim.compile.runtime import compile_export
 
@@ -191,7 +193,7 @@ def _compile_export(name: str) -> bytes:
             value.name = name
         elif not value.is_declaration:
             value.linkage = "internal"
-    _optimise(module)
+    _optimise(module, vectorised=True)
     return bytes(_machine(2).emit_object(module))
 
 

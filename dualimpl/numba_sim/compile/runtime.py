@@ -1,14 +1,18 @@
 """Compiles the functions that are marked `native` with numba. No other module imports it.
 
-It uses options of numba's that are not public, so a test pins what they do.
+It uses options and classes of numba's that are not public, so a test pins what they do.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload, register_jitable
 
 from dualimpl.numba_sim import native
@@ -33,8 +37,43 @@ def compile_export(name: str) -> tuple[str, str]:
             _registered.add(stub)
     function = native.EXPORTS[name]
     signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-    compiled = numba.cfunc(signature, **_OPTIONS)(function)
+    with _without_machine_code():
+        compiled = numba.cfunc(signature, **_OPTIONS)(function)
     return compiled.inspect_llvm(), compiled.native_name
+
+
+class _IrLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A function's IR, and no more. numba would optimise and compile it again inside each of its callers."""
+
+    def _skip(self, *_: Any) -> None:
+        pass
+
+    _optimize_functions = _optimize_final_module = _skip
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _IrCodegen(JITCPUCodegen):  # type: ignore[misc]
+    _library_class = _IrLibrary
+
+    def set_env(self, *_: Any) -> None:
+        """There is no machine code to tell of its Python module."""
+
+
+_CODEGEN = _IrCodegen("dualimpl")
+
+
+@contextmanager
+def _without_machine_code() -> Iterator[None]:
+    """The lock keeps other threads' functions out of this."""
+    with global_compiler_lock:
+        context = cpu_target.target_context
+        usual, context._internal_codegen = context._internal_codegen, _CODEGEN
+        try:
+            yield
+        finally:
+            context._internal_codegen = usual
 
 
 def _implement_view(stub: Callable[[int], Any], viewed: Any) -> None:

@@ -13,7 +13,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dualimpl.cache import cached, stored
-from dualimpl.numba_sim.compile.build import Build, without_garbage_collection
+from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.garbage import without_garbage_collection
 from dualimpl.numba_sim.compile.hooks import Variant
 from dualimpl.numba_sim.compile.tracking import Proved
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import llvmlite.binding as llvm
+import numba
 
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.runtime import compile_export
@@ -21,6 +22,11 @@ def test_a_compiled_function_needs_no_reference_counts():
     text, symbol = compile_export(sum_cells.__name__)
     assert symbol in text
     assert not re.search(r"call .*@NRT_", text)
+
+
+def test_numba_still_compiles_the_user_s_own_functions():
+    compile_export("check_barrier")
+    assert numba.njit(lambda count: sum([min(step, 2) for step in range(count)]))(5) == 7
 
 
 def test_a_process_with_a_warm_cache_does_not_import_numba():
