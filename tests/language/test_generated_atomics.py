@@ -73,13 +73,14 @@ def synchronise(acquirer, reads, history):
                     acquirer.before |= releaser.before
 
 
-def executed(scripts, barriers, groups):
+def executed(scripts, barriers, way):
+    """`way` is 1 for ascending ids, and -1 for descending ones."""
     history, sequences = {item: [] for item in range(GROUP * GROUPS)}, {flag: [] for flag in range(FLAGS)}
     known = {item: set() for item in history}
-    for group in groups:
+    for group in range(GROUPS)[::way]:
         items = range(group * GROUP, (group + 1) * GROUP)
         for round_ in range(ROUNDS):
-            for item in items:
+            for item in items[::way]:
                 for step in scripts[item, round_].tolist():
                     event = Event(item, *step)
                     event.before = known[item] | {event}
@@ -104,9 +105,9 @@ def conflict(a, b):
     return actions <= {LOAD, UPDATE, STORE} and a.place == b.place and actions != {LOAD} and not in_scope
 
 
-def racing(scripts, barriers, groups):
+def racing(scripts, barriers, way):
     """The events that race with an earlier one."""
-    events = list(executed(scripts, barriers, groups))
+    events = list(executed(scripts, barriers, way))
     return [
         event
         for place, event in enumerate(events)
@@ -128,7 +129,7 @@ def test_races_match_the_model(each_tier, monkeypatch, shortest_clock):
         except di.KernelFault as fault:
             found = fault.findings
         races = {race.line - FIRST_LINE + READ: race for race in found}
-        forward, backward = (racing(scripts, barriers, range(GROUPS)[::way]) for way in (1, -1))
+        forward, backward = (racing(scripts, barriers, way) for way in (1, -1))
         assert bool(races) == bool(forward or backward), seed
         assert races.keys() <= {event.action for event in forward + backward}, seed
         for action in {event.action for event in forward}:

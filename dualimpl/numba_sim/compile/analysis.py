@@ -43,6 +43,7 @@ class DeclaredRegion:
     read: bool = False
     written: bool = False
     has_narrow_atomics: bool = False  # whose scope may leave out a work-item that shares it
+    decides_by_order: bool = False  # an atomic on it tells work-items which came first
     hidden: bool = False  # builtins pass values between work-items through it
     has_tickets: bool = False  # an image that a work-item may read after writing it
     needs_image_fence: bool = False  # as an image does from OpenCL C 2.0 on

@@ -40,6 +40,7 @@ def assert_verdict(found, reason):
         "union { int i; float f; } old, next; do { old.f = *(global float *)p; next.i = old.i + 1; }"
         "while (atomic_cmpxchg(p, old.i, next.i) != old.i);",
         "int old = *p; while (!atomic_compare_exchange_weak((global atomic_int *)p, &old, old + 1));",
+        "int old; do old = data[0]; while (atomic_cmpxchg(data, old, old + 1) != old);",
         "int old = *p; while (old < id + 1) old = atomic_cmpxchg(p, old, id + 1);",
     ],
 )
@@ -187,6 +188,48 @@ def test_a_lucky_order_within_a_group_hides_no_race(run, start):
     [race] = run(f"{start} {write} {read} {end}", items=128, group=64)[0]
     assert (race.kind, race.global_id, race.other_global_id) == ("data_race", (0,), (63,))
     assert run(f"{start} {LOCK} {write} if (id == 63) id += *data; {UNLOCK}", items=128, group=64)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("faulty", "clean"),
+    [
+        ("if (!atomic_inc(sync)) *data = 5; if (!id) data[1] = *data;", "if (!atomic_inc(sync)) *data = 5;"),
+        ("data[atomic_inc(sync)] = id; data[id] += 2;", "data[atomic_inc(sync)] = id;"),
+        ("if (atomic_max(sync, 99 - id) < 99 - id) *data = id;", "atomic_max(sync, 99 - id); data[id] = id;"),
+        ("if (!atomic_cmpxchg(sync, 0, id + 1) || !id) *data = id;",
+         "if (!atomic_cmpxchg(sync, 0, id + 1)) *data = id;"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize(("items", "group"), [(32, 32), (8, 1), (1 << 14, 64)])
+def test_a_race_that_needs_another_work_item_to_come_first(run, faulty, clean, items, group):
+    assert {one.kind for one in run(faulty, items=items, group=group)[0]} == {"data_race"}
+    assert run(clean, items=items, group=group)[0] == []
+
+
+def test_another_order_leaves_the_results_alone(run):
+    found, data = run("data[atomic_inc(sync)] = id;", items=1 << 14, group=64)
+    assert (found, data[:-1].tolist()) == ([], list(range(1 << 14)))
+
+
+def test_a_plain_store_to_a_lock_is_named_as_such(run):
+    found = run(f"{LOCK} *sync = 0;")[0]
+    [race] = [one for one in found if "atomically updates" in one.message]
+    assert "only one of the two is atomic" in race.message
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "convert_int4(sin(convert_float4(p[0]))).LANE",
+        "({ int4 own[2]; for (int i = 0; i < 2; i++) own[i] = p[i]; own[id % 2].LANE; })",
+        "(tile[lid] = p[lid % 2], barrier(CLK_LOCAL_MEM_FENCE), tile[7 - lid].LANE)",
+    ],
+)
+def test_a_lane_that_is_only_passed_along_races_with_nothing(run, read):
+    body = "local int4 tile[8]; global int4 *p = (global int4 *)data;"
+    body += f"sync[id] = {read}; if (id == 31) p->w = 1;"
+    assert run(body.replace("LANE", "y"))[0] == []
+    assert {race.kind for race in run(body.replace("LANE", "w"))[0]} == {"data_race"}
 
 
 def test_collectives_keep_their_results_in_a_descending_order(run):

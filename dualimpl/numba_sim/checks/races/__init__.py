@@ -23,6 +23,7 @@ from dualimpl.numba_sim.unit import Check
 def _mark_atomics(analysis: Analysis) -> None:
     seeds.mark_seeds(analysis)
     replays.mark_narrow_atomics(analysis)
+    replays.mark_deciding_atomics(analysis)
 
 
 CHECK = Check(

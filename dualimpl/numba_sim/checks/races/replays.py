@@ -87,6 +87,23 @@ def mark_narrow_atomics(analysis: Analysis) -> None:
                 region.has_narrow_atomics |= _least_scope(one.access.scope) < sharers
 
 
+def mark_deciding_atomics(analysis: Analysis) -> None:
+    """A swap from one computed value to another only retries an update, which ends alike in any order."""
+    sites = [
+        one
+        for one in analysis.body
+        if isinstance(one, Translate) and isinstance(one.access, ir.Ordered) and one.access.result
+    ]
+    uses = Uses(analysis) if sites else None
+    for site in sites:
+        atomic = site.access
+        retries = isinstance(atomic, ir.CompareExchange) and all(
+            integer(one) is None for one in atomic.operands[1:3]
+        )
+        for slot in site.slots if uses and uses.is_used(atomic.result) and not retries else ():
+            analysis.regions[slot].decides_by_order = True
+
+
 def narrowly_scoped(replay: Replay) -> set[int]:
     return {slot for slot, region in enumerate(replay.build.regions) if region.has_narrow_atomics}
 
@@ -122,7 +139,8 @@ class Schedule:
     """The launch with its work-items in one order, and the granules that are suspect in it.
 
     In a descending order, a work-item may wait for one that has not run. So the replay gives up soon after
-    `most_steps`, the most that a group took in the usual order.
+    `most_steps`, the most that a group took in the usual order. With `most_groups`, it runs only so many
+    of the first groups.
     """
 
     def __init__(
@@ -131,9 +149,10 @@ class Schedule:
         is_ignored: Callable[[int], bool],
         descending: Descending = Descending.NOTHING,
         most_steps: int = 0,
+        most_groups: int | None = None,
     ) -> None:
         self.replay, self.is_ignored = replay, is_ignored
-        self._descending, self._most_steps = descending, most_steps
+        self._descending, self._most_steps, self._most_groups = descending, most_steps, most_groups
         self.suspects: dict[int, Bytes] = {}
         self._groups: NDArray[np.int64] | None = None
         self._maps = np.zeros(len(replay.build.regions), np.int64)
@@ -148,6 +167,7 @@ class Schedule:
         state = workspace.state
         if self._descending:
             state.step_limit = min(state.step_limit, 2 * self._most_steps + _SPARE_STEPS)
+        state.group_count = min(state.group_count, self._most_groups or state.group_count)
         state.may_descend = Descending.WORK_ITEMS in self._descending
         if Descending.GROUPS not in self._descending:
             return

@@ -31,6 +31,12 @@ def mark_seeds(analysis: Analysis) -> None:
             one.may_peek = search.is_seed(place + 1)
 
 
+def _keeps_bits(one: ir.Instruction) -> bool:
+    if isinstance(one, ir.ElementPointer):  # as in `p[0]`, or for a first member
+        return all(index == "0" for index in one.operands[1:])
+    return isinstance(one, ir.Cast) and one.operator in _SAME_BITS
+
+
 class _Search:
     def __init__(self, analysis: Analysis) -> None:
         self.body, self.types, self.places = analysis.body, analysis.kernel.types, variable_places(analysis)
@@ -76,7 +82,7 @@ class _Search:
                 constants[place] = operands[1]
             elif isinstance(one, ir.Load) and place:
                 self.numbers[one.result] = constants.get(place, number(place, frozenset(place[:1])))
-            elif isinstance(one, Translate) or (isinstance(one, ir.Cast) and one.operator in _SAME_BITS):
+            elif isinstance(one, Translate) or _keeps_bits(one):
                 self.numbers[one.result] = operands[0]
             elif one.result and not isinstance(one, ir.Ordered | ir.Alloca | ir.Label):
                 inputs = frozenset().union(*(self.inputs[operand] for operand in operands))
@@ -130,7 +136,6 @@ class _Search:
         if derived.isdisjoint(sources):
             return False
         derived.add(target or one.result)
-        keeps_bits = isinstance(one, ir.Cast) and one.operator in _SAME_BITS
-        if (target or keeps_bits or isinstance(one, ir.Load)) and sources[0] in copies:
+        if (target or _keeps_bits(one) or isinstance(one, ir.Load)) and sources[0] in copies:
             copies.add(target or one.result)
         return not target and isinstance(one, ir.Access | ir.BlockOperation) and not isinstance(one, ir.Load)

@@ -1,6 +1,6 @@
 """Turns the verdicts of the happens-before replays into findings that say why nothing orders two accesses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -24,6 +24,7 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import Fault, Inquiry
 
 _STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the step limit
+_WORK_ITEMS_TRIED = 1 << 12  # in descending order, where nothing is suspect
 _RELEASE_AND_ACQUIRE = tracker.ALL_ATOMICS_RELEASE | tracker.ALL_ATOMICS_ACQUIRE
 _ALSO_BETWEEN_GROUPS = "it also races between work-groups, which no barrier can order"
 
@@ -43,6 +44,10 @@ _LACKS = {
 }
 
 
+_Found = dict[tuple[int, int], tuple[Fault, Finding]]
+"""By site and fault code."""
+
+
 @dataclass
 class _Race:
     site: int
@@ -58,7 +63,8 @@ def investigate(inquiry: Inquiry) -> None:
     replay = inquiry.replay
     suspected = [one for one in inquiry.outcome.faults if one.code in (DATA_RACE, DUPLICATE_WRITE)]
     narrow = narrowly_scoped(replay)
-    if not suspected and not narrow:
+    has_choices = any(region.decides_by_order for region in replay.build.regions)
+    if not (suspected or narrow or has_choices):
         return
 
     @cache
@@ -69,20 +75,25 @@ def investigate(inquiry: Inquiry) -> None:
     open_codes = (DATA_RACE, DUPLICATE_WRITE) if atomic_sites(replay) else (DATA_RACE,)
     open_sites = {one.site for one in suspected if one.code in open_codes}
     open_sites |= {site.site for site in atomic_sites(replay) if narrow.intersection(site.slots)}
-    if all(map(is_ignored, open_sites)):
+    is_open = not all(map(is_ignored, open_sites))
+    if not (is_open or (has_choices and _may_race(inquiry, is_ignored))):
         return
     if inquiry.outcome.stop == abi.ENDLESS:
         replay.step_limit = min(replay.step_limit, _STEPS_IF_ENDLESS)
-    found: dict[tuple[int, int], tuple[Fault, Finding]] = {}
+    found: _Found = {}
     with replay.memory.keeping_results():
-        forward = Schedule(replay, is_ignored)
-        for fence in abi.GLOBAL_FENCE, abi.IMAGE_FENCE, abi.LOCAL_FENCE:
-            judgement = _judge(forward, fence, narrow, found)
-            # Atomics may have ordered two accesses only because the work-items ran in this order.
-            if judgement and judgement.needed_atomics:
-                for schedule in _other_schedules(forward, fence, judgement):
-                    _judge(schedule, fence, narrow, found)
+        judgements = _judge_all(Schedule(replay, is_ignored), narrow, found) if is_open else []
+        # Atomics may have ordered two accesses, or kept them apart, only in this order of work-items.
+        has_ordered = any(one.needed_atomics for one in judgements)
+        if has_ordered or (has_choices and not found and _may_race(inquiry, is_ignored)):
+            steps = max((one.most_steps for one in judgements), default=0)
+            groups = None if has_ordered else -(-_WORK_ITEMS_TRIED // replay.grid.group_size)
+            for schedule in _descending_schedules(replay, is_ignored, steps, groups):
+                _judge_all(schedule, narrow, found)
 
+    if not is_open:
+        inquiry.findings.update(one for (_, code), one in found.items() if code == DATA_RACE)
+        return
     # A confirmed fault takes the place of the suspicion at its site.
     earlier, inquiry.findings = inquiry.findings, {}
     for fault, finding in earlier.items():
@@ -96,23 +107,39 @@ def investigate(inquiry: Inquiry) -> None:
     inquiry.findings.update(found.values())
 
 
-def _other_schedules(forward: Schedule, fence: int, judgement: Judgement) -> Iterator[Schedule]:
+def _may_race(inquiry: Inquiry, is_ignored: Callable[[int], bool]) -> bool:
+    """Whether the launch came to its end, and has a plain store that no proof shows to be harmless."""
+    replay, tracking = inquiry.replay, inquiry.outcome.code.variant.tracking
+    return inquiry.outcome.stop == abi.RUNNING and any(
+        site.kind == abi.STORE
+        and any((tracking or replay.memory.tracking)[slot].granule for slot in site.slots)
+        and not is_ignored(site.site)
+        for site in replay.build.accesses
+    )
+
+
+def _descending_schedules(
+    replay: Replay, is_ignored: Callable[[int], bool], most_steps: int, most_groups: int | None
+) -> Iterator[Schedule]:
     """All in descending order. If the kernel cannot run so, each part of that on its own."""
-    grid, descending = forward.replay.grid, Descending.NOTHING
-    if grid.group_count > 1 and fence != abi.LOCAL_FENCE:
+    grid, descending = replay.grid, Descending.NOTHING
+    if grid.group_count > 1:
         descending |= Descending.GROUPS
     if grid.group_size > 1:
         descending |= Descending.WORK_ITEMS
-    reverse = partial(Schedule, forward.replay, forward.is_ignored, most_steps=judgement.most_steps)
+    reverse = partial(Schedule, replay, is_ignored, most_steps=most_steps, most_groups=most_groups)
     yield (schedule := reverse(descending))
     if schedule.has_stalled and len(descending) > 1:
         yield from map(reverse, descending)
 
 
-def _judge(
-    schedule: Schedule, fence: int, narrow: set[int], found: dict[tuple[int, int], tuple[Fault, Finding]]
-) -> Judgement | None:
-    """Add what one schedule shows in one kind of memory to `found`, which is by site and fault code."""
+def _judge_all(schedule: Schedule, narrow: set[int], found: _Found) -> list[Judgement]:
+    fences = abi.GLOBAL_FENCE, abi.IMAGE_FENCE, abi.LOCAL_FENCE
+    return [judgement for fence in fences if (judgement := _judge(schedule, fence, narrow, found))]
+
+
+def _judge(schedule: Schedule, fence: int, narrow: set[int], found: _Found) -> Judgement | None:
+    """Add what one schedule shows in one kind of memory to `found`."""
     replay = schedule.replay
     slots = {
         slot
@@ -197,6 +224,7 @@ def _doer(fault: Fault) -> str:
 def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]:
     replay, verdict = later.replay, race.verdict
     atomics = sum(isinstance(fault.site.access, ir.Ordered) for fault in (later, earlier))
+    half_atomic = ["only one of the two is atomic"] * atomics
     if atomics == 2:
         return [
             "both are atomic, but with too narrow a scope: each needs a memory_scope that holds them both"
@@ -215,11 +243,14 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
             fence=fence, who=later.who, other=earlier.who, release=release, acquire=acquire
         )
         mends_only_some = race.lacks == tracker.ALL_BARRIERS_FENCE and verdict.group == verdict.other_group
-        return [lack, _ALSO_BETWEEN_GROUPS] if mends_only_some and verdict.farthest == DEVICE else [lack]
-    half_atomic = ["only one of the two is atomic"] * atomics
+        return (
+            [lack, _ALSO_BETWEEN_GROUPS]
+            if mends_only_some and verdict.farthest == DEVICE
+            else [*half_atomic, lack]
+        )
     if verdict.group != verdict.other_group:
         return ["they are in different work-groups, which no barrier can order", *half_atomic]
-    if race.in_same_step:
+    if race.in_same_step and not atomics:
         return [
             "several work-items write it in the same step, which no barrier can order: "
             "use an atomic, or an element for each"
@@ -231,7 +262,7 @@ def _reasons(race: _Race, later: Fault, earlier: Fault, fence: str) -> list[str]
         reasons.append(
             "both are in one sub-group, so the code relies on lockstep, which OpenCL does not promise"
         )
-    return reasons
+    return [*reasons, *half_atomic]
 
 
 def _way_to(order: str, side: str, fence: str, replay: Replay) -> str:
