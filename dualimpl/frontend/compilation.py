@@ -32,6 +32,7 @@ _MOST_RETRIES = 8
 _KEPT_IR_BYTES = 1 << 27  # A build counts twice, as it is also kept under its frozen program.
 _IR_BYTES_PER_INSTRUCTION = 256
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
+_PACKING = re.compile(rb"packed_*\s*[,)]|ragma[\s(\"]*pack")
 
 # Clang refuses another processor's registers. Emptied statements leave the kernel's signature readable.
 _FOREIGN_ASSEMBLY = re.compile(r": error: .* in (?:inline )?asm\b")
@@ -53,6 +54,12 @@ class Compiled:
         """Whether single-precision arithmetic takes subnormal numbers for zero."""
         is_asked = "-cl-denorms-are-zero" in parse(self.frozen.options).switches
         return is_asked or not self.frozen.profile.keeps_subnormals
+
+    @property
+    def may_pack_structs(self) -> bool:
+        """The IR does not always show it."""
+        texts = [*self.sources.values(), *map(os.fsencode, self.frozen.options)]
+        return any(_PACKING.search(text) for text in texts if b"pack" in text)
 
     def line(self, file: str, number: int) -> str:
         """The text of a line, counted from 1. It is empty if `#line` points somewhere unknown."""

@@ -118,7 +118,7 @@ def declared_kernel(compiled: Compiled, name: str) -> DeclaredKernel:
 
 @lru_cache(maxsize=8)
 def _kernels(compiled: Compiled) -> tuple[Module, DebugInfo, dict[str, str]]:
-    module = Module(compiled.ir, "user")
+    module = Module(compiled.ir, "user", packs_structs=compiled.may_pack_structs)
     names = {unescape(symbol[1:]): symbol for symbol in module.functions}
     bodies = {name.removeprefix(_BODY_PREFIX): names[name] for name in names if name.startswith(_BODY_PREFIX)}
     return module, DebugInfo(compiled.ir, compiled.line), bodies

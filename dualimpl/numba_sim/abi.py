@@ -20,6 +20,7 @@ def origin(slot: int) -> int:
 
 # Address spaces, as SPIR numbers them.
 PRIVATE, GLOBAL, CONSTANT, LOCAL, GENERIC = range(5)
+SPACE_NAMES = {PRIVATE: "private", GLOBAL: "global", CONSTANT: "constant", LOCAL: "local"}
 LOCAL_FENCE, GLOBAL_FENCE, IMAGE_FENCE = 1, 2, 4
 FENCES = LOCAL_FENCE | GLOBAL_FENCE | IMAGE_FENCE
 FENCE_NAMES = {LOCAL_FENCE: "local", GLOBAL_FENCE: "global", IMAGE_FENCE: "image"}

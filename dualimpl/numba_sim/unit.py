@@ -65,6 +65,8 @@ class Fault:
         element = element_name(name, index)
         if (pointer := memory.pointers.get(slot)) and pointer.image:
             element += f" ({pixel_name(pointer.image, index)})"
+        if not view.shape and not 0 <= offset < memory.sizes[slot]:
+            return f"(&{name})[{offset // view.dtype.itemsize}]"
         return element if beyond < 0 else f"the gap after {element}"
 
     def access(self, target: str = "") -> str:

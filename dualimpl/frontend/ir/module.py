@@ -5,7 +5,9 @@ on reading, since the kernel may well be wrong. Functions are read only when ask
 """
 
 import re
+import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from dualimpl.frontend.ir.instruction import VOID, Declare, Instruction, label
@@ -25,6 +27,7 @@ _ATTRIBUTE = re.compile(
     r"|disjoint|exact|samesign|volatile|fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
     r"|(?:captures|range|nofpclass|dereferenceable\w*|sret|initializes)\((?:[^()]|\([^()]*\))*\))(?= )"
 )
+_ALIGNED_TYPEDEF = re.compile(r"DW_TAG_typedef, .*, align: (\d+)")
 _DECLARE = re.compile(r"#dbg_declare\(ptr (%[\w.]+), (!\d+), .*, (!\d+)\)")
 
 
@@ -58,7 +61,8 @@ class Variable:
 class Module:
     """Whatever a module defines is renamed to start with `prefix`, so that modules can be merged."""
 
-    def __init__(self, text: str, prefix: str) -> None:
+    def __init__(self, text: str, prefix: str, *, packs_structs: bool = False) -> None:
+        self._text, self._packs_structs = text, packs_structs
         self.functions = {match[1]: match[0] for match in _FUNCTION.finditer(text)}
         variables, structs = _VARIABLE.findall(text), _STRUCT.findall(text)
         defined = [*self.functions, *(variable[0] for variable in variables), *(name for name, _ in structs)]
@@ -75,6 +79,13 @@ class Module:
             self.variables[self.names[name]] = Variable(
                 unescape(name[1:]), int(space or 0), type_, initializer, entry
             )
+
+    @cached_property
+    def least_alignment(self) -> int:
+        """No packed struct or typedef asks for less than this."""
+        if self._packs_structs:
+            return 1
+        return min((int(bits) // 8 for bits in _ALIGNED_TYPEDEF.findall(self._text)), default=sys.maxsize)
 
     def defines(self, name: str) -> bool:
         return name in self._sources

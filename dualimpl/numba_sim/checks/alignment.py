@@ -1,7 +1,9 @@
 """An access must be aligned to its type, counting from the start of its buffer or variable."""
 
 from dualimpl.findings import Finding
+from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim.compile.accesses import InlineAccess
+from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.engine.access import RegionAccess, report_access
 from dualimpl.numba_sim.native import Record, native
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
@@ -20,10 +22,18 @@ def inline(access: InlineAccess) -> None:
         access.require(access.out.let(f"icmp eq i64 {excess}, 0"))
 
 
+def mark(access: ir.Access, scope: FunctionContext) -> list[ir.Instruction]:
+    """For `*(float4 *)&array[i]`, clang promises only the array's alignment. Others take the type's."""
+    natural = scope.types[access.accessed].align
+    if access.align < natural:
+        access.align = max(access.align, min(natural, scope.module.least_alignment))
+    return [access]
+
+
 def wording(fault: Fault) -> Finding:
     offset, align = fault.record.offset, fault.record.b
     return fault.finding(f"{fault.access()}: byte {offset:,} is not a multiple of {align}")
 
 
 MISALIGNED = fault_code("misaligned", wording)
-CHECK = Check(kind="misaligned", rule=rule, inline=inline)
+CHECK = Check(kind="misaligned", rule=rule, inline=inline, marks=dict.fromkeys((ir.Load, ir.Store), mark))

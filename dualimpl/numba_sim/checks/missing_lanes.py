@@ -9,6 +9,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.module import Variable
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.barriers import GroupCall
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.unit import Check, Fault
 
@@ -44,6 +45,8 @@ def missing_lane_wording(fault: Fault) -> Finding:
     array, lanes = fault.replay.build.regions[fault.record.slot].symbol, fault.replay.grid.sub_group_size
     action = _UNDEFINED[fault.record.offset // _ARRAYS[array] % _SECOND - _MISSING]
     message = f"{fault.who} {action} (sub-groups have {lanes} lanes)"
+    if any(isinstance(one, GroupCall) and one.where == fault.site.where for one in fault.replay.build.sites):
+        message = f"{fault.who} takes a value from a local id that its work-group does not have"
     return fault.finding(message, argument=None, index=None, byte_offset=None)
 
 

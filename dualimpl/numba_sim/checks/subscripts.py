@@ -1,7 +1,9 @@
 """A subscript must stay in its own array or vector. A variable's ends say nothing about `tile[0][17]`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from dualimpl.findings import Finding, element_name
 from dualimpl.frontend.ir import instruction as ir
@@ -14,7 +16,8 @@ from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
-_CONSTANT_STEP = "getelementptr ("
+_CONSTANT_STEP = re.compile(r"(getelementptr|addrspacecast) \((.*)\)")
+_ACCESSING_BUILTIN = re.compile(r"@_Z\d+(atom|vload|vstore|sincos|fract|frexp|modf|remquo|lgamma_r)")
 
 
 @dataclass(eq=False)
@@ -43,6 +46,17 @@ def mark(one: ir.Instruction, scope: FunctionContext) -> list[ir.Instruction]:
     return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
 
 
+def mark_call(call: ir.Call, scope: FunctionContext) -> list[ir.Instruction]:
+    """Some builtins access what their pointers point to, and a call reads a struct that it passes."""
+    is_access = _ACCESSING_BUILTIN.match(call.callee)
+    addresses = [
+        address
+        for address, type_, align in zip_longest(call.operands, call.types, call.aligns)
+        if type_.startswith("ptr") and (is_access or (align > 1 and type_ == "ptr"))
+    ]
+    return [*(check for address in addresses for check in _subscripts(address, scope, call.where)), call]
+
+
 def mark_lane(one: ir.Instruction, _: FunctionContext) -> list[ir.Instruction]:
     """For a vector that is not in memory."""
     return [*_lane(one, vector(one.types[0])[0], "ptr", "null", one.where), one]
@@ -59,27 +73,31 @@ def _lane(
 
 def _definition(address: str, scope: FunctionContext) -> ir.Instruction | None:
     """Constant subscripts on a variable outside any frame are no instructions, but a part of the operand."""
-    if address.startswith(_CONSTANT_STEP):
-        return parse_instruction(f"getelementptr {address[len(_CONSTANT_STEP) : -1]}", "", scope.types)
+    if constant := _CONSTANT_STEP.fullmatch(address):
+        return parse_instruction(f"{constant[1]} {constant[2]}", "", scope.types)
     return scope.definitions.get(address)
 
 
 def _subscripts(address: str, scope: FunctionContext, where: ir.Where | None) -> Iterator[Subscript]:
     step = _definition(address, scope)
+    if isinstance(step, ir.Cast) and step.operator == "addrspacecast":
+        address, step = step.operands[0], _definition(step.operands[0], scope)
     if isinstance(step, LanePointer):
         yield from _lane(step, step.lanes, step.type, address, where)
         step = _definition(step.operands[0], scope)
     while isinstance(step, ir.ElementPointer) and len(step.operands) == 3 and step.operands[1] == "0":
         base, _, index = step.operands
         length, known = array_length(step.indexed), integer(index)
+        outer = _definition(base, scope)
+        outer_type = outer.indexed if isinstance(outer, ir.ElementPointer) else _variable_type(base, scope)
         # An array of one element is how C programs end a struct of any length.
         if (
-            length > 1
+            length > (0 if outer_type and array_length(outer_type) > 1 else 1)
             and _variable_type(base, scope) != step.indexed
             and not (known is not None and 0 <= known < length)
         ):
             yield Subscript("", ir.VOID, [step.type, step.types[2]], [address, index], length, where=where)
-        step = _definition(base, scope)
+        step = outer
 
 
 def _variable_type(address: str, scope: FunctionContext) -> str | None:
@@ -107,5 +125,6 @@ CHECK = Check(
     marks={
         **dict.fromkeys((ir.Load, ir.Store, ir.Copy), mark),
         **dict.fromkeys((ir.ExtractLane, ir.InsertLane), mark_lane),
+        ir.Call: mark_call,
     },
 )

@@ -61,7 +61,13 @@ class Build:
     ) -> None:
         self.declared, self.units = declared_kernel(compiled, name), units
         self._settings = limits, for_trace, fixed
-        identity = name, [unit.name for unit in units], self._settings, compiled.flushes_subnormals
+        identity = (
+            name,
+            [unit.name for unit in units],
+            self._settings,
+            compiled.flushes_subnormals,
+            compiled.may_pack_structs,
+        )
         self.key = sha256(f"{jit.fingerprint()}{identity}{compiled.ir}".encode(errors="replace")).hexdigest()
         self.is_new = False
         self.layout: Layout = pickle.loads(cached("layouts", self.key, self._pickled_layout))

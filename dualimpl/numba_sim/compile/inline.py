@@ -138,7 +138,7 @@ class Inliner:
             self._structs |= library.structs
             variables |= library.variables
             for symbol in library.functions:
-                function = prepare_builtin(library, library.names[symbol], self._types, self._primitives)
+                function = prepare_builtin(library, symbol, self._types, self._primitives)
                 self._functions[symbol] = self._functions[library.names[symbol]] = function
         return variables
 

@@ -13,10 +13,11 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.instruction import VOID, Instruction
 from dualimpl.frontend.ir.module import Function, Module
 from dualimpl.frontend.ir.syntax import Types
+from dualimpl.numba_sim.compile.declarations import declare_before_jumps, declare_nameless
 from dualimpl.numba_sim.compile.lanes import narrow_lane_accesses
 from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Emitted
 
-_HINTS = ("@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.", "@llvm.prefetch", "@llvm.dbg.")
+_HINTS = ("@llvm.lifetime.", "@llvm.experimental.noalias.", "@llvm.prefetch", "@llvm.dbg.")
 
 _Blocks = dict[str, list[Instruction]]
 
@@ -34,30 +35,46 @@ Marker = Callable[[Any, FunctionContext], list[Instruction]]
 Primitive = Callable[[ir.Call], Instruction]
 
 
-def prepare_builtin(module: Module, name: str, types: Types, primitives: Mapping[str, Primitive]) -> Function:
-    function = _simplified(module, name, types)
+def prepare_builtin(
+    module: Module, symbol: str, types: Types, primitives: Mapping[str, Primitive]
+) -> Function:
+    function = module.function(module.names[symbol])
+    _simplify(function, types, (*_HINTS, "@llvm.assume"))
     function.body = [
         primitives[one.callee](one) if isinstance(one, ir.Call) and one.callee in primitives else one
         for one in function.body
     ]
-    takes_numbers = not any("ptr" in parameter.type for parameter in function.parameters)
-    if takes_numbers and not any(isinstance(one, Emitted) for one in function.body):
-        _mark_builtin_branches(function)
+    if _only_computes(function):
+        _mark_builtin_branches(function, mixes_lanes="normalize" in symbol)
     return function
 
 
-def _mark_builtin_branches(function: Function) -> None:
+def _only_computes(function: Function) -> bool:
+    """It may store a second result through a pointer, as `frexp` does."""
+    pointers = {parameter.name for parameter in function.parameters if "ptr" in parameter.type}
+    return not any(
+        isinstance(one, Emitted) or not pointers.isdisjoint(one.operands[isinstance(one, ir.Store) :])
+        for one in function.body
+    )
+
+
+def _mark_builtin_branches(function: Function, *, mixes_lanes: bool) -> None:
     body, end = function.body, function.body[-1]
     branches = [
         place for place, one in enumerate(body) if isinstance(one, ir.Branch) and len(one.operands) > 1
     ]
-    if branches and end.operands:
-        for place in branches:
-            body[place] = body[place].as_a(BuiltinBranch)
-        types = [*end.types, *(parameter.type for parameter in function.parameters)]
-        operands = [*end.operands, *(parameter.name for parameter in function.parameters)]
-        body.insert(-1, BuiltinResult("%result", end.types[0], types, operands))
-        end.operands = ["%result"]
+    if not (branches and end.operands):
+        return
+    for place in branches:
+        body[place] = body[place].as_a(BuiltinBranch)
+    numbers = {one.name: one.type for one in function.parameters if "ptr" not in one.type}
+    pointers = {one.name for one in function.parameters} - numbers.keys()
+    for one in [one for one in body if one is end or pointers.intersection(one.operands)]:
+        name, types = f"%result{len(body)}", [one.types[-1], *numbers.values()]
+        body.insert(
+            body.index(one), BuiltinResult(name, types[0], types, [one.operands[-1], *numbers], mixes_lanes)
+        )
+        one.operands[-1] = name
 
 
 def prepare_source(
@@ -69,10 +86,12 @@ def prepare_source(
     keep_parameters: bool,
 ) -> Function:
     """A function of the user's. Unlike a builtin, it may be wrong."""
-    function = _simplified(module, name, types)
+    function = module.function(name)
+    _simplify(function, types, _HINTS)
     if not keep_parameters:
         _forward_parameters(function)
-    _declare_return_value(function)
+    declare_before_jumps(function)
+    declare_nameless(function)
     body = narrow_lane_accesses(function.body, types)
     scope, function.body = FunctionContext(module, types, {one.result: one for one in body}), []
     for one in body:
@@ -83,18 +102,16 @@ def prepare_source(
     return function
 
 
-def _simplified(module: Module, name: str, types: Types) -> Function:
-    function = module.function(name)
+def _simplify(function: Function, types: Types, hints: tuple[str, ...]) -> None:
     blocks: _Blocks = {}
     for one in function.body:
         if isinstance(one, ir.Label):
             block = blocks[one.result] = []
-        if not (isinstance(one, ir.Call) and one.callee.startswith(_HINTS)):
+        if not (isinstance(one, ir.Call) and one.callee.startswith(hints)):
             block.append(one)
     slots = _demote_phis(blocks)
     body = _with_single_return([one for block in _in_order(blocks) for one in block])
     function.body = [*slots, *_copy_struct_parameters(function, types), *body[1:]]
-    return function
 
 
 def _demote_phis(blocks: _Blocks) -> list[Instruction]:
@@ -153,7 +170,8 @@ def _copy_struct_parameters(function: Function, types: Types) -> list[Instructio
             function.parameters[place] = passed = parameter._replace(name=f"{parameter.name}.passed")
             operands = [parameter.name, passed.name, str(types[parameter.copied].size)]
             copy = ir.Copy("", VOID, ["ptr", "ptr", "i64"], operands, (1, 1), where=(function.location, None))
-            copies += [ir.alloca(parameter.name, parameter.copied), copy]
+            variable = ir.Alloca(parameter.name, "ptr", [], [], parameter.copied, where=copy.where)
+            copies += [variable, copy]
     return copies
 
 
@@ -186,16 +204,3 @@ def _forward_parameters(function: Function) -> None:
         one.operands = [loaded.get(operand, operand) for operand in one.operands]
         body.append(one)
     function.body = body
-
-
-def _declare_return_value(function: Function) -> None:
-    """A path that ends without `return` reads a nameless variable. Have it start undefined."""
-    if len(function.body) < 2:
-        return
-    last, end = function.body[-2:]
-    named = {one.operands[0] for one in function.body if isinstance(one, ir.Declare)}
-    if isinstance(last, ir.Load) and end.operands == [last.result] and last.operands[0] not in named:
-        for place, one in enumerate(function.body):
-            if isinstance(one, ir.Alloca) and one.result == last.operands[0]:
-                function.body.insert(place + 1, ir.Declare("", VOID, ["ptr"], [one.result], ""))
-                return

@@ -50,8 +50,11 @@ class BuiltinBranch(Branch):
     """A branch in a builtin that only computes. Which way it goes is no business of the kernel's."""
 
 
+@dataclass(eq=False)
 class BuiltinResult(Emitted):
     """What such a builtin returns. That is its first operand, and the builtin's arguments follow."""
+
+    mixes_lanes: bool  # each lane of it depends on all lanes of an argument
 
     def emit(self, out: Writer) -> None:
         out.do(f"{self.result} = freeze {self.typed(0)}")

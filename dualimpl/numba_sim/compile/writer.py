@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 
 from dualimpl.frontend.ir.syntax import Types, overload, vector
 from dualimpl.numba_sim import abi
@@ -147,6 +148,17 @@ class Writer:
         if type_ in ("i8", "i16", "i32"):
             return self.let(f"{'sext' if signed else 'zext'} {type_} {value} to i64")
         return value if type_ == "i64" else "0"
+
+    def slot_of(self, type_: str, pointer: str) -> str:
+        return self.let(f"lshr i64 {self.word(type_, pointer)}, {abi.SLOT_SHIFT}")
+
+    def is_among(self, word: str, ascending: Sequence[int]) -> str:
+        found = "false"
+        for _, run in groupby(enumerate(ascending), key=lambda pair: pair[1] - pair[0]):
+            first, *others = (number for _, number in run)
+            in_run = self.let(f"icmp ule i64 {self.let(f'sub i64 {word}, {first}')}, {len(others)}")
+            found = self.let(f"or i1 {found}, {in_run}")
+        return found
 
     def splat(self, type_: str, value: int | str) -> str:
         """A scalar in every lane of `type_`, which may be a scalar itself."""

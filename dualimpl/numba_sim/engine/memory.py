@@ -18,8 +18,6 @@ from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros, zeros
 from dualimpl.numba_sim.engine.strategy import Strategy
 from dualimpl.tensor import Bytes, View
 
-_SPACE_NAMES = {abi.PRIVATE: "private", abi.GLOBAL: "global", abi.CONSTANT: "constant", abi.LOCAL: "local"}
-
 # A buffer that is larger than both of these is likely to be left mostly alone.
 _SMALL_BUFFER = 1 << 18
 _BYTES_PER_WORK_ITEM = 1 << 10
@@ -276,7 +274,7 @@ class Memory:
 
     def describe(self, slot: int) -> str:
         """A region's shape and size, for a finding."""
-        view, size, space = self.view(slot), self.sizes[slot], _SPACE_NAMES[self._regions[slot].space]
+        view, size, space = self.view(slot), self.sizes[slot], abi.SPACE_NAMES[self._regions[slot].space]
         shape = f"shape {view.shape}{f', padding {view.padding}' * bool(view.padding)}, " * bool(view.shape)
         return f"{self.locate(slot, 0)[0]} has {shape}{size:,} byte{'s' * (size != 1)} of {space} memory"
 

@@ -48,7 +48,14 @@ EXPECTED = {
     "unset_in_later_round": ("uninitialized_read", 0, "pair", (0,), 16, "pair[0]"),
     "unset_neighbours": ("uninitialized_read", 0, "tile", (8,), 32, "tile[8]"),
     "unset_local": ("uninitialized_read", 7, "tile", (8,), 2, "tile[8]"),
-    "no_return": ("uninitialized_read", 0, "(a function's result or a temporary)", (), 1, "result"),
+    "no_return": (
+        "uninitialized_read",
+        0,
+        "(a function's result or a temporary)",
+        (),
+        1,
+        "without returning",
+    ),
     "endless": ("step_limit", 0, None, None, 1, "100,000 instructions"),
     "endless_with_barrier": ("step_limit", 0, None, None, 1, "its work-group"),
 }

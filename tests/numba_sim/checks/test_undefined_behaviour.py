@@ -17,6 +17,9 @@ void into(int **target, int x) { int pair[2] = {x, x}; *target = pair + x % 2; }
 int through(int *p) { return *p; }
 int recall(int **kept, int x) { int mine = x; if (!*kept) *kept = &mine; return **kept; }
 Row filled(int x) { Row row; for (int i = 0; i < 4; i++) row.values[i] = x; row.after = x; return row; }
+Row unless_zero(int x) { if (x) return filled(x); }
+int *of_parameter(Row row) { return row.values; }
+int first(Row row) { return row.values[0]; }
 """
 
 EARLIER = "a pointer to x that was kept from an earlier iteration"
@@ -47,6 +50,34 @@ CASES = [
     ("int *p; for (int i = 0; i < 9; i++) { int x = i; p = &x; barrier(0); out[id] = *p / (p == &x); }", None, ""),
     ("int *p; for (int i = 0; i < 3; i++) { int x = i; for (int j = 0; j < 3; j++) { int y = j; if (j) y += *p; p = j % 2 ? &x : &y; out[id] = *p; p = &x; } }", None, ""),
     ("int *p = 0, i = 0; { again: ; int x = i; if (i) *p = 1; p = &x; if (!i++) goto again; }", None, ""),
+    ("ulong kept = 0; for (int i = 0; i < 2; i++) { int x = i; if (i) *(int *)kept = 1; kept = (ulong)&x; }", "out_of_bounds", EARLIER),
+    ("for (int i = 0; i < 3; i++) { int x[2] = {}; out[id] = *(int *)((ulong)x + 4) / (&x[1] - x); }", None, ""),
+    ("out[id] = *of_parameter(filled(id));", "out_of_bounds", "row after its function has returned"),
+    ("atomic_inc(&tile[0][id + 1]);", "out_of_bounds", "index 4 on an array of 4"),
+    ("out[id] = vload2(0, &tile[0][4 + one]).x;", "out_of_bounds", "index 5 on an array of 4"),
+    ("out[id] = vload4(0, &tile[0][3]).w;", None, ""),
+    ("Row rows[2][2] = {}; out[id] = first(rows[0][1 + one]);", "out_of_bounds", "index 2 on an array of 2"),
+    ("int column[4][1] = {}; out[id] = column[0][one];", "out_of_bounds", "index 1 on an array of 1"),
+    ("out[id] = ((global struct { int n, rest[1]; } *)out)->rest[8 + id];", None, ""),
+    ("int x = 1; out[id] = (&x)[one];", "out_of_bounds", "at (&x)[1], 1 element past the end"),
+    ("out[id] = *(local long *)&tile[0][one];", "misaligned", "byte 4 is not a multiple of 8"),
+    ("int x[8] = {}; *(int4 *)(x + one) = 1; out[id] = x[id];", "misaligned", "not a multiple of 16"),
+    ("out[id] = *(local long *)&tile[0][2 * one];", None, ""),
+    ("typedef long Loose __attribute__((aligned(4))); out[id] = *(local Loose *)&tile[0][one];", None, ""),
+    ("typedef union __attribute__((packed)) { long x; } P; out[id] = ((local P *)&tile[0][one])->x;", None, ""),
+    ("__builtin_assume(id < 3);", "unreachable", "work-item (3) breaks a condition"),
+    ("__builtin_assume(id < 4);", None, ""),
+    ("if (one) goto on; int x = 1; on: out[id] = x;", "uninitialized_read", "reads x"),
+    ("for (int i = 0; i < 2; i++) { if (i) goto on; int x = 1; on: out[id] = x; }", "uninitialized_read", "reads x"),
+    ("for (int i = 0; i < 2; i++) switch (i) { case 0: ; int x = 1; case 1: out[id] = x; }", "uninitialized_read", "reads x"),
+    ("switch (one) { int x = 1; case 1: out[id] = x; }", "uninitialized_read", "a jump passes over"),
+    ("switch (one) { int x; case 1: x = 2; out[id] = x; }", None, ""),
+    ("out[id] = unless_zero(id).after;", "uninitialized_read", "ends without returning"),
+    ("out[id] = unless_zero(id + 1).after;", None, ""),
+    ("float4 v; v.xyz = 1; out[id] = normalize(v).x;", "uninitialized_read", "reads v"),
+    ("float4 v; int4 e; v.xy = 1; frexp(v, &e); out[id] = e.z;", "uninitialized_read", "reads v"),
+    ("float4 v; int4 e; v.xy = 1; out[id] = frexp(v, &e).x + e.y;", None, ""),
+    ("int flags; barrier(flags & 3);", "uninitialized_read", "gives a barrier its flags"),
     ("Row row = filled(id); out[id] = row.values[id] + filled(1).values[id];", None, ""),
     ("if (id == 2) __builtin_unreachable();", "unreachable", "work-item (2) reaches"),
     ("if (!one) __builtin_unreachable();", None, ""),
@@ -91,6 +122,26 @@ def test_a_statement_has_just_its_finding(run, statement, kind, words):
     for finding in found:
         assert words in finding.message
         assert finding.position.stack()[-1].code == statement
+
+
+@pytest.mark.parametrize(
+    ("statement", "kind", "words"),
+    [
+        ("int *p = id < 3 ? (int *)out : (int *)tile; *(global int *)(p + id) = 1;", "out_of_bounds", "(3) uses a global pointer to tile, which is in local"),
+        ("int *p = id < 4 ? (int *)out : (int *)tile; *(global int *)(p + id) = 1;", None, ""),
+        ("local atomic_int h[2][2]; atomic_init(&h[0][2 * !id], 0);", "out_of_bounds", "index 2 on an array of 2"),
+        ("int *p; { p = (int[]){1, 2}; } out[id] = *p;", "out_of_bounds", "a temporary after its block has ended"),
+        ("int *p = (int[]){1, 2}; { out[id] = p[id % 2]; }", None, ""),
+        ("work_group_barrier(0, id ? memory_scope_device : memory_scope_work_group);", "barrier_divergence", "other arguments"),
+        ("out[id] = work_group_broadcast(id, 4);", "uninitialized_read", "a local id that its work-group does not have"),
+    ],
+)  # fmt: skip
+def test_a_statement_of_version_2_has_just_its_finding(kernel, findings, statement, kind, words):
+    source = f"kernel void k(global int *out) {{ local int tile[4]; int id = get_global_id(0); {statement} }}"
+    found = findings(kernel(source, "-cl-std=CL2.0"), (4,), (4,), np.zeros(4, np.int32))
+    assert [(one.kind, words in one.message) for one in found if one.severity != "note"] == [
+        (kind, True)
+    ] * bool(kind)
 
 
 def test_only_the_conversion_that_shows_is_reported(run):

@@ -178,8 +178,14 @@ def _count_in_a_program(access: InlineAccess, type_: str, unset: str, done: str)
 
 
 def wording(fault: Fault) -> Finding:
-    if fault.replay.build.regions[fault.record.slot].hidden:
+    region = fault.replay.build.regions[fault.record.slot]
+    if region.hidden:
         return missing_lane_wording(fault)
+    if region.space == abi.PRIVATE and not region.name:
+        return fault.finding(
+            f"{fault.who} reads a value that nothing wrote\n"
+            "a function ends without returning one, or a jump passes over a variable's declaration"
+        )
     buffer = fault.replay.memory.buffers.get(fault.record.slot)
     if buffer and buffer.defined is not None and buffer.defined[fault.record.offset] > abi.DEFINED:
         return fault.finding(

@@ -13,6 +13,7 @@ from dualimpl.numba_sim.checks.definedness.bits import DEFINED, Bits
 from dualimpl.numba_sim.checks.definedness.maps import Following, following_at
 from dualimpl.numba_sim.checks.division import Division
 from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.barriers import Stop
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
 from dualimpl.numba_sim.compile.lowering import block_length
 from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Translate
@@ -73,6 +74,8 @@ def consequence(one: ir.Instruction) -> tuple[list[int], str]:
         and not isinstance(one, BuiltinBranch)
     ):
         return [0], "decides a branch"
+    if isinstance(one, Stop):
+        return [0], "gives a barrier its flags"
     if isinstance(one, Division):
         return [1], "is a divisor"
     return list(range(len(one.operands))) if isinstance(one, Print) else [], "is printed"
@@ -130,7 +133,10 @@ class ShadowValues(Probe):
             self._block_operation(one)
         elif one.result in self._reached:
             shadows = [self._shadow(value) for value in one.operands]
-            if isinstance(one, BuiltinResult):
+            if isinstance(one, BuiltinResult) and one.mixes_lanes:
+                anywhere = self._bits.any(one.types[1], shadows[1])
+                self._shadows[one.result] = self._bits.whole_lanes(one.type, ["i1"], [anywhere])
+            elif isinstance(one, BuiltinResult):
                 self._shadows[one.result] = self._bits.whole_lanes(one.type, one.types[1:], shadows[1:])
             else:
                 self._shadows[one.result] = self._bits.propagate(one, shadows)

@@ -1,8 +1,8 @@
 """A variable in a loop is a new one in each iteration, though its address is the same.
 
 If a pointer to it may outlast the iteration, the loop counts its iterations. The count is added to the high
-bits of such a pointer when it is stored, and subtracted when it is loaded. So a fresh pointer is as it was,
-and an old one is left with its age in those bits, where each access looks for it.
+bits of such a pointer when it is stored or becomes an integer, and subtracted on the way back. So a fresh
+pointer is as it was, and an old one is left with its age in those bits, where each access looks for it.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes, is_among, name_of
+from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes, name_of
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked, Emitted
@@ -36,8 +36,8 @@ class Correction(Emitted):
     def _pointer(self, out: Writer) -> tuple[str, str, str]:
         """It as a word, its slot, and whether that is one of `slots`."""
         pointer = out.word(self.types[0], self.operands[0])
-        slot = out.let(f"lshr i64 {pointer}, {abi.SLOT_SHIFT}")
-        return pointer, slot, is_among(out, slot, self.slots)
+        slot = out.slot_of("i64", pointer)
+        return pointer, slot, out.is_among(slot, self.slots)
 
     def _yield(self, out: Writer, applies: str, iterations: str) -> None:
         distance = out.let(f"shl i64 {iterations}, {_COUNT_SHIFT}")
@@ -76,12 +76,7 @@ class Age(Correction, Checked):
 def tag_pointers(kernel: FlatKernel) -> None:
     """A trace shows pointers as they are stored, and reports nothing."""
     roots = {} if kernel.is_for_trace else _roots(kernel.body)
-    stored = {
-        root
-        for one in kernel.body
-        if isinstance(one, ir.Store) and one.accessed in _PRIVATE_POINTERS
-        for root in roots.get(one.operands[1], ())
-    }
+    stored = {root for one in kernel.body if _puts_away(one) for root in roots.get(one.operands[-1], ())}
     if not stored:
         return
     try:
@@ -105,14 +100,23 @@ def tag_pointers(kernel: FlatKernel) -> None:
                 one.operands[place] = _corrected(
                     body, Age, counted, one, one.types[place], one.operands[place]
                 )
-        if isinstance(one, ir.Store) and one.accessed in _PRIVATE_POINTERS:
-            one.operands[1] = _corrected(body, Tag, counted, one, one.accessed, one.operands[1])
+        if _puts_away(one):
+            one.operands[-1] = _corrected(body, Tag, counted, one, one.types[-1], one.operands[-1])
         body.append(one)
-        if isinstance(one, ir.Load) and one.accessed in _PRIVATE_POINTERS:
+        if one.type in _PRIVATE_POINTERS and (isinstance(one, ir.Load) or _is_cast(one, "inttoptr")):
             result, one.result = one.result, f"{one.result}.tagged"
-            _corrected(body, Untag, counted, one, one.accessed, one.result)
+            _corrected(body, Untag, counted, one, one.type, one.result)
             body[-1].result = result
     kernel.body = body
+
+
+def _is_cast(one: ir.Instruction, operator: str) -> bool:
+    return isinstance(one, ir.Cast) and one.operator == operator
+
+
+def _puts_away(one: ir.Instruction) -> bool:
+    """Whether it stores a private pointer, its last operand, or makes an integer of it."""
+    return (isinstance(one, ir.Store) or _is_cast(one, "ptrtoint")) and one.types[-1] in _PRIVATE_POINTERS
 
 
 def _roots(body: list[ir.Instruction]) -> dict[str, set[str]]:
@@ -121,8 +125,9 @@ def _roots(body: list[ir.Instruction]) -> dict[str, set[str]]:
     for one in body:
         if isinstance(one, ir.Alloca):
             roots[one.result] = {one.result}
-        elif isinstance(one, ir.ElementPointer | ir.Cast) and one.operands[0] in roots:
-            roots[one.result] = roots[one.operands[0]]
+        elif isinstance(one, ir.ElementPointer) or _is_cast(one, "addrspacecast"):
+            if one.operands[0] in roots:
+                roots[one.result] = roots[one.operands[0]]
         elif isinstance(one, ir.Select) and one.type in _PRIVATE_POINTERS:
             roots[one.result] = {""}.union(*(roots.get(value, ()) for value in one.operands[1:]))
     return roots
@@ -137,8 +142,8 @@ def _at_risk(
         loop
         for block in blocks
         for one in block.body
-        if isinstance(one, ir.Copy) or (isinstance(one, ir.Store) and one.accessed in _PRIVATE_POINTERS)
-        for root in roots.get(one.operands[0], [""])
+        if isinstance(one, ir.Copy) or _puts_away(one)
+        for root in ([""] if isinstance(one, ir.Cast) else roots.get(one.operands[0], [""]))
         for loop in _loops_around(block)
         if not root or homes.get(root, block) not in loop.blocks
     }
@@ -164,7 +169,8 @@ def _renews(loop: Loop, root: str, lifetimes: Lifetimes) -> bool:
     """A `goto` may loop within a variable's block."""
     start = next((one.where for one in loop.head.body if one.where), None)
     ends = (latch.body[-1].where for latch in loop.latches)
-    return not all(where and lifetimes.is_alive(root, where) for where in (start, *ends))
+    has_test = any(len(latch.successors) > 1 for latch in loop.latches)  # clang puts a do's inside its block
+    return has_test or not all(where and lifetimes.is_alive(root, where) for where in (start, *ends))
 
 
 def _corrected(

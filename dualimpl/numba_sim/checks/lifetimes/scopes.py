@@ -4,11 +4,9 @@ Only an access whose pointer may lead to another gets a check.
 """
 
 from dataclasses import dataclass
-from itertools import groupby
 
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked, Translate
@@ -31,19 +29,9 @@ class Dangling(Checked):
         if not self.operands:
             out.report(DEAD_VARIABLE, self.site)
             return
-        slot = out.let(f"lshr i64 {out.word(self.types[0], self.operands[0])}, {abi.SLOT_SHIFT}")
-        with out.rarely(is_among(out, slot, self.slots)):
+        slot = out.slot_of(self.types[0], self.operands[0])
+        with out.rarely(out.is_among(slot, self.slots)):
             out.report(DEAD_VARIABLE, self.site, slot)
-
-
-def is_among(out: Writer, slot: str, slots: tuple[int, ...]) -> str:
-    """`slots` are in ascending order."""
-    found = "false"
-    for _, run in groupby(enumerate(slots), key=lambda pair: pair[1] - pair[0]):
-        first, *others = (one for _, one in run)
-        in_run = out.let(f"icmp ule i64 {out.let(f'sub i64 {slot}, {first}')}, {len(others)}")
-        found = out.let(f"or i1 {found}, {in_run}")
-    return found
 
 
 class Lifetimes:
@@ -60,6 +48,15 @@ class Lifetimes:
             and one.where
             and one.where[1] == self.calls.get(one.operands[0], "")
         }
+        # An array without a declaration is a compound literal, which lives in the block that first uses it.
+        literals = {
+            one.result for one in kernel.body if isinstance(one, ir.Alloca) and one.allocated[0] == "["
+        }
+        literals -= self._declared.keys()
+        for one in kernel.body if literals else ():
+            for root in literals.intersection(one.operands[:1]):
+                if one.where and one.where[1] == self.calls.get(root, ""):
+                    self._declared.setdefault(root, one.where)
 
     def in_its_function(self, root: str, where: ir.Where | None) -> ir.Where | None:
         """The part of a call stack that is in the variable's function, unless that has returned."""

@@ -28,5 +28,6 @@ _BODIES = {
 def body(overload: Overload) -> str | None:
     if overload.name in ("work_group_barrier", "sub_group_barrier") and len(overload.parameters) == 2:
         fence = "__sim_fence(a, memory_order_acq_rel, b);"  # its scope may reach other groups
-        return f"{fence} {_BODIES[overload.name]} {fence}"
+        barrier = _BODIES[overload.name].replace(", 0)", ", b)")  # all must pass the same scope
+        return f"{fence} {barrier} {fence}"
     return _BODIES.get(overload.name)

@@ -1,0 +1,77 @@
+"""Adds a Declare wherever a variable starts undefined without one.
+
+A body's blocks are in reverse post-order.
+"""
+
+from collections import defaultdict
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.instruction import VOID, Instruction
+from dualimpl.frontend.ir.module import Function
+
+_Blocks = list[list[Instruction]]
+
+
+def declare_nameless(function: Function) -> None:
+    """clang declares neither a function's result nor a variable whose declaration cannot be reached."""
+    named, body = (
+        {one.operands[0] for one in function.body if isinstance(one, ir.Declare)},
+        list[Instruction](),
+    )
+    for first in function.parameters[:1]:  # a struct is returned in the caller's memory
+        is_result = first.type == "ptr" and first.align > 1 and not first.copied and first.name not in named
+        if is_result and _can_end_without(_blocks(function.body), first.name):
+            body.append(ir.Declare("", VOID, ["ptr"], [first.name], ""))
+    for one in function.body:
+        body.append(one)
+        if (
+            isinstance(one, ir.Alloca)
+            and one.result not in named
+            and one.where
+            and one.allocated[0] not in "[%{"
+        ):
+            body.append(ir.Declare("", VOID, ["ptr"], [one.result], ""))
+    function.body = body
+
+
+def _can_end_without(blocks: _Blocks, value: str) -> bool:
+    """Whether some path to the last block never uses a value."""
+    reached = {blocks[0][0].result}
+    for block in blocks:
+        if block[0].result in reached and not any(value in one.operands for one in block):
+            if block is blocks[-1]:
+                return True
+            reached.update(block[-1].operands)
+    return False
+
+
+def declare_before_jumps(function: Function) -> None:
+    """A `goto` or a `case` may pass over a declaration."""
+    blocks = _blocks(function.body)
+    if len(blocks) == 1:
+        return
+    variables = {one.result for one in blocks[0] if isinstance(one, ir.Alloca)}
+    dominators: dict[str, int] = defaultdict(lambda: -1)  # a bit for each block on every path to a label
+    common: dict[str, int] = {}  # those of all blocks that use a variable
+    homes: dict[ir.Declare, int] = {}
+    for number, block in enumerate(blocks):
+        own = (dominators[block[0].result] if number else 0) | 1 << number
+        for one in block:
+            for variable in variables.intersection(one.operands):
+                common[variable] = common.get(variable, own) & own
+            if isinstance(one, ir.Declare):
+                homes[one] = number
+        for target in block[-1].operands:
+            dominators[target] &= own
+    for declare, home in homes.items():
+        nearest = common.get(declare.operands[0], 0).bit_length() - 1
+        if 0 <= nearest < home:
+            block = blocks[nearest]
+            uses = (place for place, one in enumerate(block) if declare.operands[0] in one.operands)
+            block.insert(next(uses, -1), declare.renamed("", declare.operands, declare.where))
+    function.body = [one for block in blocks for one in block]
+
+
+def _blocks(body: list[Instruction]) -> _Blocks:
+    starts = [0, *(place for place, one in enumerate(body) if isinstance(one, ir.Label))]
+    return [body[start:end] for start, end in zip(starts, [*starts[1:], len(body)], strict=True)]
