@@ -194,6 +194,9 @@ def _compile_export(name: str) -> bytes:
         elif not value.is_declaration:
             value.linkage = "internal"
     _optimise(module, vectorised=True)
+    # numba's wrapper calls Python if the function raises. One round may not yet show that it cannot.
+    if any(function.name == "numba_gil_ensure" for function in module.functions):
+        _optimise(module, vectorised=True)
     return bytes(_machine(2).emit_object(module))
 
 

@@ -7,6 +7,7 @@ import sys
 import llvmlite.binding as llvm
 import numba
 
+from dualimpl.numba_sim import native
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.compile.runtime import compile_export
 from dualimpl.numba_sim.engine.cells import sum_cells
@@ -22,6 +23,11 @@ def test_a_compiled_function_needs_no_reference_counts():
     text, symbol = compile_export(sum_cells.__name__)
     assert symbol in text
     assert not re.search(r"call .*@NRT_", text)
+
+
+def test_every_exported_function_loads():
+    assert all(map(jit.address, native.EXPORTS))
+    assert "see_access" in native.EXPORTS
 
 
 def test_numba_still_compiles_the_user_s_own_functions():
