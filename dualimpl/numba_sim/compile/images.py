@@ -91,7 +91,8 @@ def _specialised(
     image, *samplers = (int(origin) if origin.isdigit() else arguments.get(origin) for origin in known)
     if not isinstance(image, FixedImage) or None in samplers:
         debug.refuse("OpenCL C does not allow an image or a sampler to be chosen at run time", call.where)
-    call.operands[: len(known)], call.types[: len(known)] = known[:1], call.types[:1]
+    call.operands[: len(known)] = known[:1]
+    call.types = [call.types[0], *call.types[len(known) :]]  # a new list, since inlined copies share theirs
     function = ImageFunction(
         name,
         image.format.kind,

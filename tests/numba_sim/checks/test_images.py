@@ -220,3 +220,13 @@ def test_before_version_2_a_global_fence_orders_images_too(kernel):
         write_imagef(image, x ^ 1, (float4)2);
     }"""
     assert not kernel(source).simulate((8,), (4,), di.Image(np.ones((8, 4), "f4"))).findings
+
+
+def test_a_helper_that_samples_may_be_called_twice(kernel):
+    source = """float tap(image1d_t image, sampler_t s, float x) { return read_imagef(image, s, x).x; }
+    kernel void k(read_only image1d_t image, sampler_t s, global float *out) {
+        *out = tap(image, s, 1.0f) + tap(image, s, 2.25f);
+    }"""
+    image, out = di.Image(np.array([1, 2, 4, 8], "f4")), np.zeros(1, "f4")
+    kernel(source).simulate((1,), None, image, di.Sampler(filter="linear"), out)
+    assert out[0] == 1.5 + 3.5
