@@ -6,5 +6,6 @@ loads, elements     the elements that a work-item loaded
 origins, suspects   for a moved value: where it came from, and which variable holds the wrong address
 flow                for a computed value: the steps and inputs that made it
 dependence          which other inputs the reference uses, found by perturbing them
-influence           which inputs it uses in another way
+influence, symmetry which inputs it uses in another way, found by trials on changed inputs
+repairs             which small change of the kernel makes it right, found by experiments with mutants
 """

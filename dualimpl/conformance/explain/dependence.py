@@ -29,7 +29,7 @@ from dualimpl.ranges import Box, Element
 
 MOST_CALLS = 512
 _LAST_CALLS = 12  # for each input, to confirm that some of it is not used
-_SECONDS = 0.5
+_SECONDS = 0.25
 _FIRST_SECONDS = 5  # for the few calls that say whether anything is missing
 
 Matters = Callable[[Mask], bool]
@@ -64,10 +64,12 @@ def compare_inputs(
                 found.agreed.append(name)
             else:
                 searches.append(partial(_find_missing, name, perturber, way, used))
+    # Where nothing is missing, the search mostly confirms one used element after another.
+    seconds = _SECONDS if searches else _SECONDS / 2
     searches += [
         partial(_find_extra, name, perturbers[name], sources[name]) for name in perturbers if name in sources
     ]
-    budget = Budget(first.calls, _SECONDS)
+    budget = Budget(first.calls, seconds)
     for done, search in enumerate(searches):
         search(budget.share(len(searches) - done), found)
     return found

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dualimpl.numba_sim.observe.slices.result import Elements, Slice
 
 _MOST_PLACES = 2  # in the source, for one remark
+_MOST_REPAIRS = 3
 _MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
 
 
@@ -82,7 +83,7 @@ class Flow:
         """Made only where nothing else explains the element."""
         found = self.dependence
         is_explained = found.missing or found.extra or found.undecided or self.slice.suspicions
-        if is_explained or not (self.writer and found.agreed):
+        if is_explained or self.repairs or not (self.writer and found.agreed):
             return None
         try:
             return Trials(self.job, self.output, self.index, self.writer, self.simulated)
@@ -105,22 +106,22 @@ class Flow:
 
     @cached_property
     def repairs(self) -> list["Repair"]:
-        from dualimpl.conformance.explain.repairs import find_repairs  # slow to import
+        from dualimpl.conformance.explain.repairs import WrongElement, find_repairs  # slow to import
 
         if not (self.writer and self.slice.steps):
             return []
-        lines = {(step.position.file, step.position.line) for step in self.slice.steps}
+        inputs, found = {part.name for part in self.slice.sources}, self.dependence
+        wrong = WrongElement(
+            self.index, self.writer, inputs, bool(found.missing or found.extra or found.undecided)
+        )
         try:
-            return find_repairs(self.job, self.output, self.index, self.writer, lines)
+            return find_repairs(self.job, self.output, wrong)
         except BuildError:  # the build that holds the mutants may pass a limit
             return []
 
     def conclusions(self) -> Iterator[Conclusion]:
-        if repairs := self.repairs:
-            yield Conclusion(
-                f"one small change makes all {repairs[0].mended:,} wrong elements that were tried right",
-                [(f"{'or ' * bool(n)}{one.text} at", one.position) for n, one in enumerate(repairs)],
-            )
+        if self.repairs:
+            yield self._repaired()
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
             yield from self._left_out(element)
@@ -139,8 +140,16 @@ class Flow:
             yield self._unlike()
         elif loads := self.mixed_up:
             listed = self._text(_elements_of(loads))
-            text = f"the kernel may mix up {listed}: it is right when they are all equal"
-            yield Conclusion(text, self._places("it read them at", loads))
+            yield Conclusion(f"the kernel may mix up {listed}: it is right when they are all equal")
+
+    def _repaired(self) -> Conclusion:
+        count, shown = self.repairs[0].mended, self.repairs[:_MOST_REPAIRS]
+        mended = "the wrong element" if count == 1 else f"all {count:,} wrong elements that were tried"
+        text = f"one small change makes {mended} right"
+        if len(self.repairs) > len(shown):
+            text += f", on any of {len(self.repairs)} lines"
+        places = [(f"{'or ' * bool(n)}{one.text} at", one.position) for n, one in enumerate(shown)]
+        return Conclusion(text, places)
 
     def _left_out(self, element: str) -> Iterator[Conclusion]:
         found = self.dependence
@@ -161,12 +170,12 @@ class Flow:
         first, second = (element_name(found.name, index) for index in found.exchanged)
         places = []
         for part, other, name in zip(found.parts, found.parts[::-1], (second, first), strict=True):
-            read = self._text([(found.name, index) for index in part.indices])
+            read, unread = (self._text([(found.name, at) for at in one.indices]) for one in (part, other))
             for line in list(part.lines - other.lines)[:_MOST_PLACES]:
                 if other.lines[line]:
                     places.append((f"it read {read} more often than {name} at", line))
                 else:
-                    places.append((f"it read {read}, but not {name}, at", line))
+                    places.append((f"{read}, but not {unread}, reached it through the read at", line))
         return Conclusion(
             f"exchanging {first} and {second} changes the kernel's result, but not the reference's", places
         )
@@ -192,10 +201,11 @@ class Flow:
             f"a change of {apart} moves the kernel's result and the reference's apart\n"
             f"a change of {self._text(self.influence.alike)} moves both alike"
         )
+        # A line stands out only if the same input is handled alike on another.
         shared = {str(one.position) for one in _among(self._loads(self.slice.sources), self.influence.alike)}
-        if apart_only := [one for one in unlike if str(one.position) not in shared]:
+        if apart_only := [one for one in unlike if one.name in mixed and str(one.position) not in shared]:
             return Conclusion(text, self._places("it read the former at", apart_only))
-        return Conclusion(text, self._places("it read both kinds at", unlike))
+        return Conclusion(f"{text}\nso the fault is in the use of the former, or in what multiplies that")
 
     def _size_of_input(self, swap: tuple[Element, Element]) -> int:
         """Either factor of a product could be the misplaced one. The smaller input is easier to check."""

@@ -17,7 +17,7 @@ from dualimpl.conformance.explain.trials import LoadSite, Response, Trials
 from dualimpl.ranges import Element
 
 MOST_CALLS = 256
-_SECONDS = 0.2
+_SECONDS = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +48,27 @@ def compare_influence(trials: Trials, loads: Sequence[LoadSite]) -> Influence:
     clear = [one for one in _finest_effects(trials, loads) if one.effect.is_clear]
     unlike = [one for one in clear if not one.effect.is_near(one.effect.kernel, one.effect.reference)]
     swaps = _swaps(unlike)
+    if not (swaps or _are_proportional(trials, unlike, loads)):
+        return Influence()
     if not swaps and not (0 < len(unlike) < len(clear) and _stand_out(unlike, clear, loads)):
         return _behind_a_wrong_factor(unlike)
     alike = [(one.of.name, place) for one in clear if one not in unlike for place in one.of.indices]
     return Influence([one.of for one in unlike], alike, swaps)
+
+
+def _are_proportional(trials: Trials, unlike: Sequence[_Tried], loads: Sequence[LoadSite]) -> bool:
+    """Whether, for some input, half the step has half the effect on both results.
+
+    Behind a clamp or a rounding it does not, and there even an input that is handled right moves them apart.
+    """
+    budget = Budget(MOST_CALLS, _SECONDS)
+    with suppress(Unanswered):
+        for tried in {one.of.name: one for one in unlike}.values():
+            whole, half = tried.effect, _effect(trials, tried.of, _steps(trials, loads), 1, budget)
+            is_apart = abs(whole.kernel - whole.reference) > 4 * whole.noise
+            if is_apart and all(map(whole.is_near, half[:2], (whole.kernel / 2, whole.reference / 2))):
+                return True
+    return False
 
 
 def _stand_out(unlike: Sequence[_Tried], clear: Sequence[_Tried], loads: Sequence[LoadSite]) -> bool:
@@ -95,11 +112,18 @@ def _finest_effects(trials: Trials, loads: Sequence[LoadSite]) -> list[_Tried]:
 def _effects(trials: Trials, loads: Sequence[LoadSite]) -> Iterator[_Tried]:
     budget, steps = Budget(MOST_CALLS, _SECONDS), _steps(trials, loads)
     for one in loads:
-        # A difference of two elements would not notice equal steps.
-        step = steps[one.name] * np.linspace(1, 0.25, len(one.indices))
-        with np.errstate(all="ignore"):
-            values = _moved(trials.values(one.name, one.indices), step)
-        yield _Tried(one, trials.effect(one.name, one.indices, values, budget))
+        yield _Tried(one, _effect(trials, one, steps, 2, budget))
+
+
+def _effect(
+    trials: Trials, load: LoadSite, steps: Mapping[str, float], count: int, budget: Budget
+) -> Response:
+    """Of moving the elements by one step or by two."""
+    # A difference of two elements would not notice equal steps.
+    step = steps[load.name] * np.linspace(1, 0.25, len(load.indices))
+    with np.errstate(all="ignore"):
+        values = _moved(trials.values(load.name, load.indices), step, count)
+    return trials.effect(load.name, load.indices, values, budget)
 
 
 def _steps(trials: Trials, loads: Sequence[LoadSite]) -> Mapping[str, float]:
@@ -108,15 +132,15 @@ def _steps(trials: Trials, loads: Sequence[LoadSite]) -> Mapping[str, float]:
     for one in loads:
         magnitudes = np.abs(trials.values(one.name, one.indices).astype(np.float64))
         largest[one.name] = magnitudes.max(initial=largest.get(one.name, 0.0), where=np.isfinite(magnitudes))
-    return {name: (magnitude or 1) / 2 for name, magnitude in largest.items()}
+    return {name: (magnitude or 1) / 4 for name, magnitude in largest.items()}
 
 
-def _moved(values: NDArray[Any], step: NDArray[np.float64]) -> NDArray[Any]:
+def _moved(values: NDArray[Any], step: NDArray[np.float64], count: int) -> NDArray[Any]:
     if values.dtype.kind == "f":
-        return np.asarray(values + step)
+        return np.asarray(values + count * step)
     whole = np.maximum(step, 1).astype(values.dtype)
-    has_room = values <= np.iinfo(values.dtype).max - whole
-    return np.asarray(np.where(has_room, values + whole, values - whole))
+    has_room = values <= np.iinfo(values.dtype).max - 2 * whole
+    return np.asarray(np.where(has_room, values + count * whole, values - count * whole))
 
 
 def _swaps(unlike: Sequence[_Tried]) -> list[tuple[Element, Element]]:

@@ -20,8 +20,8 @@ from dualimpl.conformance.explain.trials import LoadSite, Trials
 from dualimpl.conformance.job import Index
 from dualimpl.findings import Position
 
-_MOST_CALLS = 16
-_SECONDS = 0.1
+_MOST_CALLS = 24
+_SECONDS = 0.05
 _MOST_PARTS = 3  # of one input
 _NEGLIGIBLE = 1e-3  # of the error
 
@@ -68,14 +68,20 @@ def find_mixed_up(trials: Trials, loads: Sequence[LoadSite]) -> list[LoadSite]:
 
 
 def _agrees_when_equal(trials: Trials, name: str, indices: list[Index], budget: Budget) -> bool:
-    """Two values are tried, since a norm or a softmax of equal elements is a constant even if it is wrong."""
+    """The result must also follow their common value in a straight line, and the error exceed rounding.
+
+    A norm or a softmax of equal elements is a constant even if it is wrong, and a clamp may hide any error.
+    """
     values, error = trials.values(name, indices), trials.error
-    low, high = (
-        trials.effect(name, indices, np.full_like(values, value), budget)
-        for value in (values.min(), values.max())
-    )
-    agrees = all(abs(error + one.kernel - one.reference) < _NEGLIGIBLE * abs(error) for one in (low, high))
-    return agrees and not low.is_near(low.reference, high.reference)
+    least, most = float(values.min()), float(values.max())
+    common = np.array([least, (least + most) / 2, most]).astype(values.dtype)
+    effects = [trials.effect(name, indices, np.full_like(values, value), budget) for value in common]
+    low, middle, high = effects
+    if low.is_near(low.reference, high.reference) or abs(error) <= 4 * max(one.noise for one in effects):
+        return False
+    on_line = np.interp(common[1], [least, most], [low.reference, high.reference])
+    agrees = all(abs(error + one.kernel - one.reference) < _NEGLIGIBLE * abs(error) for one in effects)
+    return agrees and middle.is_near(middle.reference - low.reference, on_line - low.reference)
 
 
 def _parts(loads: Sequence[LoadSite]) -> list[LineInputs]:

@@ -7,7 +7,7 @@ from typing import Any
 from dualimpl.launch import HostMemory, Launch, Limits
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import Build, build_for
-from dualimpl.numba_sim.compile.hooks import Probe
+from dualimpl.numba_sim.compile.hooks import Instrumentation, Probe
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Surroundings
 from dualimpl.numba_sim.engine.replay import Observer, Replay
@@ -30,9 +30,10 @@ class Observed:
         variables: Variables | None = None,
         *,
         for_trace: bool = False,
+        units: tuple[Instrumentation, ...] = (*UNITS, CALL_MARKS),
     ) -> None:
         self.launch, self.memory, self.limits, self._variables = launch, memory, limits, variables or {}
-        self.build = build_for(launch, (*UNITS, CALL_MARKS), limits, for_trace)
+        self.build = build_for(launch, units, limits, for_trace)
         self.grid, self._for_trace = Grid(launch, self.build.declared.signature, limits), for_trace
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -40,8 +41,11 @@ class Observed:
         arguments = self.launch, self.memory, self.limits, self._variables
         return partial(Observed, for_trace=self._for_trace), arguments
 
+    def surroundings(self) -> Surroundings:
+        return Surroundings(variables={name: data.copy() for name, data in self._variables.items()})
+
     def replay(self, groups: list[int] | None, build: Build | None = None) -> Replay:
-        around = Surroundings(variables={name: data.copy() for name, data in self._variables.items()})
+        around = self.surroundings()
         return Replay(build or self.build, self.launch, self.grid, self.memory, self.limits, groups, around)
 
     def ordinary_replay(self) -> Replay:

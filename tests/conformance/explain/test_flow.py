@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.conformance.explain import dependence, influence
+from dualimpl.conformance.explain import dependence, influence, repairs
 
 X = np.random.default_rng(0).normal(size=(4, 12)).astype(np.float32)
 TAPS, BIAS = np.float32([[1, 2], [3, 5]]), np.float32([0.5])
@@ -33,6 +33,12 @@ SUM = """kernel void k(global const float *x, global float *y) {
 def no_time_limit(monkeypatch):
     for module in (dependence, influence):
         monkeypatch.setattr(module, "_SECONDS", 600)
+
+
+@pytest.fixture(autouse=True)
+def no_mutants(monkeypatch):
+    """A mutant that mends the kernel would replace most of these remarks."""
+    monkeypatch.setattr(repairs, "_MOST_RUNS", 0)
 
 
 def filtered(right, wrong):
@@ -69,7 +75,6 @@ def test_inputs_that_a_reduction_drops_are_named_with_a_function_or_without():
     [
         ("at + j", "at + 2 * j", "the kernel used x[0:2, 2], which the reference does not", 5),
         ("i * 2 + j", "j * 2 + i", "the kernel uses taps[0, 1] where the reference uses taps[1, 0]", 6),
-        ("= *bias", "= -*bias", "a change of bias[0] moves the kernel's result and the reference's apart", 3),
     ],
 )
 def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
@@ -82,8 +87,27 @@ def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
 
 def test_a_fault_that_touches_every_input_blames_none_of_them():
     report = filtered("= sum;", "= 2 * sum;")
-    assert [one.text[:16] for one in report.mismatches[0].flow.conclusions()] == ["one small change"]
+    assert list(report.mismatches[0].flow.conclusions()) == []
     assert "made from x[0:2, 0:2], taps[:, :], bias[0]" in str(report)
+
+
+def test_an_input_that_moves_the_results_apart_is_named_but_its_line_is_not():
+    """The fault could as well be in what multiplies it."""
+    (conclusion,) = filtered("= *bias", "= -*bias").mismatches[0].flow.conclusions()
+    assert "a change of bias[0] moves the kernel's result and the reference's apart" in conclusion.text
+    assert not conclusion.places
+
+
+def test_a_missing_clamp_blames_no_input():
+    source = """kernel void k(global float *x, global float *w, global float *y) {
+        float sum = 0;
+        for (int i = 0; i < 4; i++) sum += x[i] * w[i];
+        *y = fmax(sum, 0);
+    }"""
+    x, w = np.float32([3, -1, 2, -3.5]), np.float32([2, -1, 1, 0.5])
+    y = di.Out(BIAS.copy(), lambda x, w: np.clip(x @ w, 0, 6), atol=1e-5)
+    report = di.Kernel(source, "k").check(1, None, x, w, y, device=False)
+    assert list(report.mismatches[0].flow.conclusions()) == []
 
 
 def test_a_right_factor_is_not_blamed_for_a_wrong_one():
@@ -101,7 +125,7 @@ def test_a_right_factor_is_not_blamed_for_a_wrong_one():
 @pytest.mark.parametrize(
     ("second_loop", "remark"),
     [
-        ("for (int i = 0; i < 8; i++) b += x[i] * x[i];", "it read x[0:8], but not x["),
+        ("for (int i = 0; i < 8; i++) b += x[i] * x[i];", "x[0:8], but not x[8:12], reached it"),
         ("for (int i = 0; i < 12; i++) b += 2 * x[i] * x[i];", None),
     ],
 )
@@ -147,13 +171,18 @@ def test_a_maximum_that_starts_at_zero_is_suspicious_and_a_clamp_is_not(step, ki
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "remark", "line"),
+    ("right", "wrong", "remark", "lines"),
     [
-        ("scales[i / 100]", "scales[i % 4]", "may mix up scales[:]: it is right when they are all equal", 4),
-        ("rsqrt(*spread + 1)", "1 / (sqrt(*spread) + 1)", "a factor is wrong, and spread[0] goes into it", 7),
+        ("scales[i / 100]", "scales[i % 4]", "may mix up scales[:]: it is right when they are all equal", []),
+        (
+            "rsqrt(*spread + 1)",
+            "1 / (sqrt(*spread) + 1)",
+            "a factor is wrong, and spread[0] goes into it",
+            [7],
+        ),
     ],
 )
-def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, remark, line):
+def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, remark, lines):
     source = """kernel void k(global float *x, global float *scales, global float *spread, global float *y) {
         float sum = 0;
         for (int i = 0; i < 400; i++) {
@@ -168,7 +197,7 @@ def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, 
     report = di.Kernel(source, "k").check(1, None, x, scales, BIAS, y, device=False)
     (conclusion,) = report.mismatches[0].flow.conclusions()
     assert remark in conclusion.text
-    assert [position.line for _, position in conclusion.places] == [line]
+    assert [position.line for _, position in conclusion.places] == lines
 
 
 def test_elements_that_two_groups_both_add_are_named():

@@ -20,6 +20,33 @@ NORMS = """kernel void k(global const int *x, global float *y) {
         y[item * 2 + row] = norm;
     }
 }"""
+ROWS = np.random.default_rng(1).normal(size=(12, 4)).astype(np.float32)
+LAYER = """float squash(float v, float gain) { return tanh(0.37f * v) * gain; }
+kernel void k(global const float *x, global float *y, float bias, float gain) {
+    int row = get_global_id(0), count = 1;
+    float sum = 0, last = 0;
+    for (int i = 0; i < 4; i++) {
+        float value = x[row * 4 + i];
+        if (value > 0) {
+            sum += value - last;
+            count++; }
+        last = value; }
+    sum += bias;
+    float mean = fmin(sum / count, 0.8f);
+    float4 all = vload4(row, x) * gain;
+    float spread = (all.x + 0.5f) * all.y - 0.5f;
+    y[row] = squash(mean, gain) + squash(spread, 3);
+}"""
+SHARED = """kernel void k(global const float *x, global float *y, float offset) {
+    local float part[4];
+    int lane = get_local_id(0);
+    float value = x[get_global_id(0)];
+    part[lane] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float mean = (part[0] + part[1] + part[2] + part[3]) / 4;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    y[get_global_id(0)] = exp(value - mean) + offset;
+}"""
 
 
 @pytest.fixture(autouse=True)
@@ -32,17 +59,96 @@ def checked(source, wanted=WANTED):
     return di.Kernel(source, "k").check(4, 2, X, y, device=False)
 
 
+def planted(source, replacements, size, local_size, *scalars):
+    """The report on a faulty copy of a kernel, which is expected to give what the kernel does."""
+    right = np.empty(size, np.float32)
+    di.Kernel(source, "k").simulate(size, local_size, ROWS, right, *scalars)
+    for old, new in replacements.items():
+        assert old in source
+        source = source.replace(old, new)
+    y = di.Out(np.empty_like(right), right, rtol=1e-5, atol=1e-6)
+    return di.Kernel(source, "k").check(size, local_size, ROWS, y, *scalars, device=False)
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "remark"),
     [
-        ("& 15", "& 7", "with 7 changed to 2 * 7 + 1 at <source>:6"),
-        ("sqrt(", "(", "with the assigned value changed to the root of that at <source>:9"),
-        ("  sum = 0;", "", "with sum reset to 0 after it is read at <source>:9"),
-        ("low * low", "low * row", "with low in place of row at <source>:7"),
+        ("& 15", "& 7", "with 7 changed to 15 at <source>:6"),
+        ("sqrt(", "(", "with sum changed to sqrt(sum) at <source>:9"),
+        (
+            "  sum = 0;",
+            "",
+            "sum set like this at the start of each iteration of the loop on line 3 at <source>:2",
+        ),
+        ("low * low", "low * row", "with row changed to low at <source>:7"),
+        ("item * 6", "get_local_id(0) * 6", "with get_local_id(0) changed to item at <source>:6"),
     ],
 )
 def test_the_change_that_mends_the_kernel_is_named(right, wrong, remark):
-    assert remark in str(checked(NORMS.replace(right, wrong)))
+    source = NORMS.replace(right, wrong)
+    assert remark in str(checked(source))
+
+
+@pytest.mark.parametrize(
+    ("replacements", "remark", "line"),
+    [
+        ({"tanh(": "sin("}, "sin(0.37 * v) changed to tanh(0.37 * v)", 1),
+        ({"0.37f": "0.73f"}, "0.73 changed to 0.37", 1),
+        ({" * gain; }": "; }"}, "tanh(0.37 * v) changed to tanh(0.37 * v) * gain", 1),
+        ({"value - last": "value + last"}, "value + last changed to value - last", 8),
+        ({"sum / count": "count / sum"}, "count / sum changed to sum / count", 12),
+        (
+            {"squash(mean, gain)": "squash(gain, mean)"},
+            "gain changed to mean, and mean changed to gain",
+            15,
+        ),
+        ({"value > 0": "value < 0"}, "value < 0 changed to value > 0", 7),
+        ({"count++; }": "} count++;"}, "count assigned only if line 8 has just run", 9),
+        (
+            {"last = value; }": "last = value;", "sum += bias;": "sum += bias; }"},
+            "sum assigned only in the last iteration of the loop on line 5",
+            11,
+        ),
+        (
+            {"last = value; }": "}", "+ i];": "+ i]; last = value;"},
+            "last changed to last as it was before its last assignment",
+            8,
+        ),
+        ({"fmin(sum / count, 0.8f)": "sum / count"}, "sum / count changed to min(sum / count, 0.8)", 12),
+        (
+            {"sum += bias;": "", "0.8f)": "0.8f) + bias"},
+            "sum changed to sum + bias, and fmin(sum / count, 0.8) + bias changed to fmin(sum / count, 0.8)",
+            12,
+        ),
+        ({"x) * gain": "x)"}, "vload4(row, x) changed to vload4(row, x) * gain", 13),
+        ({"* all.y": "* all.z"}, "all.z changed to all.y", 14),
+        (
+            {"(all.x + 0.5f) * all.y - 0.5f": "all.x * all.y"},
+            "all.x changed to all.x + 0.5, and all.x * all.y changed to all.x * all.y - 0.5",
+            14,
+        ),
+    ],
+)
+def test_each_kind_of_change(replacements, remark, line):
+    report = planted(LAYER, replacements, 12, None, 1.3, 1.7)
+    found = [(one.text, one.position.line) for one in report.mismatches[0].flow.repairs]
+    assert (f"with {remark}", line) in found[:3]
+
+
+def test_a_variable_is_at_hand_after_a_barrier_even_if_the_kernel_never_reads_it_there():
+    report = planted(SHARED, {"value - mean": "value"}, 48, 4, 2.0)
+    assert "with value changed to value - mean at <source>:9" in str(report)
+
+
+def test_one_fault_in_several_places():
+    source = """kernel void k(global const float *x, global float *y) {
+        int row = get_global_id(0);
+        float a = sqrt(fabs(x[4 * row]) + 0.25f);
+        float b = cos(x[4 * row + 1] + 0.25f);
+        y[row] = a * b;
+    }"""
+    report = planted(source, {"0.25f": "0.75f"}, 12, None)
+    assert "with 0.75 changed to 0.25, and likewise in 1 more place, at <source>:3" in str(report)
 
 
 @pytest.mark.parametrize("rows", [2, 1], ids=["mends only some", "mends one"])
@@ -52,3 +158,51 @@ def test_a_change_that_spoils_right_elements_is_not_named(rows):
     report = checked(NORMS, wanted)
     assert not report.ok
     assert report.mismatches[0].flow.repairs == []
+
+
+@pytest.mark.parametrize(("is_function", "found"), [(True, ["with x[i] changed to abs(x[i])"]), (False, [])])
+def test_a_single_element_counts_only_if_other_inputs_confirm_it(is_function, found):
+    source = """kernel void k(global const float *x, global float *y) {
+        for (int i = 0; i < 48; i++) *y += x[i];
+    }"""
+    y = di.InOut(np.zeros(1, "f4"), (lambda x: abs(x).sum()) if is_function else abs(ROWS).sum(), rtol=1e-5)
+    report = di.Kernel(source, "k").check(1, None, ROWS, y, device=False)
+    assert [one.text for one in report.mismatches[0].flow.repairs] == found
+
+
+def test_a_change_that_works_only_because_an_input_is_uniform_is_not_named():
+    """Multiplying the short's sum afterwards would do, as long as all weights are 30."""
+    source = """kernel void k(global const char *w, global const char *x, global int *y) {
+        short sum = 0;
+        for (int i = 0; i < 64; i++) sum += w[i] * x[64 * get_global_id(0) + i];
+        y[get_global_id(0)] = sum;
+    }"""
+    w, x = np.full(64, 30, np.int8), np.random.default_rng(0).integers(50, 100, (12, 64), np.int8)
+    y = di.Out(np.empty(12, np.int32), lambda w, x: x.astype(int) @ w)
+    assert di.Kernel(source, "k").check(12, None, w, x, y, device=False).mismatches[0].flow.repairs == []
+
+
+def test_a_kernel_with_a_sampler():
+    source = """kernel void k(read_only image2d_t image, global float4 *y) {
+        const sampler_t linear = CLK_FILTER_LINEAR | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_NORMALIZED_COORDS_FALSE;
+        float2 at = (float2)(get_global_id(0), 0);
+        y[get_global_id(0)] = read_imagef(image, linear, at);
+    }"""
+    y = di.Out(np.empty_like(ROWS), ROWS, atol=1e-5)
+    report = di.Kernel(source, "k").check(12, None, di.Image(ROWS[None]), y, device=False)
+    assert "with at changed to at + 0.5 at <source>:4" in str(report)
+
+
+def test_a_change_may_mend_a_finding_too():
+    report = checked(NORMS.replace("row * 3 + i", "row * 3 + i + 1"))
+    assert [one.kind for one in report.findings] == ["out_of_bounds"]
+    assert [one.position.line for one in report.mismatches[0].flow.repairs] == [6]
+
+
+def test_a_missing_rounding_term():
+    source = """kernel void k(global const int *x, global int *y) {
+        int wide = x[get_global_id(0)] * 77;
+        y[get_global_id(0)] = wide >> 10;
+    }"""
+    report = di.Kernel(source, "k").check(24, None, X, di.Out(X * 0, X * 77 + 512 >> 10), device=False)
+    assert "with wide changed to wide + 512 at <source>:3" in str(report)

@@ -23,6 +23,7 @@ LIBM_PREFIX = "__sim_libm_"
 
 # A processor that lacks the instruction makes LLVM call these.
 _FOR_INTRINSICS = ("ceil", "floor", "fma", "fmax", "fmin", "fmod", "rint", "round", "sqrt", "trunc")
+_FOR_RUNTIME = ("cos", "exp", "log", "sin", "tanh")  # numba calls them by their own names
 
 
 def declarations() -> Iterator[str]:
@@ -39,5 +40,5 @@ def host_functions() -> Mapping[str, int]:
     library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     plain = ["memcpy", "memmove", "memset", *_FOR_INTRINSICS, *(f"{name}f" for name in _FOR_INTRINSICS)]
     called = [*LIBM, *(f"{name}f" for name in QUICKER_IN_FLOAT)]
-    names = {name: name for name in plain} | {LIBM_PREFIX + name: name for name in called}
+    names = {name: name for name in (*plain, *_FOR_RUNTIME)} | {LIBM_PREFIX + name: name for name in called}
     return {alias: ctypes.cast(library[name], ctypes.c_void_p).value or 0 for alias, name in names.items()}

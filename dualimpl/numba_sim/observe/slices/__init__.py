@@ -8,7 +8,6 @@ sweep       reads the tape backwards, from the element to the inputs
 inputs      carries what the sweep found to the launch before
 steps       folds the operations that it found, line by line
 suspicions  marks the steps that are seldom meant
-mutants     changes one operand at a time, to try which step is at fault
 """
 
 from collections.abc import Mapping, Sequence

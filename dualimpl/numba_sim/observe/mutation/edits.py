@@ -1,0 +1,114 @@
+"""The table that tells a run which values to replace, and the native function that applies it.
+
+Each lane of each hooked value has a slot. For the slots that a mutant names, each work-item keeps the value
+that passed last, and when.
+"""
+
+import ctypes
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.engine.scratch import address_of
+from dualimpl.numba_sim.native import exported, state_at, view, words_at
+from dualimpl.numba_sim.observe.mutation.formulas import NUMBERS, apply_formula
+
+NONE = -1  # in place of a slot or a work-item
+
+
+class Edit(NamedTuple):
+    """Sets a slot to a formula of two slots, where NONE stands for `constant`.
+
+    With `unless`, it does nothing if that slot holds `constant`; or, with `since` too, if a value has passed
+    through that slot since one last passed through `since`.
+    """
+
+    slot: int
+    formula: str
+    a: int
+    b: int = NONE
+    constant: float = 0
+    unless: int = NONE
+    since: int = NONE
+
+
+class Header(ctypes.Structure):
+    """`state.watcher_data` points at it, and a Row for each slot follows."""
+
+    _fields_ = abi.words("only_item clock slot_count values times")
+
+
+class Row(ctypes.Structure):
+    """An edit, whose formula is 0 if the slot is not in use."""
+
+    _fields_ = (*abi.words("formula a b"), ("constant", ctypes.c_double), *abi.words("unless since"))
+
+
+HEADER_SIZE, ROW_SIZE = ctypes.sizeof(Header), ctypes.sizeof(Row)
+_ROW = struct.Struct("3qd2q")
+_header_at, _row_at, _doubles_at = map(view, (Header, Row, np.float64))
+
+
+@exported
+def pass_through_slot(state_address: int, slot: int, bits: int) -> int:
+    """Takes and returns the bits of a double."""
+    state = state_at(state_address)
+    header, row = _header_at(state.watcher_data), _row_at(state.watcher_data + HEADER_SIZE + slot * ROW_SIZE)
+    start = 8 * state.item * header.slot_count
+    words, values = words_at(header.values + start), _doubles_at(header.values + start)
+    times = words_at(header.times + start)
+    words[slot] = bits
+    if row.since != NONE:
+        applies = times[row.unless] <= times[row.since]
+    else:
+        applies = row.unless == NONE or values[row.unless] != row.constant
+    if applies:
+        a = row.constant if row.a == NONE else values[row.a]
+        b = row.constant if row.b == NONE else values[row.b]
+        values[slot] = apply_formula(row.formula, a, b)
+    header.clock += 1
+    times[slot] = header.clock
+    result: int = words[slot]
+    return result
+
+
+class EditTable:
+    """`values` and `times` have a row for each work-item of a group. A time of 0 means never."""
+
+    def __init__(self, slot_count: int, group_size: int) -> None:
+        self.values = np.zeros((group_size, slot_count))
+        self.times = np.zeros((group_size, slot_count), np.int64)
+        self._memory = bytearray(HEADER_SIZE + slot_count * ROW_SIZE)
+        self._header = Header.from_buffer(self._memory)
+        Header.__init__(self._header, NONE, 0, slot_count, address_of(self.values), address_of(self.times))
+        self.address = ctypes.addressof(self._header)
+        self._in_use: Iterable[int] = ()
+
+    def load(self, edits: Sequence[Edit], only_item: int = NONE) -> None:
+        """With `only_item`, the group's other work-items end at once."""
+        self._header.only_item = only_item
+        for slot in self._in_use:
+            self._write(slot, 0)
+        self._in_use = {slot for one in edits for slot in (one.slot, one.a, one.b, one.unless, one.since)}
+        self._in_use -= {NONE}
+        for slot in self._in_use:
+            self._write(slot, NUMBERS["{a}"], slot)
+        for one in edits:
+            self._write(one.slot, NUMBERS[one.formula], *one[2:])
+        if edits and edits[0].since != NONE:
+            self.times[:] = 0
+
+    def _write(
+        self,
+        slot: int,
+        formula: int,
+        a: int = NONE,
+        b: int = NONE,
+        constant: float = 0,
+        unless: int = NONE,
+        since: int = NONE,
+    ) -> None:
+        _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, formula, a, b, constant, unless, since)

@@ -1,0 +1,65 @@
+"""What a mutant can compute in place of a value. All numbers are doubles here, and truth is 0 or 1."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dualimpl.numba_sim.native import native
+
+FORMULAS: dict[str, Callable[[float, float], float]] = {
+    "{a}": lambda a, _: a,
+    "{a} + {b}": lambda a, b: a + b,
+    "{a} - {b}": lambda a, b: a - b,
+    "{a} * {b}": lambda a, b: a * b,
+    "{a} / {b}": lambda a, b: a / b,
+    "{a} % {b}": lambda a, b: np.fmod(a, b),
+    "min({a}, {b})": lambda a, b: min(a, b),
+    "max({a}, {b})": lambda a, b: max(a, b),
+    "clamp({a}, 0, {b})": lambda a, b: min(max(a, 0.0), b),
+    "clamp({a}, -{b}, {b})": lambda a, b: min(max(a, -b), b),
+    "{a} & {b}": lambda a, b: int(a) & int(b),
+    "{a} | {b}": lambda a, b: int(a) | int(b),
+    "{a} ^ {b}": lambda a, b: int(a) ^ int(b),
+    "{a} << {b}": lambda a, b: int(a) << (int(b) & 63),
+    "{a} >> {b}": lambda a, b: int(a) >> (int(b) & 63),
+    "(uint){a} >> {b}": lambda a, b: (int(a) & 0xFFFFFFFF) >> (int(b) & 63),
+    "{a} < {b}": lambda a, b: a < b,
+    "{a} <= {b}": lambda a, b: a <= b,
+    "{a} > {b}": lambda a, b: a > b,
+    "{a} >= {b}": lambda a, b: a >= b,
+    "{a} == {b}": lambda a, b: a == b,
+    "{a} != {b}": lambda a, b: a != b,
+    "-{a}": lambda a, _: -a,
+    "abs({a})": lambda a, _: abs(a),
+    "{a} * {a}": lambda a, _: a * a,
+    "2 * {a} + 1": lambda a, _: 2 * a + 1,
+    "(uchar){a}": lambda a, _: int(a) & 255,
+    "(char){a}": lambda a, _: (int(a) + 128 & 255) - 128,
+    "sqrt({a})": lambda a, _: np.sqrt(a),
+    "rsqrt({a})": lambda a, _: 1 / np.sqrt(a),
+    "rint({a})": lambda a, _: np.rint(a),
+    "round({a})": lambda a, _: np.trunc(a + math.copysign(0.5, a)),
+    "floor({a})": lambda a, _: np.floor(a),
+    "ceil({a})": lambda a, _: np.ceil(a),
+    "exp({a})": lambda a, _: math.exp(a),
+    "log({a})": lambda a, _: math.log(a),
+    "log2({a})": lambda a, _: math.log(a) / math.log(2),
+    "tanh({a})": lambda a, _: math.tanh(a),
+    "sin({a})": lambda a, _: math.sin(a),
+    "cos({a})": lambda a, _: math.cos(a),
+}
+NUMBERS = {text: number for number, text in enumerate(FORMULAS, 1)}
+
+
+def _by_number(formulas: Sequence[Callable[[float, float], float]]) -> Callable[[int, float, float], float]:
+    """A native function that applies one of the formulas, counted from 1."""
+    if len(formulas) == 1:
+        only = native(formulas[0])
+        return native(lambda _, a, b: np.float64(only(a, b)))
+    half = len(formulas) // 2
+    low, high = _by_number(formulas[:half]), _by_number(formulas[half:])
+    return native(lambda number, a, b: low(number, a, b) if number <= half else high(number - half, a, b))
+
+
+apply_formula = _by_number(list(FORMULAS.values()))

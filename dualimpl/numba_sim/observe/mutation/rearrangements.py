@@ -1,0 +1,93 @@
+"""Lists the mutants that move something, or that change two operands at once."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.numba_sim.observe.mutation.changes import SAME, Change, Move, Pair
+from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS
+from dualimpl.numba_sim.observe.mutation.mutants import Scope, offsets
+from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, Term
+from dualimpl.numba_sim.observe.mutation.spelling import symbol_of
+
+
+class Rearrangements:
+    """Each public method gives one kind for a site. `last` has each slot's last value in a run."""
+
+    def __init__(self, outline: Outline, scope: Scope, last: Sequence[float]) -> None:
+        self._sites, self._loops, self._scope, self._last = outline.sites, outline.loops, scope, last
+        self._places = {site: place for place, site in enumerate(outline.sites)}
+
+    def exchanges(self, site: Site) -> Iterator[Pair]:
+        """Two variables or literals of a line in each other's places."""
+        for other in self._later_on_line(site) if not site.parts else ():
+            here, there = self._scope.value_of(other, site), self._scope.value_of(site, other)
+            if here and there and site.type == other.type and site.text != other.text:
+                yield Pair(Change(other, SAME, there), Change(site, SAME, here))
+
+    def two_offsets(self, site: Site) -> Iterator[Pair]:
+        """As in `(x + 0.5) * scale - 0.5`, or in `(n - 1) / (m - 1)`."""
+        for other in self._later_on_line(site):
+            yield from (Pair(outer, inner) for inner, outer in product(offsets(site), offsets(other)))
+
+    def moved_operations(self, site: Site) -> Iterator[Pair]:
+        """The operation that makes a site, applied to another value: a bias after a clamp, and not before."""
+        formula = _formula_of(site)
+        if site.is_index or site.is_condition or formula not in FORMULAS:
+            return
+        orders = [site.parts, site.parts[::-1]] if symbol_of(site.maker) in ("+", "*") else [site.parts]
+        for (kept, *moved), other in product(orders, self._sites):
+            if (
+                other.is_index
+                or other.is_condition
+                or other.literal is not None
+                or other in (site, *site.parts)
+            ):
+                continue
+            is_later = self._places[other] > self._places[site]
+            terms = [part if is_later else self._scope.value_of(part, other) for part in moved]
+            if all(term and term.lanes in (1, other.lanes) for term in terms) and kept.lanes in (
+                1,
+                site.lanes,
+            ):
+                yield Pair(Change(site, SAME, kept), Change(other, formula, other, *filter(None, terms)))
+
+    def moved_statements(self, site: Site) -> Iterator[Move]:
+        """An assignment moved into a loop that follows it, out of its loop, or into the branch before it."""
+        if not (site.assigns and isinstance(site.user, ir.Store)):
+            return
+        variable, before = site.assigns, self._sites[: self._places[site]]
+        for loop in self._loops:
+            head, step = loop[0], loop[-1]
+            iteration = f"iteration of the loop on line {head.position.line}"
+            if site in loop and step is not site and step.assigns and step.parts:
+                text = f"{variable.text} assigned only in the last {iteration}"
+                last = self._last[step.parts[0].slot]
+                yield _move(text, [site], variable, unless=step.assigns.slot, constant=last)
+            elif site not in loop and head not in before and any(one.assigns is variable for one in loop):
+                text = f"{variable.text} set like this at the start of each {iteration}"
+                reads = [one for one in loop if one.reads is variable]
+                yield _move(text, reads, site, unless=variable.slot, since=head.slot)
+        inner = [one for one in before if isinstance(one.user, ir.Store) and site.scopes[0] in one.scopes[1:]]
+        for other in inner[-1:]:
+            text = f"{variable.text} assigned only if line {other.position.line} has just run"
+            yield _move(text, [site], variable, unless=other.slot, since=site.slot)
+
+    def _later_on_line(self, site: Site) -> list[Site]:
+        return [one for one in self._sites[self._places[site] + 1 :] if one.line == site.line]
+
+
+def _formula_of(site: Site) -> str:
+    """What computes a site from its parts. It need not be one of the FORMULAS."""
+    if symbol := symbol_of(site.maker):
+        return f"{{a}} {symbol} {{b}}" if len(site.parts) == 2 else ""
+    name = site.text.partition("(")[0].removeprefix("native_")
+    name = {"fmax": "max", "fmin": "min", "fabs": "abs"}.get(name, name)
+    return f"{name}({', '.join(['{a}', '{b}', '{c}'][: len(site.parts)])})"
+
+
+def _move(text: str, sites: Sequence[Site], term: Term, **condition: Any) -> Move:
+    """The sites take the term's value, on the condition that an Edit's last fields give."""
+    edits = (edit for site in sites for edit in Change(site, SAME, term).edits())
+    return Move(text, [edit._replace(**condition) for edit in edits])

@@ -1,0 +1,144 @@
+"""Writes the values of one function as expressions, much as its source does."""
+
+import re
+import struct
+from collections.abc import Mapping
+
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.debuginfo import Declaration
+from dualimpl.frontend.ir.syntax import integer
+from dualimpl.numba_sim.compile.builtins.overloads import source_name
+from dualimpl.numba_sim.compile.lanes import LanePointer
+
+UNKNOWN = "..."
+
+_LONGEST = 40  # characters, before inner parts are left out
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
+_SYMBOLS |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_BY_PRECEDENCE = ["?", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"]
+_PRECEDENCE = {symbol: level for level, row in enumerate(_BY_PRECEDENCE) for symbol in row.split()}
+_ATOM = len(_BY_PRECEDENCE)
+_CONSTANT_ELEMENT = re.compile(r"getelementptr \(\[.* (@[\w.]+), i\d+ 0(,.*)\)")
+_BRACKETED = re.compile(r"[(\[][^][()]*[)\]]")
+
+
+def symbol_of(one: ir.Instruction | None) -> str:
+    """The operator of an arithmetic instruction or a comparison, and otherwise nothing."""
+    name = (
+        one.predicate if isinstance(one, ir.Compare) else one.operator if isinstance(one, ir.Binary) else ""
+    )
+    return _SYMBOLS.get(name) or _SYMBOLS.get(name[1:], "")
+
+
+def literal(value: str) -> float | None:
+    """The number that an operand is, if it is a constant with the same one in every lane."""
+    if value.startswith("splat ("):
+        value = value[:-1].split()[-1]
+    if value.startswith("0x"):
+        return float(struct.unpack(">d", bytes.fromhex(value[2:].zfill(16)))[0])
+    return float(value) if "e" in value and value.lstrip("-")[0].isdigit() else integer(value)
+
+
+def number_text(number: float) -> str:
+    return (
+        f"{number:.0f}"
+        if float(number).is_integer() and abs(number) < 1e15
+        else f"{number:.7g}".replace("inf", "INFINITY")
+    )
+
+
+def lane_name(lane: int, lanes: int) -> str:
+    return f".{'xyzw'[lane]}" if lanes <= 4 else f".s{lane:x}"
+
+
+def filled(formula: str, a: str, b: str = "") -> str:
+    """A formula with its operands, in parentheses where they need them."""
+    level = _precedence(formula) if formula != "{a}" and not formula.endswith(")") else 0
+    return formula.format(a=_enclosed(a, level), b=_enclosed(b, level + bool(level)))
+
+
+def _precedence(text: str) -> int:
+    count = 1
+    while count:
+        text, count = _BRACKETED.subn("", text)
+    return min(_PRECEDENCE.get(word, _ATOM) for word in text.split(" "))
+
+
+def _enclosed(text: str, level: int) -> str:
+    return f"({text})" if _precedence(text) < level else text
+
+
+class Speller:
+    """`declared` has variables by their addresses, and parameters by their values."""
+
+    def __init__(
+        self,
+        definitions: Mapping[str, ir.Instruction],
+        declared: Mapping[str, Declaration],
+        symbols: Mapping[str, str],
+    ) -> None:
+        self.definitions, self._declared, self._symbols = definitions, declared, symbols
+
+    def origin(self, value: str) -> str:
+        """What a value is made from by conversions that the source need not spell, or by filling a vector."""
+        one = self.definitions.get(value)
+        if isinstance(one, ir.Cast) and one.operator not in ("fptosi", "fptoui", "bitcast"):
+            return self.origin(one.operands[0])
+        if isinstance(one, ir.Shuffle) and one.operands[2] == "zeroinitializer":
+            first = self.definitions.get(one.operands[0])
+            return self.origin(first.operands[1]) if isinstance(first, ir.InsertLane) else value
+        return value
+
+    def text(self, value: str) -> str:
+        texts = (self._text(value, depth) for depth in range(6, 0, -1))
+        return next((text for text in texts if len(text) <= _LONGEST), self._text(value, 1))
+
+    def _text(self, value: str, depth: int) -> str:
+        value = self.origin(value)
+        one, number = self.definitions.get(value), literal(value)
+        if number is not None:
+            return number_text(number)
+        if name := self._name(value):
+            return name
+        if isinstance(one, ir.Load):
+            return self._object(one.operands[0], depth)
+        if not (one and depth):
+            return UNKNOWN
+        parts = [self._text(operand, depth - 1) for operand in one.operands]
+        if symbol := symbol_of(one):
+            return filled(f"{{a}} {symbol} {{b}}", *parts)
+        if isinstance(one, ir.Unary):
+            return filled("-{a}", *parts)
+        if isinstance(one, ir.Cast):
+            return filled("(int){a}", *parts) if one.operator != "bitcast" else parts[0]
+        if isinstance(one, ir.Call):
+            return f"{source_name(self._symbols.get(one.callee, one.callee[1:]))}({', '.join(parts)})"
+        return "{} ? {} : {}".format(*parts) if isinstance(one, ir.Select) else UNKNOWN
+
+    def _name(self, value: str) -> str:
+        return self._declared[value].name if value in self._declared else self._symbols.get(value, "")
+
+    def _object(self, address: str, depth: int) -> str:
+        """What lies at an address."""
+        address = self.origin(address)
+        step = self.definitions.get(address)
+        if constant := _CONSTANT_ELEMENT.fullmatch(address):
+            return self._name(constant[1]) + "".join(f"[{n}]" for n in re.findall(r"i\d+ (\d+)", constant[2]))
+        if isinstance(step, ir.Alloca) or address[0] == "@":
+            return self._name(address) or UNKNOWN
+        if not isinstance(step, ir.ElementPointer):
+            return f"*{self._text(address, depth)}" if address[0] == "%" else UNKNOWN
+        base, index = step.operands[0], self._text(step.operands[-1], max(depth - 1, 0))
+        if isinstance(step, LanePointer) and index.isdigit():
+            return self._object(base, depth) + lane_name(int(index), step.lanes)
+        if step.indexed[0] == "%" and len(step.operands) == 3:
+            fields = self._declared[base].type.fields if base in self._declared else ()
+            name = fields[int(index)][0] if int(index) < len(fields) else UNKNOWN
+            return f"{self._object(base, depth)}.{name}"
+        inner = self.definitions.get(base)
+        is_array = len(step.operands) == 3
+        if isinstance(inner, ir.ElementPointer) and inner.operands[1:] == ["0", "0"]:  # an array as a pointer
+            base, is_array = inner.operands[0], True
+        return (
+            f"{self._object(base, depth) if is_array else _enclosed(self._text(base, depth), _ATOM)}[{index}]"
+        )
