@@ -150,7 +150,7 @@ def _support() -> Library:
 def _native_sources() -> str:
     """All that has a say in what the numba functions do."""
     package = Path(native.__file__).parent
-    files = [*sorted(package.glob("*.py")), package / "compile" / "runtime.py"]
+    files = [*sorted(package.glob("*.py")), package / "compile" / "runtime.py", Path(__file__)]
     files += [package.parent / "findings.py"]  # its table orders the rules
     for folder in "engine", "checks", "observe":
         files += sorted((package / folder).rglob("*.py"))
