@@ -21,6 +21,8 @@ from dualimpl.numba_sim.compile.tracking import Proved
 _KEPT_PROOFS = 1024
 _SHORTEST_TRY = 0.001  # seconds
 _SHORT_RUN = 0.0001  # seconds: not even worth looking for a proof
+# Timings wander, so a program's second run would often compile what its first just did without.
+_MARGIN_ONCE_CACHED = 4
 _SECONDS_PER_PROOF = 0.001
 _SECONDS_PER_INSTRUCTION_PROVED = 5e-6
 _QUICK_SLOWDOWN = 5  # at the very least, against optimised code
@@ -56,12 +58,12 @@ def choose(
     has_optimised, cost = build.has_code(optimised), build.seconds_to_build(None)
     at_hand = optimised if has_optimised else Variant(None, optimised.probe, optimised.settings)
     least = 0 if has_optimised else quick_seconds
-    better = optimised
+    better, margin = optimised, 1 if build.is_new else _MARGIN_ONCE_CACHED
     if provable and not math.isinf(build.seconds_to_optimise):
-        proving = _SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions
+        proving = margin * (_SECONDS_PER_PROOF + _SECONDS_PER_INSTRUCTION_PROVED * build.layout.instructions)
         may_be_short = not refusals and least < 2 * proving and cost > 0
         # Launches that keep changing would each need a proof, so after a while they share optimised code.
-        shares_code = not has_optimised and 0 < cost <= build.seconds_lost
+        shares_code = not has_optimised and 0 < margin * cost <= build.seconds_lost
         was_short = at_hand in build.variants and build.variants[at_hand].last_seconds < _SHORT_RUN
         if may_be_short and was_short and not shares_code:
             return TierChoice(at_hand, 2 * proving)
@@ -80,7 +82,7 @@ def choose(
         return TierChoice(at_hand)
     # All launches together may lose as much time as the build would take. If that is under a second, one
     # launch may lose only the square of it, since the wait for the build is hardly felt.
-    seconds = min(cost - build.seconds_lost, max(cost * min(cost, 1), _SHORTEST_TRY))
+    seconds = min(margin * cost - build.seconds_lost, margin * max(cost * min(cost, 1), _SHORTEST_TRY))
     return TierChoice(better) if refusals or seconds <= least else TierChoice(at_hand, seconds)
 
 
