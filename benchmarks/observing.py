@@ -1,4 +1,4 @@
-"""Times a slice, a profile and coverage on launches of a million elements, beside a plain simulation.
+"""Times a slice, an explanation, a profile and coverage on a million elements, beside a plain simulation.
 
 python benchmarks/observing.py
 """
@@ -15,6 +15,7 @@ from dualimpl.coverage import collecting
 from dualimpl.numba_sim.observe.slices import slice_of
 
 SIDE = 1024
+RUNS = 4
 SOURCE = """
 kernel void blur(global const float *x, global float *y, int side) {
     const int i = get_global_id(0), last = side * side - 1;
@@ -61,12 +62,18 @@ LAUNCHES = {
     "a tiled product, 64 deep": ("product", (SIDE, SIDE), (16, 16)),
     "one sum of all, by atomics": ("total", (SIDE * SIDE,), (256,)),
 }
+REFERENCES = {
+    "blur": lambda x: (np.roll(x, 1) + x + np.roll(x, -1)) / 3,
+    "normalise": lambda x: x / np.linalg.norm(x, axis=1, keepdims=True),
+    "product": lambda x: x[:, :64] @ x[:64],
+    "total": lambda x: x.sum(),
+}
 
 
 def milliseconds(work: Callable[[], object]) -> str:
     """The least processor time of several runs, so without builds."""
     times = []
-    for _ in range(4):
+    for _ in range(RUNS):
         start = time.process_time()
         work()
         times.append(time.process_time() - start)
@@ -75,15 +82,24 @@ def milliseconds(work: Callable[[], object]) -> str:
 
 def row(name: str, global_size: tuple[int, ...], local_size: tuple[int, ...]) -> list[str]:
     kernel, x = di.Kernel(SOURCE, name), np.random.default_rng(0).random((SIDE, SIDE), np.float32)
-    arguments = x, np.zeros_like(x), SIDE
+    arguments, ignored = (x, np.zeros_like(x), SIDE), ["integer_overflow"]
     launch, binding = kernel._bind(global_size, local_size, None, arguments)
 
     def simulate() -> None:
-        kernel.simulate(global_size, local_size, *arguments, ignore=["integer_overflow"])
+        kernel.simulate(global_size, local_size, *arguments, ignore=ignored)
 
+    noise = np.random.default_rng(1).random(x.shape, np.float32)
+
+    def check() -> object:
+        """No mutant can add the noise, so every search runs to its end."""
+        y = di.InOut(np.zeros_like(x), lambda x: REFERENCES[name](x) + noise)
+        return kernel.check(global_size, local_size, x, y, SIDE, ignore=ignored, device=False)
+
+    reports = [check() for _ in range(RUNS)]
     times = [
         milliseconds(simulate),
         milliseconds(lambda: str(slice_of([launch], binding.memory, launch.args[1], 0))),
+        milliseconds(lambda: str(reports.pop())),
         milliseconds(lambda: kernel.profile(global_size, local_size, *arguments)),
     ]
     with TemporaryDirectory() as folder, collecting(Path(folder, "counts.info")):
@@ -91,6 +107,7 @@ def row(name: str, global_size: tuple[int, ...], local_size: tuple[int, ...]) ->
 
 
 if __name__ == "__main__":
-    print("| milliseconds | simulate | slice | profile | simulate with coverage |\n|---|--:|--:|--:|--:|")
+    print("| milliseconds | simulate | slice | explanation | profile | simulate with coverage |")
+    print("|---|--:|--:|--:|--:|--:|")
     for title, launch in LAUNCHES.items():
         print(f"| {' | '.join([title, *row(*launch)])} |", flush=True)

@@ -7,5 +7,7 @@ origins, suspects   for a moved value: where it came from, and which variable ho
 flow                for a computed value: the steps and inputs that made it
 dependence          which other inputs the reference uses, found by perturbing them
 influence, symmetry which inputs it uses in another way, found by trials on changed inputs
-repairs             which small change of the kernel makes it right, found by experiments with mutants
+repairs             which small change of the kernel makes it right, among many mutants
+experiments         holds a mutant against the expected values
+solving             finds a number that a mutant needs
 """

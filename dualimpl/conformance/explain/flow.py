@@ -106,16 +106,15 @@ class Flow:
 
     @cached_property
     def repairs(self) -> list["Repair"]:
-        from dualimpl.conformance.explain.repairs import WrongElement, find_repairs  # slow to import
+        from dualimpl.conformance.explain.experiments import WrongElement  # slow to import
+        from dualimpl.conformance.explain.repairs import find_repairs
 
         if not (self.writer and self.slice.steps):
             return []
         inputs, found = {part.name for part in self.slice.sources}, self.dependence
-        wrong = WrongElement(
-            self.index, self.writer, inputs, bool(found.missing or found.extra or found.undecided)
-        )
+        wrong = WrongElement(self.job, self.output, self.index, self.writer, inputs)
         try:
-            return find_repairs(self.job, self.output, wrong)
+            return find_repairs(wrong, steering_first=bool(found.missing or found.extra or found.undecided))
         except BuildError:  # the build that holds the mutants may pass a limit
             return []
 

@@ -206,3 +206,13 @@ def test_a_missing_rounding_term():
     }"""
     report = di.Kernel(source, "k").check(24, None, X, di.Out(X * 0, X * 77 + 512 >> 10), device=False)
     assert "with wide changed to wide + 512 at <source>:3" in str(report)
+
+
+def test_arithmetic_in_half():
+    source = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    kernel void k(global const half *x, global half *y) {
+        y[get_global_id(0)] = x[get_global_id(0)] + 1.5h;
+    }"""
+    x = ROWS.astype(np.float16)
+    report = di.Kernel(source, "k").check(48, None, x, di.Out(x * 0, x - 1.5), device=False)
+    assert "+ 1.5 changed to x[get_global_id(0)] - 1.5 at <source>:3" in str(report)

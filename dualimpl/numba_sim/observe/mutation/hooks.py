@@ -19,7 +19,8 @@ from dualimpl.numba_sim.observe.slices.bits import SHIFTS
 IDS = [f"get_{kind}_id({axis})" for axis in range(3) for kind in ("local", "group", "global")]
 """What the first slots hold."""
 
-_NUMBER = re.compile(r"i1|(<\d+ x )?(i8|i16|i32|i64|float|double)>?")
+_MOST_INLINED = 1000  # hooks, since LLVM's time grows much faster than their number
+_NUMBER = re.compile(r"i1|(<\d+ x )?(i8|i16|i32|i64|half|float|double)>?")
 _NEEDS_CONSTANTS = re.compile("barrier|fence|_explicit")
 
 
@@ -94,11 +95,12 @@ def _passed(out: Writer, type_: str, value: str, slot: int) -> str:
                     address = helper.let(f"getelementptr {lane}, ptr {result}, i64 {number}")
                     _edit_lane(helper, lane, address, helper.let(f"add i64 %slot, {number}"))
             helper.do(f"%result = load {type_}, ptr {result}, align 1")
-    return out.let(f"call {type_} {name}(ptr %state, i64 %item, i64 {slot}, {type_} {value})")
+    inlining = " noinline" * (slot > _MOST_INLINED)
+    return out.let(f"call {type_} {name}(ptr %state, i64 %item, i64 {slot}, {type_} {value}){inlining}")
 
 
 def _edit_lane(out: Writer, lane: str, address: str, slot: str) -> None:
-    widen = {"i1": "uitofp", "float": "fpext", "double": "bitcast"}.get(lane, "sitofp")
+    widen = {"i1": "uitofp", "half": "fpext", "float": "fpext", "double": "bitcast"}.get(lane, "sitofp")
     wide = out.let(f"{widen} {lane} {out.let(f'load {lane}, ptr {address}')} to double")
     before = out.let(f"bitcast double {wide} to i64")
     after = out.runtime(pass_through_slot, slot, before)

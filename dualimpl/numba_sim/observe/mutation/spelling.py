@@ -34,6 +34,8 @@ def literal(value: str) -> float | None:
     """The number that an operand is, if it is a constant with the same one in every lane."""
     if value.startswith("splat ("):
         value = value[:-1].split()[-1]
+    if value.startswith("0xH"):
+        return float(struct.unpack(">e", bytes.fromhex(value[3:]))[0])
     if value.startswith("0x"):
         return float(struct.unpack(">d", bytes.fromhex(value[2:].zfill(16)))[0])
     return float(value) if "e" in value and value.lstrip("-")[0].isdigit() else integer(value)
@@ -102,7 +104,7 @@ class Speller:
             return name
         if isinstance(one, ir.Load):
             return self._object(one.operands[0], depth)
-        if not (one and depth):
+        if not (one and (depth > 0 or isinstance(one, ir.Call))):
             return UNKNOWN
         parts = [self._text(operand, depth - 1) for operand in one.operands]
         if symbol := symbol_of(one):
@@ -124,7 +126,8 @@ class Speller:
         step = self.definitions.get(address)
         if constant := _CONSTANT_ELEMENT.fullmatch(address):
             return self._name(constant[1]) + "".join(f"[{n}]" for n in re.findall(r"i\d+ (\d+)", constant[2]))
-        if isinstance(step, ir.Alloca) or address[0] == "@":
+        is_result = address in self._declared and self._declared[address].type.kind == "struct"
+        if isinstance(step, ir.Alloca) or address[0] == "@" or is_result:
             return self._name(address) or UNKNOWN
         if not isinstance(step, ir.ElementPointer):
             return f"*{self._text(address, depth)}" if address[0] == "%" else UNKNOWN

@@ -1,0 +1,79 @@
+"""Mutants that need a number which the source lacks. The secant method finds it, on one element."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from dualimpl.conformance.explain.experiments import Experiment
+from dualimpl.numba_sim.observe.mutation.changes import (
+    AT_LEAST,
+    AT_MOST,
+    CLAMPS,
+    MINUS,
+    OVER,
+    PLUS,
+    SAME,
+    TIMES,
+    Change,
+    constant,
+)
+from dualimpl.numba_sim.observe.mutation.outline import Site
+
+_FEWEST_ERRORS = 3  # one of them is spent on the number
+_MOST_STEPS = 10
+_MOST_DIGITS = 7
+
+
+def other_literals(experiment: Experiment, site: Site) -> Iterator[Change]:
+    """From both sides, since the element need not follow the literal in a straight line."""
+    if site.literal is not None and math.isfinite(site.literal):
+        for step in (site.literal / 8, -site.literal / 2) if site.literal else (1,):
+            yield from _solved(experiment, partial(_change, site, SAME), site.literal, step)
+
+
+def added_numbers(experiment: Experiment, site: Site) -> Iterator[Change]:
+    """A term, a factor or a bound. Each starts from a number with which it changes nothing."""
+    if site.literal is not None or site.is_index or site.is_condition:
+        return
+    last = experiment.last[site.slot]
+    step = abs(last) / 8 or 1
+    starts = {PLUS: (0, step), TIMES: (1, 1 / 8), AT_MOST: (last, -step), AT_LEAST: (last, step)}
+    starts |= dict.fromkeys(CLAMPS, (abs(last), -step))
+    for formula, start in starts.items():
+        yield from _solved(experiment, partial(_change, site, formula), *start)
+
+
+def _solved(
+    experiment: Experiment, change: Callable[[float], Change], number: float, step: float
+) -> Iterator[Change]:
+    """The change with a number that makes the element right: the roundest first, then with more digits."""
+    if experiment.distinct_errors < _FEWEST_ERRORS or not math.isfinite(number + step):
+        return
+    if not change(number).site.is_float:
+        step = math.copysign(math.ceil(abs(step)), step)
+    expected = experiment.element.expected
+    error = experiment.actual - expected
+    for _ in range(_MOST_STEPS):
+        if not math.isfinite(number + step):
+            return
+        value = experiment.value(change(number + step))
+        if not math.isfinite(value):
+            step /= 4
+            continue
+        number, before, error = number + step, error, value - expected
+        if error in (0, before):
+            break
+        step *= error / (before - error)
+    if experiment.element.is_right(expected + error):
+        rounded = (float(f"{number:.{digits + 1}g}") for digits in range(_MOST_DIGITS))
+        yield from map(change, dict.fromkeys(filter(math.isfinite, rounded)))
+
+
+def _change(site: Site, formula: str, number: float) -> Change:
+    """As one would write it: `x - 8` and `x / 6`, and not `x + -8` or `x * 0.16667`."""
+    if formula == PLUS and number < 0:
+        formula, number = MINUS, -number
+    elif formula == TIMES and 1e-6 < number < 1 and abs(round(1 / number) * number - 1) < 1e-4:
+        formula, number = OVER, round(1 / number)
+    term = constant(number if site.is_float else round(number))
+    return Change(site, SAME, term) if formula == SAME else Change(site, formula, site, term)
