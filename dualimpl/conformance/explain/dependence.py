@@ -44,6 +44,10 @@ class Dependence:
     undecided: list[tuple[str, Box]] = field(default_factory=list)
     agreed: list[str] = field(default_factory=list)  # inputs of which the reference needs no other element
 
+    def forget_missing(self, name: str) -> None:
+        self.missing[:] = [one for one in self.missing if one[0] != name]
+        self.undecided[:] = [one for one in self.undecided if one[0] != name]
+
 
 def compare_inputs(
     job: Job, output: Operand, index: Index, sources: Mapping[str, Mask], steering: Mapping[str, Mask]

@@ -55,6 +55,7 @@ class Experiment:
         if output.expected is None or len(job.launches) > 1 or output.view.dtype.kind not in "iuf":
             raise Unanswered
         observed = _hooked(job)
+        self.grid, self.has_barriers = observed.grid, observed.build.has_barriers
         self.outline = outline = outline_of(observed.build)
         table = EditTable(outline.slot_count, observed.grid.group_size)
         self._samples = _samples(wrong, observed, table)

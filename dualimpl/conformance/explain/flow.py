@@ -4,6 +4,7 @@ The slice is the steps that made the value and no others. Each part is worked ou
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
 from dualimpl.conformance.explain.influence import Influence, compare_influence
-from dualimpl.conformance.explain.perturbing import Mask, Unanswered
+from dualimpl.conformance.explain.perturbing import Budget, Mask, Unanswered
 from dualimpl.conformance.explain.symmetry import Asymmetry, find_asymmetry, find_mixed_up
 from dualimpl.conformance.explain.trials import LoadSite, Trials
 from dualimpl.conformance.job import Index, Job, Operand
@@ -76,7 +77,23 @@ class Flow:
         if not (self.output.reference and self.slice.complete):
             return Dependence()
         masks = (self._masks(parts) for parts in (self.slice.sources, self.slice.steering))
-        return compare_inputs(self.job, self.output, self.index, *masks)
+        found = compare_inputs(self.job, self.output, self.index, *masks)
+        for name in {part.name for part in self.slice.steering}:
+            if self._could_steer(name, [index for other, index in found.missing if other == name]):
+                found.forget_missing(name)
+        return found
+
+    def _could_steer(self, name: str, indices: list[Index]) -> bool:
+        """Whether other values would bring these elements in. A histogram uses those of other bins so."""
+        with suppress(Unanswered):
+            if indices and self.writer:
+                trials = Trials(self.job, self.output, self.index, self.writer, self.simulated)
+                contents = self.job.operand(name).over(self.job.memory)
+                drawn = contents.flat[np.random.default_rng(0).integers(contents.size, size=len(indices))]
+                return (
+                    trials.can_change(name) and trials.effect(name, indices, drawn, Budget(1, 1)).kernel != 0
+                )
+        return False
 
     @cached_property
     def _trials(self) -> Trials | None:

@@ -57,7 +57,7 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
 def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
     """A later round's changes explain less, and are tried only if no earlier one mends the kernel."""
     outline, scope = experiment.outline, experiment.scope
-    moves = Rearrangements(outline, scope, experiment.last)
+    moves = Rearrangements(outline, scope, experiment.last, experiment.grid)
     replaced: list[Kind] = [mutants.other_operators, scope.other_values]
     added: list[Kind] = [scope.added_terms, mutants.offsets, mutants.functions, scope.added_bounds]
     literals, numbers = (
@@ -67,7 +67,10 @@ def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
     return [
         ([*replaced, moves.moved_statements, moves.exchanges, *added], outline.sites),
         ([scope.unlikely_values, literals], outline.sites),
-        ([moves.moved_operations], outline.sites),
+        (
+            [moves.older_values, *[moves.reductions] * experiment.has_barriers, moves.moved_operations],
+            outline.sites,
+        ),
         ([mutants.powers_of_two, numbers], outline.sites),
         ([*replaced, *added, literals, numbers], outline.repeated),
         ([moves.two_offsets, scope.unlikely_terms], outline.sites),

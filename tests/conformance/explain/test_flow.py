@@ -245,3 +245,13 @@ def test_arrays_without_axes_are_explained_too():
     x, z, y = (np.array(value, np.float32) for value in (3, 4, 0))
     report = kernel.check(1, None, x, z, di.Out(y, lambda x, z: x + z), device=False)
     assert "a change of z moves the kernel's result and the reference's apart" in str(report)
+
+
+def test_elements_that_fall_in_other_bins_are_not_called_left_out():
+    source = """kernel void k(global int *x, global int *bins) {
+        atomic_add(bins + x[get_global_id(0)], 2);
+    }"""
+    bins = di.InOut(np.zeros(4, np.int32), lambda x: np.bincount(x.clip(0, 3), minlength=4))
+    report = di.Kernel(source, "k").check(32, 32, np.arange(32, dtype=np.int32) % 4, bins, device=False)
+    assert not report.ok
+    assert report.mismatches[0].missing == []

@@ -216,3 +216,20 @@ def test_arithmetic_in_half():
     x = ROWS.astype(np.float16)
     report = di.Kernel(source, "k").check(48, None, x, di.Out(x * 0, x - 1.5), device=False)
     assert "+ 1.5 changed to x[get_global_id(0)] - 1.5 at <source>:3" in str(report)
+
+
+def test_a_window_that_is_shifted_in_the_wrong_order():
+    source = """kernel void k(global const float *x, global float *y) {
+        float a = 0, b = 0, c = 0;
+        for (int i = 0; i < 4; i++) {
+            a = b; b = c; c = x[4 * get_global_id(0) + i];
+        }
+        y[get_global_id(0)] = a + 3 * b + 7 * c;
+    }"""
+    report = planted(source, {"a = b; b = c; c": "c", "+ i];": "+ i]; b = c; a = b;"}, 12, None)
+    assert "with c and b read before being assigned at <source>:4" in str(report)
+
+
+def test_a_partial_result_in_place_of_the_whole():
+    report = planted(SHARED, {"(part[0] + part[1] + part[2] + part[3])": "value"}, 48, 4, 2.0)
+    assert "with value changed to work_group_reduce_add(value) at <source>:7" in str(report)

@@ -10,6 +10,6 @@ spelling        writes an operand as the source does
 outline         what the source has around each operand: its parts, the values in scope, and the loops
 changes         a mutant, as edits and as words
 mutants         lists the changes of one operand that are worth trying
-rearrangements  lists those that move something, or change two operands
+rearrangements  lists those that move something, change several operands, or combine work-items' values
 runs            runs a mutant, with all checks or quickly
 """

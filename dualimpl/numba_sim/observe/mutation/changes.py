@@ -84,8 +84,8 @@ class Pair(NamedTuple):
         return f"{self.second.text}{elsewhere}, and {self.first.text}"
 
 
-class Move(NamedTuple):
-    """A statement runs more often or less often."""
+class Rewrite(NamedTuple):
+    """Any other mutant."""
 
     text: str
     listed: Sequence[Edit]
@@ -94,4 +94,4 @@ class Move(NamedTuple):
         return list(self.listed)
 
 
-Mutant = Change | Pair | Move
+Mutant = Change | Pair | Rewrite

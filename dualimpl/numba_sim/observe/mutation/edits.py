@@ -23,7 +23,8 @@ class Edit(NamedTuple):
     """Sets a slot to a formula of two slots, where NONE stands for `constant`.
 
     With `unless`, it does nothing if that slot holds `constant`; or, with `since` too, if a value has passed
-    through that slot since one last passed through `since`.
+    through that slot since one last passed through `since`. With `span`, the formula combines what `a` holds
+    in a run of so many work-items.
     """
 
     slot: int
@@ -33,6 +34,7 @@ class Edit(NamedTuple):
     constant: float = 0
     unless: int = NONE
     since: int = NONE
+    span: int = 0
 
 
 class Header(ctypes.Structure):
@@ -44,11 +46,11 @@ class Header(ctypes.Structure):
 class Row(ctypes.Structure):
     """An edit, whose formula is 0 if the slot is not in use."""
 
-    _fields_ = (*abi.words("formula a b"), ("constant", ctypes.c_double), *abi.words("unless since"))
+    _fields_ = (*abi.words("formula a b"), ("constant", ctypes.c_double), *abi.words("unless since span"))
 
 
 HEADER_SIZE, ROW_SIZE = ctypes.sizeof(Header), ctypes.sizeof(Row)
-_ROW = struct.Struct("3qd2q")
+_ROW = struct.Struct("3qd3q")
 _header_at, _row_at, _doubles_at = map(view, (Header, Row, np.float64))
 
 
@@ -65,7 +67,14 @@ def pass_through_slot(state_address: int, slot: int, bits: int) -> int:
         applies = times[row.unless] <= times[row.since]
     else:
         applies = row.unless == NONE or values[row.unless] != row.constant
-    if applies:
+    if row.span:
+        first = state.item - state.item % row.span
+        column = _doubles_at(header.values + 8 * row.a)
+        total = column[first * header.slot_count]
+        for item in range(first + 1, min(first + row.span, state.item_count)):
+            total = apply_formula(row.formula, total, column[item * header.slot_count])
+        values[slot] = total
+    elif applies:
         a = row.constant if row.a == NONE else values[row.a]
         b = row.constant if row.b == NONE else values[row.b]
         values[slot] = apply_formula(row.formula, a, b)
@@ -84,6 +93,7 @@ class EditTable:
         self._memory = bytearray(HEADER_SIZE + slot_count * ROW_SIZE)
         self._header = Header.from_buffer(self._memory)
         Header.__init__(self._header, NONE, 0, slot_count, address_of(self.values), address_of(self.times))
+        self._rows = (Row * slot_count).from_buffer(self._memory, HEADER_SIZE)
         self.address = ctypes.addressof(self._header)
         self._in_use: Iterable[int] = ()
 
@@ -91,24 +101,10 @@ class EditTable:
         """With `only_item`, the group's other work-items end at once."""
         self._header.only_item = only_item
         for slot in self._in_use:
-            self._write(slot, 0)
+            self._rows[slot].formula = 0
         self._in_use = {slot for one in edits for slot in (one.slot, one.a, one.b, one.unless, one.since)}
         self._in_use -= {NONE}
-        for slot in self._in_use:
-            self._write(slot, NUMBERS["{a}"], slot)
-        for one in edits:
-            self._write(one.slot, NUMBERS[one.formula], *one[2:])
+        for slot, formula, *fields in [*(Edit(slot, "{a}", slot) for slot in self._in_use), *edits]:
+            _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, NUMBERS[formula], *fields)
         if edits and edits[0].since != NONE:
             self.times[:] = 0
-
-    def _write(
-        self,
-        slot: int,
-        formula: int,
-        a: int = NONE,
-        b: int = NONE,
-        constant: float = 0,
-        unless: int = NONE,
-        since: int = NONE,
-    ) -> None:
-        _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, formula, a, b, constant, unless, since)

@@ -1,23 +1,28 @@
-"""Lists the mutants that move something, or that change two operands at once."""
+"""Lists the mutants that move something, change several operands at once, or combine work-items' values."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim.observe.mutation.changes import SAME, Change, Move, Pair
+from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.observe.mutation.changes import AT_LEAST, AT_MOST, PLUS, SAME, Change, Pair, Rewrite
+from dualimpl.numba_sim.observe.mutation.edits import Edit
 from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS
 from dualimpl.numba_sim.observe.mutation.mutants import Scope, offsets
-from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, Term
+from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, Term, Variable
 from dualimpl.numba_sim.observe.mutation.spelling import symbol_of
+
+_REDUCTIONS = {"add": PLUS, "max": AT_LEAST, "min": AT_MOST}
 
 
 class Rearrangements:
     """Each public method gives one kind for a site. `last` has each slot's last value in a run."""
 
-    def __init__(self, outline: Outline, scope: Scope, last: Sequence[float]) -> None:
+    def __init__(self, outline: Outline, scope: Scope, last: Sequence[float], grid: Grid) -> None:
         self._sites, self._loops, self._scope, self._last = outline.sites, outline.loops, scope, last
         self._places = {site: place for place, site in enumerate(outline.sites)}
+        self._spans = {"work_group": grid.group_size, "sub_group": grid.sub_group_size}
 
     def exchanges(self, site: Site) -> Iterator[Pair]:
         """Two variables or literals of a line in each other's places."""
@@ -53,7 +58,7 @@ class Rearrangements:
             ):
                 yield Pair(Change(site, SAME, kept), Change(other, formula, other, *filter(None, terms)))
 
-    def moved_statements(self, site: Site) -> Iterator[Move]:
+    def moved_statements(self, site: Site) -> Iterator[Rewrite]:
         """An assignment moved into a loop that follows it, out of its loop, or into the branch before it."""
         if not (site.assigns and isinstance(site.user, ir.Store)):
             return
@@ -74,6 +79,37 @@ class Rearrangements:
             text = f"{variable.text} assigned only if line {other.position.line} has just run"
             yield _move(text, [site], variable, unless=other.slot, since=site.slot)
 
+    def older_values(self, site: Site) -> Iterator[Rewrite]:
+        """Assignments in the wrong order: from here on, a block reads the values from before its updates."""
+        updated: set[Term | None] = set()
+        late: list[tuple[Site, Variable]] = []
+        for one in self._sites if site.reads else ():
+            if one.scopes[0] == site.scopes[0]:
+                if (
+                    (read := one.reads)
+                    and read in updated
+                    and one.lanes == read.lanes
+                    and (late or one is site)
+                ):
+                    late.append((one, read))
+                updated.add(one.assigns)
+        for count in range(2, len(late) + 1):
+            names = " and ".join(dict.fromkeys(read.text for _, read in late[:count]))
+            edits = [edit for one, read in late[:count] for edit in Change(one, SAME, read.previous).edits()]
+            yield Rewrite(f"{names} read before being assigned", edits)
+
+    def reductions(self, site: Site) -> Iterator[Rewrite]:
+        """A sum or an extreme over the work-items, in place of a variable or of a collective function."""
+        is_collective = site.text.startswith(("work_group_", "sub_group_")) and isinstance(
+            site.maker, ir.Call
+        )
+        term = site.parts[0] if is_collective and site.parts else site.reads
+        if not term or site.steers or term.lanes > 1 or site.lanes > 1:
+            return
+        for (kind, span), (name, formula) in product(self._spans.items(), _REDUCTIONS.items()):
+            text = f"{site.text} changed to {kind}_reduce_{name}({term.text})"
+            yield Rewrite(text, [Edit(site.slot, formula, term.slot, span=span)])
+
     def _later_on_line(self, site: Site) -> list[Site]:
         return [one for one in self._sites[self._places[site] + 1 :] if one.line == site.line]
 
@@ -87,7 +123,7 @@ def _formula_of(site: Site) -> str:
     return f"{name}({', '.join(['{a}', '{b}', '{c}'][: len(site.parts)])})"
 
 
-def _move(text: str, sites: Sequence[Site], term: Term, **condition: Any) -> Move:
+def _move(text: str, sites: Sequence[Site], term: Term, **condition: Any) -> Rewrite:
     """The sites take the term's value, on the condition that an Edit's last fields give."""
     edits = (edit for site in sites for edit in Change(site, SAME, term).edits())
-    return Move(text, [edit._replace(**condition) for edit in edits])
+    return Rewrite(text, [edit._replace(**condition) for edit in edits])
