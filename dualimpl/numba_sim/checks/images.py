@@ -14,7 +14,7 @@ from dualimpl.launch import Pointer
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.images import Misuse
 from dualimpl.numba_sim.compile.images import same_image
-from dualimpl.numba_sim.compile.simulated import Checked, Emitted
+from dualimpl.numba_sim.compile.simulated import Checked, Emitted, RegionField
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, Inquiry, fault_code
 
@@ -35,13 +35,14 @@ class OfImage(Emitted):
 
 
 @dataclass(eq=False)
-class Geometry(OfImage):
+class Geometry(OfImage, RegionField):
     """The extent or the pitch along the axis in its second operand, x first."""
 
     field: str
 
-    def emit(self, out: Writer) -> None:
-        out.do(f"{self.result} = add i64 {out.region(self.slot, self.field + self.operands[1])}, 0")
+    @property
+    def field_name(self) -> str:
+        return self.field + self.operands[1]
 
 
 class Outside(OfImage, Checked):

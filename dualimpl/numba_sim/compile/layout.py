@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from dualimpl.frontend.ir.instruction import AtomicUpdate, Cast
+from dualimpl.frontend.ir.module import FunctionParameter
+from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis, DeclaredRegion
 from dualimpl.numba_sim.compile.emit import argument_offsets
@@ -14,6 +16,7 @@ class Layout:
     regions: list[DeclaredRegion]
     parameter_slots: list[int | None]
     argument_offsets: list[int]
+    assumed_arguments: list[bool]
     initialised_slots: list[int]
     site_table: bytes  # an abi.Site for each
     site_count: int
@@ -29,6 +32,11 @@ class Layout:
     race_checks: int  # accesses to regions that the kernel writes
 
 
+def is_assumed(parameter: FunctionParameter) -> bool:
+    """Whether a proof holds only for this argument's value. Floats change too often for that."""
+    return bool(parameter.copied) or vector(parameter.type)[1].startswith(("i", "ptr"))
+
+
 def layout_of(analysis: Analysis) -> Layout:
     kernel, regions = analysis.kernel, analysis.regions
     accesses = [site for site in analysis.sites if isinstance(site, Translate)]
@@ -40,6 +48,7 @@ def layout_of(analysis: Analysis) -> Layout:
         regions=regions,
         parameter_slots=[analysis.slots.get(parameter.name) for parameter in kernel.parameters],
         argument_offsets=argument_offsets(analysis),
+        assumed_arguments=list(map(is_assumed, kernel.parameters)),
         initialised_slots=[
             slot
             for slot, one in enumerate(regions)

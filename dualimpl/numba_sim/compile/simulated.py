@@ -20,6 +20,19 @@ class Emitted(Instruction):
         raise NotImplementedError
 
 
+class RegionField(Emitted):
+    """Yields a field of a region's row, which stays the same for a whole launch."""
+
+    slot: int
+
+    @property
+    def field_name(self) -> str:
+        raise NotImplementedError
+
+    def emit(self, out: Writer) -> None:
+        out.do(f"{self.result} = add i64 {out.region(self.slot, self.field_name)}, 0")
+
+
 class Checked(Emitted):
     """An instruction that faults and events can name. Its `site` is its number in the kernel."""
 

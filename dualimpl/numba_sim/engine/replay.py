@@ -142,7 +142,7 @@ class Replay:
             return Variant(tracking, probe, settings, proved)
 
         key = (
-            launches.key_of(self.launch, self.grid, self.memory, self.step_limit),
+            launches.key_of(self.build, self.launch, self.grid, self.memory, self.step_limit),
             screen and screen.settings,
         )
         return tiers.Provable(key, prove, variant)

@@ -4,6 +4,7 @@ their limits.
 
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,6 +27,13 @@ OPERATIONS = [
         "((uint){} / 3)",
         "({} > 3)",
     ],
+    *["(({} < 9) & ({} > 0))", "(({} < 2) | ({} > 5))", "clamp((int){}, 1, max(m, 1))"],
+    *[
+        "((int2)((int){}, (int){}) + v.wy).y",
+        "min((int2)((int){}, (int){}).yx, v.xz).x",
+        "(v * (int){}).zyx.x",
+    ],
+    *["convert_long2((int2)((int){}, (int){}) - 1).y", "(v > (int){}).y", "convert_uchar4(v + (int){}).w"],
 ]
 LOOPS = [
     "for (int {i} = 0; {i} < {e}; {i}++)",
@@ -52,11 +60,12 @@ OWN_PLACES = [
 class Writer:
     def __init__(self, seed):
         self.draw, self.names, self.loops = random.Random(seed), ["g", "l", "l", "y", "n", "m", "x", "3"], 0
+        self.names[:0] = ["v.x", "at.y", "s.pair.y", "copy.count"]
         self.own = self.draw.choice(OWN_PLACES)
 
     def value(self, depth=2):
         if not depth or self.draw.random() < 0.3:
-            return self.draw.choice(self.names[-1:] * 3 * (len(self.names) > 8) + self.names)
+            return self.draw.choice(self.names[-1:] * 3 * (len(self.names) > 12) + self.names)
         return self.draw.choice(OPERATIONS).format(self.value(depth - 1), self.value(depth - 1))
 
     def condition(self):
@@ -84,6 +93,8 @@ class Writer:
                 *[f"x = {self.value()};", "x += 2;", "sum += *p; p += 2;", f"x = in[{self.value(1)}];"],
                 *[f"tile[{tile}] = sum;", f"sum += tile[{tile}];", "barrier(CLK_LOCAL_MEM_FENCE);"],
                 *[f"list[{item}] = sum;", f"sum += list[{item}];", f"if ({self.condition()}) return;"],
+                *[f"at.x = {self.value(1)};", "at += (int2)(1, 2);", "at = at.yx;", "x = at.x;"],
+                self.draw.choice([f"copy.count = {self.value(1)};", "s.pair.y++;", "copy = s;"]),
                 f"sum += (*(global uint2 *)(in + {self.value(1)})).x;",
             ]
         )
@@ -93,7 +104,9 @@ class Writer:
 
     def kernel(self):
         filled = "tile[l + 4 * y] = l; barrier(CLK_LOCAL_MEM_FENCE);" * (self.draw.random() < 0.5)
-        return f"""kernel void k(global uint *in, global uint *out, int n, int m) {{
+        return f"""typedef struct {{ float scale; int count; int2 pair; }} S;
+        kernel void k(global uint *in, global uint *out, int n, int m, int4 v, S s) {{
+            int2 at = (int2)(get_local_id(0), get_global_id(0)); S copy = s;
             int g = get_global_id(0), l = get_local_id(0), y = get_global_id(1), x = 1;
             uint sum = 0, list[4]; local uint tile[8]; global uint *p = in + l;
             list[0] = list[l & 1] = list[3] = 0; {filled} {self.block(2, 4)} out[{self.own}] ^= sum;
@@ -105,11 +118,9 @@ class Writer:
             self.draw.choice([20, 21, 40, 41, 80, 400]),
         )
         arrays = [np.arange(size, dtype=np.uint32) % 7 for size in sizes]
-        return (
-            (20, self.draw.choice([1, 2])),
-            arrays,
-            (self.draw.randint(-1, 6), self.draw.choice([7, 19, 20, 21])),
-        )
+        n, count, *small = (self.draw.randint(-1, 6) for _ in range(8))
+        numbers = n, self.draw.choice([7, 19, 20, 21]), small[:4], (0.5, count, small[4:])
+        return (20, self.draw.choice([1, 2])), arrays, numbers
 
 
 @pytest.fixture
@@ -120,7 +131,7 @@ def proofs(monkeypatch):
     def prove_and_run(self, *arguments, **keywords):
         if arguments and any(arguments):
             return run(self, *arguments, **keywords)
-        proved = self._provable(self._strategy, None, None).prove()
+        proved = self._provable(replace(self._strategy, screen=None), None, None).prove()
         outcome = run(self)
         found.append((proved, outcome.faults, self.build))
         return outcome
@@ -199,6 +210,24 @@ def test_a_tiled_product_needs_no_check_unless_a_buffer_is_one_element_short(
     found = findings(di.Kernel(PRODUCT, "k"), (8, 8), (4, 4), a, b, c, 8)
     assert [finding.kind for finding in found] == kinds
     assert proofs[0][0].complete == (not missing)
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        ("int2 at = min((int2)(x, y), shape - 1); out[at.y * shape.x + at.x] = 1;", "int2"),
+        ("struct Shape own = shape; out[y * own.width + x] = own.height;", "struct Shape"),
+    ],
+)
+def test_vectors_and_structs_among_the_arguments_are_known(findings, proofs, body, shape):
+    source = f"""struct Shape {{ int width, height; }};
+    kernel void k(global int *out, {shape} shape) {{
+        int x = get_global_id(0), y = get_global_id(1); {body}
+    }}"""
+    for width in 8, 9:
+        found = findings(di.Kernel(source, "k"), (8, 4), (4, 1), np.zeros(32, np.int32), (width, 4))
+        assert [finding.kind for finding in found] == ["out_of_bounds"] * (width > 8)
+        assert proofs[-1][0].complete == (width == 8)
 
 
 def test_a_launch_without_a_backup_runs_once_however_many_barriers_it_passes(monkeypatch):

@@ -4,6 +4,8 @@ A proof holds for one launch, with its sizes and its integer arguments. What is 
 so proofs change the speed of a run and never its findings.
 
 flow         the kernel's blocks and loops
+scalars      its integer vectors, lane by lane
+arguments    the values that a launch's arguments give
 forms        integers as sums of multiples of bounded unknowns
 ranges       the form of each value, which bounds addresses and arithmetic
 ownership    buffers in which each work-item keeps to bytes of its own

@@ -16,7 +16,7 @@ Bounds = tuple[int, int]
 Facts = Mapping[Terms, Bounds]
 """What the branches on the way to a point say about some sums. Their factors have no common divisor."""
 
-_MOST_FACTS = 12
+MOST_FACTS = 12
 
 
 class Form(NamedTuple):
@@ -111,7 +111,7 @@ class Unknowns:
         if form.terms[0][1] < 0:
             stride, low, high = -stride, high, low
         terms = tuple((unknown, factor // stride) for unknown, factor in form.terms)
-        others = [fact for fact in facts.items() if fact[0] != terms][: _MOST_FACTS - 1]
+        others = [fact for fact in facts.items() if fact[0] != terms][: MOST_FACTS - 1]
         newest = terms, (-(-low // stride), high // stride)
         return dict(sorted([newest, *others], key=lambda fact: -len(fact[0])))
 

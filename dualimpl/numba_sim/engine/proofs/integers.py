@@ -5,12 +5,12 @@ number, such as a comparison or a widening, must first show that the form stays 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import Types, integer
-from dualimpl.numba_sim.engine.proofs.forms import Bounds, Facts, Form, Unknowns, type_bounds
+from dualimpl.numba_sim.engine.proofs.forms import MOST_FACTS, Bounds, Facts, Form, Unknowns, type_bounds
 
 # The bounds that `left - right` has if a comparison holds, and the comparison that holds if it does not.
 _DIFFERENCES = {"lt": (None, -1), "le": (None, 0), "gt": (1, None), "ge": (0, None), "eq": (0, 0)}
@@ -129,7 +129,9 @@ class Integers:
     def result(self, one: ir.Instruction, bits: int) -> Value:
         """The value of an instruction whose result is an integer or a pointer."""
         if isinstance(one, ir.Binary):
-            return self._logic(one) if bits == 1 else self._binary(one, bits)
+            are_conditions = all(isinstance(self.values.get(operand), Condition) for operand in one.operands)
+            is_logic = bits == 1 or (are_conditions and one.operator in ("and", "or"))
+            return self._logic(one) if is_logic else self._binary(one, bits)
         if isinstance(one, ir.Cast) and bits_of(one.types[0]):
             return self._cast(one, bits)
         if isinstance(one, ir.ElementPointer):
@@ -145,10 +147,24 @@ class Integers:
             choices = [(value, facts) for value, facts in sides if facts is not None]
             return self.either(choices, bits) if choices else self.anything(bits)
         if isinstance(one, ir.Call) and (extreme := _EXTREMES.get(one.callee.rpartition(".")[0])):
-            left, right = (self.number(one, place, signed=extreme[1]) for place in (0, 1))
-            least, greatest = map(extreme[0], self.bounds(left), self.bounds(right))
-            return self.unknowns.named((one.callee, left, right), (least, greatest))
+            return self._extreme(one, *extreme)
         return self.anything(bits)
+
+    def _extreme(self, one: ir.Call, pick: Callable[[int, int], int], signed: bool) -> Form:
+        left, right = (self.number(one, place, signed=signed) for place in (0, 1))
+        low, high = self.bounds(left.plus(right, -1))
+        if low >= 0 or high <= 0:
+            return left if (low >= 0) == (pick is max) else right
+        least, greatest = map(pick, self.bounds(left), self.bounds(right))
+        extreme = self.unknowns.named((one.callee, left, right), (least, greatest))
+        for side in left, right:
+            # For a loop from `first` to `min(first + 4, n)`. These must not crowd out the branches' facts.
+            if side.terms and len(self.facts) < MOST_FACTS // 2:
+                limits = (0, None) if pick is max else (None, 0)
+                self.facts = (
+                    self.unknowns.with_fact(self.facts, extreme.plus(side, -1), *limits) or self.facts
+                )
+        return extreme
 
     def _ring(self, operator: str, left: Form, right: Form) -> Form:
         if operator != "mul":

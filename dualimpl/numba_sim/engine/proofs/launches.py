@@ -16,14 +16,13 @@ from dualimpl.numba_sim.compile.barriers import Stop
 from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.hooks import Screen
 from dualimpl.numba_sim.compile.item_loop import runs_by_sub_groups
-from dualimpl.numba_sim.compile.simulated import Checked, Counted, Translate
+from dualimpl.numba_sim.compile.simulated import Checked, Counted, RegionField, Translate
 from dualimpl.numba_sim.compile.tracking import Proved
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Memory
 from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.proofs.flow import Irreducible, Loop
 from dualimpl.numba_sim.engine.proofs.forms import Form
-from dualimpl.numba_sim.engine.proofs.integers import bits_of
 from dualimpl.numba_sim.engine.proofs.ownership import Reach, is_divided_among_work_items
 from dualimpl.numba_sim.engine.proofs.ranges import Ranges, Structure
 from dualimpl.numba_sim.engine.proofs.repetition import Repetition
@@ -34,11 +33,11 @@ _MOST_UNCOUNTED_STEPS = 1 << 30  # in a group, since only counting lets a Ctrl-C
 _WHOLE_DEVICE = (ir.MemoryScope.DEVICE, ir.MemoryScope.ALL_DEVICES)
 
 
-def key_of(launch: Launch, grid: Grid, memory: Memory, step_limit: int) -> Hashable:
-    """All that a proof depends on, apart from the kernel. It assumes nothing of floats and structs."""
+def key_of(build: Build, launch: Launch, grid: Grid, memory: Memory, step_limit: int) -> Hashable:
+    """All that a proof depends on, apart from the kernel."""
     arguments = [
-        one if not isinstance(one, np.generic) else one.tobytes() if isinstance(one, np.integer) else None
-        for one in launch.args
+        one.tobytes() * is_assumed if isinstance(one, np.generic) else one
+        for one, is_assumed in zip(launch.args, build.layout.assumed_arguments, strict=True)
     ]
     buffers = [
         (one.data.size, one.written, one.defined is None, one.pages is None) for one in memory.distinct
@@ -89,15 +88,17 @@ class _Proof:
             self._safe.update(self._loops)
 
     def _constants(self) -> dict[str, int]:
-        """The regions' addresses, and the arguments that are integers or pointers."""
+        """The regions' addresses and geometry, and the integers and pointers among the arguments."""
         analysis, workspace = self._build.analysis, self._workspace
         constants = {name: abi.origin(slot) for name, slot in analysis.slots.items()}
-        for parameter, offset in zip(
-            analysis.kernel.parameters, self._build.layout.argument_offsets, strict=False
-        ):
-            if (bits := bits_of(parameter.type)) and not parameter.copied:
-                given = ctypes.string_at(workspace.address + offset, max(bits // 8, 1))
-                constants[parameter.name] = int.from_bytes(given, "little", signed=True)
+        for name, (argument, offset, bits) in self._structure.arguments.items():
+            address = workspace.address + self._build.layout.argument_offsets[argument] + offset
+            constants[name] = int.from_bytes(
+                ctypes.string_at(address, max(bits // 8, 1)), "little", signed=True
+            )
+        for one in analysis.body:
+            if isinstance(one, RegionField):
+                constants[one.result] = getattr(self._rows[one.slot], one.field_name)
         return constants
 
     def _visit(self, one: Checked) -> None:
@@ -105,8 +106,6 @@ class _Proof:
         if not isinstance(one, Translate):
             if one.cannot_fail(self._ranges):
                 self._safe.add(one)
-        elif one.nbytes and self._reaches_every_pixel(one):
-            self._safe.add(one)
         elif one.slot >= 0 and one.nbytes:
             offset = self._ranges.form(one, 0).plus(Form(self._rows[one.slot].origin), -1)
             least, greatest = self._ranges.bounds(offset)
@@ -114,6 +113,8 @@ class _Proof:
             if is_aligned and least >= 0 and greatest + one.nbytes <= self._limit(one):
                 self._safe.add(one)
                 self._footprints[one] = Reach(offset, one.nbytes, self._ranges.facts)
+            elif self._reaches_every_pixel(one):
+                self._safe.add(one)
 
     def _reaches_every_pixel(self, one: Translate) -> bool:
         """Only builtins access an image, and they keep to its pixels whatever the coordinates are."""

@@ -13,13 +13,15 @@ from typing import NamedTuple
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.compile.analysis import Analysis
-from dualimpl.numba_sim.compile.simulated import Checked
+from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked
 from dualimpl.numba_sim.compile.variables import Place, memory_operands
 from dualimpl.numba_sim.compile.work_items import Query
 from dualimpl.numba_sim.engine.grid import Grid
+from dualimpl.numba_sim.engine.proofs.arguments import Write, argument_parts
 from dualimpl.numba_sim.engine.proofs.flow import Block, Loop, blocks_of
 from dualimpl.numba_sim.engine.proofs.forms import Facts, Form, common_facts
 from dualimpl.numba_sim.engine.proofs.integers import Condition, Integers, Value, bits_of
+from dualimpl.numba_sim.engine.proofs.scalars import spelled_out
 
 ENDLESS = 1 << 64  # iterations: no run lasts that long
 
@@ -33,28 +35,31 @@ class Structure:
     """What `Ranges` needs to know of a kernel, whatever the launch."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self.analysis, self.blocks = analysis, blocks_of(analysis.body)
-        self.definitions = {one.result: (one, block) for block in self.blocks for one in block.body}
-        writes: dict[str, list[tuple[ir.Instruction, Block, int, int]]] = defaultdict(list)
-        for block in self.blocks:
-            for one in block.body:
-                if isinstance(one, (ir.Store, ir.BlockOperation)) and one.operands[0] in analysis.plain:
-                    root, offset = analysis.plain[one.operands[0]]
-                    nbytes = memory_operands(one, analysis.kernel.types)[-1].nbytes or 0
-                    writes[root].append((one, block, offset, offset + nbytes))
+        self.analysis, self.blocks, self.plain = analysis, blocks_of(analysis.body), dict(analysis.plain)
+        self.steps = {block: list(spelled_out(block.body, self.plain)) for block in self.blocks}
+        homes = {one: block for block, steps in self.steps.items() for one in steps}
+        self.definitions = {one.result: (one, block) for one, block in homes.items()}
+        writes: dict[str, list[Write]] = defaultdict(list)
+        for one in homes:
+            if isinstance(one, (ir.Store, ir.BlockOperation)) and one.operands[0] in self.plain:
+                root, offset = self.plain[one.operands[0]]
+                nbytes = memory_operands(one, analysis.kernel.types)[-1].nbytes or 0
+                writes[root].append(Write(one, offset, offset + nbytes))
+        loads = (one for one in homes if isinstance(one, ir.Load) and one.operands[0] in self.plain)
+        self.arguments = dict(argument_parts(analysis.kernel.parameters, loads, self.plain, writes))
         # The integers and pointers in plain variables that are only ever written whole.
         self.stores: dict[Place, list[tuple[ir.Instruction, Block]]] = defaultdict(list)
         self.types: dict[Place, str] = {}
         for root, all_writes in writes.items():
             shapes = {
-                (start, end, one.types[1] * isinstance(one, ir.Store)) for one, _, start, end in all_writes
+                (start, end, one.types[1] * isinstance(one, ir.Store)) for one, start, end in all_writes
             }
             for start, end, type_ in shapes:
                 if type_ and bits_of(type_) and sum(a < end and start < b for a, b, _ in shapes) == 1:
                     self.types[root, start] = type_
-            for one, block, start, _ in all_writes:
+            for one, start, _ in all_writes:
                 if (root, start) in self.types:
-                    self.stores[root, start].append((one, block))
+                    self.stores[root, start].append((one, homes[one]))
         self.changed_in: dict[Loop, set[Place]] = defaultdict(set)
         for place, stores in self.stores.items():
             for _, block in stores if len(stores) > 1 else ():
@@ -65,7 +70,7 @@ class Structure:
 
     def loaded_from(self, operand: str) -> Place | None:
         one = self.definitions[operand][0] if operand in self.definitions else None
-        return self.analysis.plain.get(one.operands[0]) if isinstance(one, ir.Load) else None
+        return self.plain.get(one.operands[0]) if isinstance(one, ir.Load) else None
 
 
 class Ranges(Integers):
@@ -73,7 +78,7 @@ class Ranges(Integers):
 
     def __init__(self, structure: Structure, grid: Grid, constants: Mapping[str, int]) -> None:
         super().__init__(structure.analysis.kernel.types)
-        self._structure, self._grid, self._plain = structure, grid, structure.analysis.plain
+        self._structure, self._grid, self._plain = structure, grid, structure.plain
         self.values = {name: Form(value) for name, value in constants.items()}
         self._constants = constants
         self.group_ids = [self.unknowns.new((0, count - 1)) for count in grid.num_groups]
@@ -117,7 +122,7 @@ class Ranges(Integers):
 
     def _execute(self, block: Block, visit: Callable[[Checked], None] | None) -> None:
         values, structure = self.values, self._structure
-        for one in block.body:
+        for one in structure.steps[block]:
             if visit and isinstance(one, Checked):
                 visit(one)
             if isinstance(one, ir.Store):
@@ -135,6 +140,8 @@ class Ranges(Integers):
             if place in self._assigned_once and structure.stores[place][0][1].dominates(block):
                 return self._assigned_once[place]
             return self._variables.get(place) or self.anything(bits)
+        if isinstance(one, BuiltinResult):
+            return self.value(one.operands[0], one.type)
         return self._query(one) if isinstance(one, Query) else self.result(one, bits)
 
     def _query(self, one: Query) -> Form:
@@ -240,7 +247,7 @@ class Ranges(Integers):
         """Work out, ahead of a loop, a value in it that is the same in every iteration. Say if it is one."""
         structure = self._structure
         one, block = structure.definitions.get(operand, (None, None))
-        if not one or block not in loop.blocks:
+        if not one or block not in loop.blocks or operand in self._constants:
             return True
         if isinstance(one, ir.Load):
             place = structure.loaded_from(operand)

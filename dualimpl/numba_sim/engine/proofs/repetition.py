@@ -9,16 +9,23 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked, Emitted, Translate
+from dualimpl.numba_sim.compile.layout import is_assumed
+from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked, Emitted, RegionField, Translate
 from dualimpl.numba_sim.compile.work_items import Field, Query
 from dualimpl.numba_sim.engine.proofs.flow import Block, post_dominators
-from dualimpl.numba_sim.engine.proofs.integers import bits_of
 from dualimpl.numba_sim.engine.proofs.ranges import Structure
 
 _Node = str | Block
 """A value, a plain variable (its name after a `*`), or whether and how often a block is reached."""
 
-_COMPUTED = (ir.Binary, ir.Cast, ir.Call, BuiltinResult, Field)  # some of which a check has taken over
+_COMPUTED = (
+    ir.Binary,
+    ir.Cast,
+    ir.Call,
+    BuiltinResult,
+    Field,
+    RegionField,
+)  # some of which a check has taken over
 
 
 class Repetition:
@@ -28,8 +35,8 @@ class Repetition:
         self._decides: dict[_Node, list[Block]] = defaultdict(list)
         self._sources: list[_Node] = []
         for parameter in structure.analysis.kernel.parameters:
-            if parameter.copied or not bits_of(parameter.type):
-                self._sources += [parameter.name, f"*{parameter.name}"]
+            if not is_assumed(parameter):
+                self._sources.append(parameter.name)
         for block in structure.blocks:
             for one in block.body:
                 self._add(one, block)
