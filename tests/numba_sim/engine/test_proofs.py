@@ -41,6 +41,8 @@ LOOPS = [
     "for (int {i} = g; {i} < m; {i} += get_global_size(0))",
     "for (int {i} = n; {i} >= 0; {i} -= 2)",
     "for (uint {i} = 8; {i} > 0; {i} >>= 1)",
+    "for (uchar {i} = 250 + l; {i} > 5; {i} += 2)",
+    "for (char {i} = 4 * n; {i} > 0; {i} /= 2)",
     "for (int {i} = 1; {i} != 7; {i} += 3)",
     "for (int {i} = 0; {i} < 3 && {i} < {e}; {i}++)",
 ]
@@ -53,6 +55,7 @@ OWN_PLACES = [
     "g * 2 + y",
     "m - g",
     "get_group_id(0)",
+    "get_group_id(0) * 8 + get_sub_group_id() * get_max_sub_group_size() + get_sub_group_local_id()",
     "l",
 ]
 
@@ -60,12 +63,12 @@ OWN_PLACES = [
 class Writer:
     def __init__(self, seed):
         self.draw, self.names, self.loops = random.Random(seed), ["g", "l", "l", "y", "n", "m", "x", "3"], 0
-        self.names[:0] = ["v.x", "at.y", "s.pair.y", "copy.count"]
+        self.names[:0] = ["get_sub_group_id()", "v.x", "at.y", "s.pair.y", "copy.count"]
         self.own = self.draw.choice(OWN_PLACES)
 
     def value(self, depth=2):
         if not depth or self.draw.random() < 0.3:
-            return self.draw.choice(self.names[-1:] * 3 * (len(self.names) > 12) + self.names)
+            return self.draw.choice(self.names[-1:] * 3 * (len(self.names) > 13) + self.names)
         return self.draw.choice(OPERATIONS).format(self.value(depth - 1), self.value(depth - 1))
 
     def condition(self):
@@ -150,7 +153,9 @@ def simulated(findings, kernel, launch):
 def hold_proofs_against_checks(findings, proofs, seeds):
     for seed in seeds:
         writer = Writer(seed)
-        kernel = di.Kernel(writer.kernel(), "k", limits=di.Limits(steps=1 << 18))
+        kernel = di.Kernel(
+            writer.kernel(), "k", "-cl-std=CL2.0", sub_group_size=4, limits=di.Limits(steps=1 << 18)
+        )
         for _ in range(6):
             simulated(findings, kernel, launch := writer.launch())
             proved, faults, build = proofs[-1]
@@ -183,7 +188,9 @@ def test_proved_code_gives_what_checked_code_gives(findings, monkeypatch, seed):
     launch = launch if seed % 2 else (launch[0], [np.arange(400, dtype=np.uint32) % 7] * 2, launch[2])
     for tier, seconds in enumerate((math.inf, -1)):
         monkeypatch.setattr(Build, "seconds_to_optimise", seconds)
-        kernel = di.Kernel(source, "k", limits=di.Limits(steps=1 << 18, local_bytes=1000 + tier))
+        kernel = di.Kernel(
+            source, "k", "-cl-std=CL2.0", limits=di.Limits(steps=1 << 18, local_bytes=1000 + tier)
+        )
         outcomes.append(simulated(findings, kernel, launch))
     assert outcomes[0] == outcomes[1], source
 

@@ -148,6 +148,10 @@ class Integers:
             return self.either(choices, bits) if choices else self.anything(bits)
         if isinstance(one, ir.Call) and (extreme := _EXTREMES.get(one.callee.rpartition(".")[0])):
             return self._extreme(one, *extreme)
+        if isinstance(one, ir.Call) and one.callee.startswith("@llvm.cttz"):  # for a sub-group's id
+            number = self.number(one, 0, signed=False)
+            if not number.terms and number.constant:
+                return Form((number.constant & -number.constant).bit_length() - 1)
         return self.anything(bits)
 
     def _extreme(self, one: ir.Call, pick: Callable[[int, int], int], signed: bool) -> Form:

@@ -15,7 +15,7 @@ from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked
 from dualimpl.numba_sim.compile.variables import Place, memory_operands
-from dualimpl.numba_sim.compile.work_items import Query
+from dualimpl.numba_sim.compile.work_items import Field, Query
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.proofs.arguments import Write, argument_parts
 from dualimpl.numba_sim.engine.proofs.flow import Block, Loop, blocks_of
@@ -68,6 +68,10 @@ class Structure:
                     self.changed_in[loop].add(place)
                     loop = loop.outer
 
+    def before_cast(self, operand: str, *operators: str) -> str:
+        one = self.definitions[operand][0] if operand in self.definitions else None
+        return one.operands[0] if isinstance(one, ir.Cast) and one.operator in operators else operand
+
     def loaded_from(self, operand: str) -> Place | None:
         one = self.definitions[operand][0] if operand in self.definitions else None
         return self.plain.get(one.operands[0]) if isinstance(one, ir.Load) else None
@@ -83,6 +87,12 @@ class Ranges(Integers):
         self._constants = constants
         self.group_ids = [self.unknowns.new((0, count - 1)) for count in grid.num_groups]
         self.local_ids = [self.unknowns.new((0, size - 1)) for size in grid.local_size]
+        (x, y, z), (width, height, _) = self.local_ids, grid.local_size
+        self._fields = {
+            "item": x.plus(y, width).plus(z, width * height),
+            "item_count": Form(grid.group_size),
+            "sub_group_size": Form(grid.sub_group_size),
+        }
         self.iterations: dict[Loop, int] = {}  # the most times that a loop's head is reached
         self.successors: dict[Block, list[Block]] = {}  # those that can be reached from each block that can
         self._variables: dict[Place, Value] = {}
@@ -140,6 +150,8 @@ class Ranges(Integers):
             if place in self._assigned_once and structure.stores[place][0][1].dominates(block):
                 return self._assigned_once[place]
             return self._variables.get(place) or self.anything(bits)
+        if isinstance(one, Field) and one.name in self._fields:
+            return self._fields[one.name]
         if isinstance(one, BuiltinResult):
             return self.value(one.operands[0], one.type)
         return self._query(one) if isinstance(one, Query) else self.result(one, bits)
@@ -214,16 +226,18 @@ class Ranges(Integers):
         return next(ends, ENDLESS)
 
     def _update(self, loop: Loop, place: Place) -> ir.Instruction | None:
-        """If a loop has one store to a variable, and it is of an operation on that variable, the
-        operation.
-        """
+        """The operation on a variable, if its result is all that a loop stores there."""
         structure = self._structure
         stores = [(one, block) for one, block in structure.stores[place] if block in loop.blocks]
-        if len(stores) != 1 or stores[0][0].operands[1] not in structure.definitions:
+        if len(stores) != 1:
             return None
-        block, (one, home) = stores[0][1], structure.definitions[stores[0][0].operands[1]]
-        is_update = len(one.operands) == 2 and structure.loaded_from(one.operands[0]) == place
-        if not is_update or home is not block or structure.definitions[one.operands[0]][1] is not block:
+        # It may be done in a wider type, as in `i += get_local_size(0)`.
+        store, block = stores[0]
+        one, home = structure.definitions.get(structure.before_cast(store.operands[1], "trunc"), (None, None))
+        if not one or home is not block or len(one.operands) != 2:
+            return None
+        old = structure.before_cast(one.operands[0], "sext", "zext")
+        if structure.loaded_from(old) != place or structure.definitions[old][1] is not block:
             return None
         return one if block.loop is loop and all(map(block.dominates, loop.latches)) else None
 
@@ -255,7 +269,7 @@ class Ranges(Integers):
                 home not in loop.blocks for _, home in structure.stores[place]
             )
         else:
-            is_pure = isinstance(one, (ir.Binary, ir.Cast, Query))
+            is_pure = isinstance(one, (ir.Binary, ir.Cast, Query, Field))
             is_fixed = is_pure and all(self._settle(loop, value) for value in one.operands)
         if is_fixed and bits_of(one.type):
             self.values[operand] = self._evaluate(one, bits_of(one.type), loop.head)
