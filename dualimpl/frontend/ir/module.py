@@ -90,6 +90,20 @@ class Module:
     def defines(self, name: str) -> bool:
         return name in self._sources
 
+    def restricted_parameters(self, name: str) -> dict[int, int]:
+        """A function's `restrict` parameters: each one's place in the IR, and its number in the source."""
+        source = self._sources.get(name, "")
+        header = source[: source.find("\n")]
+        if " noalias " not in header:
+            return {}
+        parameters = split_list(split_type(header[header.index("(", header.index("@")) :])[0][1:-1])
+        first = int(" sret(" in parameters[0])
+        return {
+            place: place + 1 - first
+            for place, parameter in enumerate(parameters)
+            if place >= first and " noalias " in parameter and " byval(" not in parameter
+        }
+
     def function(self, name: str) -> Function:
         """A fresh copy of a function, by its new name."""
         text = _ATTRIBUTE.sub("", self._renamed(self._sources[name]))

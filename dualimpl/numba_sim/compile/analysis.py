@@ -44,6 +44,7 @@ class DeclaredRegion:
     written: bool = False
     has_narrow_atomics: bool = False  # whose scope may leave out a work-item that shares it
     decides_by_order: bool = False  # an atomic on it tells work-items which came first
+    is_restricted_in_a_call: bool = False  # a helper reaches it through a `restrict` parameter
     hidden: bool = False  # builtins pass values between work-items through it
     has_tickets: bool = False  # an image that a work-item may read after writing it
     needs_image_fence: bool = False  # as an image does from OpenCL C 2.0 on
@@ -71,6 +72,7 @@ class Analysis:
     sites: list[Checked] = field(default_factory=list)
     frame_size: int | None = None  # if there are stops
     has_sub_group_barriers: bool = False
+    may_break_restrict: bool = False  # a helper may reach one region through such a parameter and otherwise
     is_for_trace: bool = False  # then a run may watch private variables too
 
     def add_region(self, region: DeclaredRegion) -> None:

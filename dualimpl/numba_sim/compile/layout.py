@@ -25,6 +25,7 @@ class Layout:
     has_unknown_pointers: bool
     has_copies: bool
     has_sub_group_barriers: bool
+    may_break_restrict: bool
     filters_linearly: bool
     atomic_slots: frozenset[int]  # the global regions that atomics update
     accumulations: dict[int, tuple[str, int]]  # of those that they only accumulate in: the operator and size
@@ -61,6 +62,7 @@ def layout_of(analysis: Analysis) -> Layout:
         has_unknown_pointers=any(one.slot < 0 for one in accesses),
         has_copies=any(one.by_copy for one in accesses),
         has_sub_group_barriers=analysis.has_sub_group_barriers,
+        may_break_restrict=analysis.may_break_restrict,
         filters_linearly=kernel.filters_linearly,
         atomic_slots=frozenset(slot for slot in updated if regions[slot].space == abi.GLOBAL),
         accumulations=_accumulations(analysis, accesses, updated),

@@ -27,7 +27,7 @@ class Targets:
         self._values = {name: frozenset([slot]) for name, slot in slots.items()}
         self._held: dict[str, dict[int, frozenset[int]]] = defaultdict(dict)
         self._clobbered: set[str] = set()
-        steps = [one for one in body if one.result not in plain and self._moves_pointers(one)]
+        steps = [one for one in body if self._moves_pointers(one) and one.result not in slots]
         self._changed = True
         while self._changed:
             self._changed = False

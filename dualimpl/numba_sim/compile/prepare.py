@@ -5,8 +5,9 @@ There are no phis, so a block may be split anywhere. The only `ret` comes last.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from dualimpl.frontend.ir import instruction as ir
@@ -29,6 +30,7 @@ class FunctionContext:
     module: Module
     types: Types
     definitions: Mapping[str, Instruction]
+    numbers: Iterator[int] = field(default_factory=count)  # to name new values by
 
 
 Marker = Callable[[Any, FunctionContext], list[Instruction]]

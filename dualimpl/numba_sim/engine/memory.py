@@ -109,11 +109,14 @@ class Memory:
         self.distinct = [buffer for slot, buffer in self.buffers.items() if buffer.slots[0] == slot]
         self.written = [buffer for buffer in self.distinct if buffer.written]
         # The `restrict` parameters that share a written buffer with another.
-        shared = (slot for buffer in self.written if len(buffer.slots) > 1 for slot in buffer.slots)
+        shared = [slot for buffer in self.written if len(buffer.slots) > 1 for slot in buffer.slots]
         parameters = build.declared.signature.parameters
         self.restricted_slots = [
             slot for slot in shared if "restrict" in parameters[self._regions[slot].parameter or 0].qualifiers
         ]
+        self.may_break_restrict = build.layout.may_break_restrict or any(
+            self._regions[slot].is_restricted_in_a_call for slot in shared
+        )
         largest_whole = max(_SMALL_BUFFER, _BYTES_PER_WORK_ITEM * math.prod(launch.global_size))
         for buffer in self.distinct:
             is_large = buffer.data.size > largest_whole and not buffer.starts_undefined

@@ -167,7 +167,12 @@ class Replay:
         code = build.code(variant)
         self._rewind()
         screen = strategy.screen if variant.proved else None
-        if screen or memory.restricted_slots or not (variant.proved and variant.proved.complete):
+        if (
+            screen
+            or memory.restricted_slots
+            or memory.may_break_restrict
+            or not (variant.proved and variant.proved.complete)
+        ):
             memory.back_up()
         else:  # It cannot start over, so it must not run out of stamps. Wide ones cost nothing here.
             strategy = replace(strategy, stamp_size=WIDE_CELLS)

@@ -184,6 +184,51 @@ def test_restrict_parameters_may_share_a_buffer_but_no_written_byte(kernel, qual
     assert data[0] == ("b[id] =" in body)
 
 
+RESTRICT_HELPERS = """typedef struct { int a, b, c; } Triple;
+void add(int *restrict to, const int *from, int n) { for (int i = 0; i < n; i++) { barrier(0); to[i] += from[i]; } }
+void swap(int *restrict x, int *restrict y) { int old = *x; *x = *y; *y = old; }
+Triple sum(const int *x, const int *restrict y) { return (Triple){*x + *y}; }
+void walk(int *restrict to, const int *from) { for (const int *end = from + 2; from < end;) *to++ = *from++; }
+void either(int *restrict x, int *y, int c) { *y = 1; *(c ? x : y) = 2; }
+#define TWICE(x, y) add(x, y, 1); add(y, x, 1);
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "overlap"),
+    [
+        ("add(a, a + 1, 2);", "a[1]"),
+        ("add(a, a + 2, 2);", ""),
+        ("add(a, b, 1);", "a[0]"),
+        ("add(a, b + 1, 1);", ""),
+        ("TWICE(a, a + 1)", ""),
+        ("for (int i = 0; i < 3; i++) add(a + i, a + i + 1, 1);", ""),
+        ("int x = 1, y = 2; swap(&x, &y); *a = x;", ""),
+        ("int x = 1; swap(&x, &x); *a = x;", "x"),
+        ("int x[4] = {}; swap(x + id % 4, x + 3); *a = *x;", "x[3]"),
+        ("int x[5] = {}; swap(x + id % 4, x + 4); *a = *x;", ""),
+        ("a[1] = sum(a, a).a;", ""),
+        ("walk(a + 1, a);", "a[1]"),
+        ("walk(a + 2, a);", ""),
+        ("either(a, a, 0);", ""),
+    ],
+)
+def test_a_helper_s_restrict_parameter_holds_for_one_call(kernel, statement, overlap):
+    source = f"""{RESTRICT_HELPERS}kernel void k(global int *a, global int *b) {{
+        int id = get_global_id(0); a += 4 * id, b += 4 * id; {statement}
+    }}"""
+    results = []
+    for text in source.replace("restrict", ""), source:
+        data = np.arange(64, dtype=np.int32)
+        found = kernel(text, "-cl-std=CL2.0").simulate((16,), (4,), data, data).findings
+        results.append(data.tolist())
+    assert results[0] == results[1]
+    assert bool(found) == bool(overlap)
+    for finding in found:
+        assert finding.kind == "restrict_overlap"
+        assert f" {overlap}, which the same call" in finding.message
+
+
 @pytest.mark.parametrize(
     ("body", "kinds"),
     [

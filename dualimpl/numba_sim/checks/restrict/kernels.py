@@ -1,4 +1,4 @@
-"""Bytes that a kernel writes and reaches through a `restrict` parameter must not be reached through another.
+"""A kernel's `restrict` parameter holds for the whole launch.
 
 Only a launch that passes one buffer to two such parameters is run again, to see whether they overlap.
 Parameters that share a buffer usually share its addresses. In that replay each has the addresses of its own
@@ -9,7 +9,7 @@ import ctypes
 
 import numpy as np
 
-from dualimpl.findings import Finding
+from dualimpl.findings import Finding, Position
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile import jit
@@ -19,13 +19,13 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
 from dualimpl.numba_sim.native import exported, region_in, site_at, state_at, view, words_at
-from dualimpl.numba_sim.unit import Check, Fault, Inquiry, fault_code
+from dualimpl.numba_sim.unit import Fault, Inquiry, fault_code
 from dualimpl.tensor import Bytes
 
 _SITE_SIZE = ctypes.sizeof(abi.Site)
 _NEAR = 1 << 36  # bytes from a buffer's start, within which an integer counts as a pointer
 _SITE_MASK = (1 << abi.SLOT_SHIFT) - 1
-_VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
+VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
 
 
 class OverlapSearch(ctypes.Structure):
@@ -120,6 +120,13 @@ def _overlaps(replay: Replay, slot: int, others: set[int]) -> list[Fault]:
     return [Fault(replay, record) for record in faults if record.code == OVERLAP]
 
 
+def explanation(other: Position, subject: str) -> str:
+    return (
+        f"the other is at {' called from '.join(map(str, other.stack()))}: {other.code}\n"
+        f"{subject} declared restrict, so the compiler may reorder the two"
+    )
+
+
 def wording(fault: Fault) -> Finding:
     build, record = fault.replay.build, fault.record
     other, position = build.site_table[record.a], build.site_position(record.a)
@@ -128,15 +135,13 @@ def wording(fault: Fault) -> Finding:
         for slot in (record.slot, record.b)
         if slot in fault.replay.memory.restricted_slots
     ]
+    subject = f"{' and '.join(restricted)} {'are' if len(restricted) > 1 else 'is'}"
     return fault.finding(
-        f"{fault.who} {_VERBS[fault.site.kind]} {fault.element}, which the kernel also {_VERBS[other.kind]} "
+        f"{fault.who} {VERBS[fault.site.kind]} {fault.element}, which the kernel also {VERBS[other.kind]} "
         f"through {build.regions[record.b].name}\n"
-        f"the other is at {' called from '.join(map(str, position.stack()))}: {position.code}\n"
-        f"{' and '.join(restricted)} {'are' if len(restricted) > 1 else 'is'} declared restrict, "
-        "so the compiler may reorder the two",
+        f"{explanation(position, subject)}",
         other_position=position,
     )
 
 
 OVERLAP = fault_code("restrict_overlap", wording)
-CHECK = Check(kind="restrict_overlap", investigate=investigate)
