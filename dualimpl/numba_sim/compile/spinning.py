@@ -26,16 +26,24 @@ _ATOMIC_READS = ir.AtomicLoad, ir.AtomicUpdate, ir.CompareExchange
 
 
 def let_sub_groups_give_way(kernel: FlatKernel) -> None:
-    polls = set(_polls(kernel.body)) if _uses_sub_groups(kernel.body) else set()
-    if not polls:
-        return
+    if uses_sub_groups(kernel.body) and (polls := set(_polls(kernel.body))):
+        _give_way(kernel, polls, _ATOMICS_PER_TURN)
+
+
+def give_way_at_every_atomic(kernel: FlatKernel) -> None:
+    _give_way(kernel, {one for one in kernel.body if isinstance(one, _ATOMIC_READS)}, 1)
+
+
+def _give_way(kernel: FlatKernel, atomics: Collection[Instruction], per_turn: int) -> None:
     body: list[Instruction] = [ir.alloca(_COUNTER, "i32"), ir.store(_COUNTER, "i32", "0")]
     for one in _with_exchanges_enclosed(kernel.body):
-        body += [*_now_and_then_give_way(one), one] if one in polls else [one]
+        body += (
+            [*_now_and_then_give_way(one, f"%turn{len(body)}", per_turn), one] if one in atomics else [one]
+        )
     kernel.body = body
 
 
-def _uses_sub_groups(body: list[Instruction]) -> bool:
+def uses_sub_groups(body: list[Instruction]) -> bool:
     asks_for_size = any(isinstance(one, Field) and one.name == "sub_group_size" for one in body)
     return asks_for_size or runs_by_sub_groups(set(map(type, body)))
 
@@ -136,16 +144,16 @@ def _without_arguments(stop: Stop) -> Stop:
     return twin
 
 
-def _now_and_then_give_way(poll: Instruction) -> list[Instruction]:
+def _now_and_then_give_way(poll: Instruction, prefix: str, per_turn: int) -> list[Instruction]:
     old, new, rest, is_due, due, onward = (
-        f"{poll.result}.{name}" for name in ("polled", "polls", "rest", "is.due", "due", "onward")
+        f"{prefix}.{name}" for name in ("polled", "polls", "rest", "is.due", "due", "onward")
     )
     words = ["i32", "i32"]
     return [
         ir.load(old, "i32", _COUNTER),
         ir.Binary(new, "i32", [*words], [old, "1"], "add"),
         ir.store(_COUNTER, "i32", new),
-        ir.Binary(rest, "i32", [*words], [new, str(_ATOMICS_PER_TURN - 1)], "and"),
+        ir.Binary(rest, "i32", [*words], [new, str(per_turn - 1)], "and"),
         ir.Compare(is_due, "i1", [*words], [rest, "0"], "icmp", "eq"),
         ir.Branch("", VOID, ["i1", "label", "label"], [is_due, due, onward]),
         ir.label(due),

@@ -62,11 +62,17 @@ class Replay:
         self._seconds = math.inf  # of the shortest run so far
         self.step_limit = min(limits.steps, 1 << 62)
 
-    def of_groups(self, groups: list[int]) -> "Replay":
+    def of_groups(self, groups: list[int], build: Build | None = None, grid: Grid | None = None) -> "Replay":
         """The same launch with only some of its groups, from the memory as it is now."""
         memory = self.memory
         other = Replay(
-            self.build, self.launch, self.grid, memory.host, self.limits, groups, memory.surroundings
+            build or self.build,
+            self.launch,
+            grid or self.grid,
+            memory.host,
+            self.limits,
+            groups,
+            memory.surroundings,
         )
         other.step_limit = self.step_limit
         for slot, buffer in other.memory.buffers.items():

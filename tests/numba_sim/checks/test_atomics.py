@@ -1,5 +1,7 @@
 """The idioms that are built on atomics: clean when written correctly, and otherwise a race that says why."""
 
+# ruff: noqa: E501 (a table of cases reads best with one on each line)
+
 import numpy as np
 import pytest
 
@@ -204,6 +206,28 @@ def test_a_lucky_order_within_a_group_hides_no_race(run, start):
 def test_a_race_that_needs_another_work_item_to_come_first(run, faulty, clean, items, group):
     assert {one.kind for one in run(faulty, items=items, group=group)[0]} == {"data_race"}
     assert run(clean, items=items, group=group)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("enter", "leave", "is_a_lock"),
+    [
+        ("while (atomic_load(atom)); atomic_store(atom, 1);", "atomic_store(atom, 0);", False),
+        ("do while (atomic_load(atom)); while (atomic_exchange(atom, 1));", "atomic_store(atom, 0);", True),
+        ("while (atomic_fetch_add(atom, 1) > 1) atomic_fetch_sub(atom, 1);", "atomic_fetch_sub(atom, 1);", False),
+        ("int t = atomic_fetch_add(atom, 1); while (atomic_load(atom + 1) != t);", "atomic_fetch_add(atom + 1, 1);", True),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("first", ["", "data[id + 1] = work_group_scan_inclusive_add(1);"])
+def test_a_lock_must_hold_when_work_items_take_turns(run, first, enter, leave, is_a_lock):
+    found, data = run(f"{first} {enter} *data += 1; {leave}", "2.0")
+    assert_verdict(found, "" if is_a_lock else "between two atomics of the other")
+    assert data[0] == 32
+
+
+def test_a_flag_that_is_tested_and_then_set_elects_nobody(run):
+    found = run("if (!atomic_or(sync, 0)) { atomic_xchg(sync, 1); *data = id; }")[0]
+    assert [race.kind for race in found] == ["data_race"]
+    assert run("if (!atomic_or(sync, 0) && !atomic_xchg(sync, 1)) *data = id;")[0] == []
 
 
 def test_another_order_leaves_the_results_alone(run):

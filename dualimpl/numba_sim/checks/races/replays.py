@@ -138,9 +138,9 @@ class Descending(Flag):
 class Schedule:
     """The launch with its work-items in one order, and the granules that are suspect in it.
 
-    In a descending order, a work-item may wait for one that has not run. So the replay gives up soon after
-    `most_steps`, the most that a group took in the usual order. With `most_groups`, it runs only so many
-    of the first groups.
+    In any but the usual order, a work-item may wait for one that has not run. So the replay gives up soon
+    after `most_steps`, the most that a group took in the usual order. With `most_groups`, it runs only so
+    many of the first groups.
     """
 
     def __init__(
@@ -148,7 +148,7 @@ class Schedule:
         replay: Replay,
         is_ignored: Callable[[int], bool],
         descending: Descending = Descending.NOTHING,
-        most_steps: int = 0,
+        most_steps: int | None = None,
         most_groups: int | None = None,
     ) -> None:
         self.replay, self.is_ignored = replay, is_ignored
@@ -165,7 +165,7 @@ class Schedule:
 
     def arrange(self, workspace: Workspace) -> None:
         state = workspace.state
-        if self._descending:
+        if self._most_steps is not None:
             state.step_limit = min(state.step_limit, 2 * self._most_steps + _SPARE_STEPS)
         state.group_count = min(state.group_count, self._most_groups or state.group_count)
         state.may_descend = Descending.WORK_ITEMS in self._descending

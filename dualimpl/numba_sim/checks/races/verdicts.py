@@ -1,14 +1,14 @@
 """Turns the verdicts of the happens-before replays into findings that say why nothing orders two accesses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
 from dualimpl.findings import Finding, element_name
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.checks.races import tracker
+from dualimpl.numba_sim.checks.races import tracker, turns
 from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE, VERBS
 from dualimpl.numba_sim.checks.races.replays import (
     Descending,
@@ -27,6 +27,7 @@ _STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the 
 _WORK_ITEMS_TRIED = 1 << 12  # in descending order, where nothing is suspect
 _RELEASE_AND_ACQUIRE = tracker.ALL_ATOMICS_RELEASE | tracker.ALL_ATOMICS_ACQUIRE
 _ALSO_BETWEEN_GROUPS = "it also races between work-groups, which no barrier can order"
+_WHEN_IN_TURNS = "nothing orders them if one work-item runs between two atomics of the other"
 
 # What a kernel lacks if pretending so orders the two accesses, in the order that they are tried.
 _LACKS = {
@@ -67,9 +68,7 @@ def investigate(inquiry: Inquiry) -> None:
     if not (suspected or narrow or has_choices):
         return
 
-    @cache
-    def is_ignored(site: int) -> bool:
-        return not inquiry.wanted(Finding("data_race", "", replay.build.site_position(site)))
+    is_ignored = _ignored_sites(inquiry, replay)
 
     # Without atomics, the cells are sure of a duplicate write unless a race has blurred them.
     open_codes = (DATA_RACE, DUPLICATE_WRITE) if atomic_sites(replay) else (DATA_RACE,)
@@ -90,6 +89,8 @@ def investigate(inquiry: Inquiry) -> None:
             groups = None if has_ordered else -(-_WORK_ITEMS_TRIED // replay.grid.group_size)
             for schedule in _descending_schedules(replay, is_ignored, steps, groups):
                 _judge_all(schedule, narrow, found)
+            if all(code != DATA_RACE for _, code in found) and turns.may_matter(replay):
+                inquiry.more_findings += _races_in_turns(inquiry, steps)
 
     if not is_open:
         inquiry.findings.update(one for (_, code), one in found.items() if code == DATA_RACE)
@@ -105,6 +106,21 @@ def investigate(inquiry: Inquiry) -> None:
                 found.pop(key) for key in [(site, DATA_RACE), (site, DUPLICATE_WRITE)] if key in found
             )
     inquiry.findings.update(found.values())
+
+
+def _ignored_sites(inquiry: Inquiry, replay: Replay) -> Callable[[int], bool]:
+    return cache(lambda site: not inquiry.wanted(Finding("data_race", "", replay.build.site_position(site))))
+
+
+def _races_in_turns(inquiry: Inquiry, most_steps: int) -> list[Finding]:
+    found: _Found = {}
+    with turns.first_group(inquiry.replay) as replay:
+        _judge_all(Schedule(replay, _ignored_sites(inquiry, replay), most_steps=most_steps), set(), found)
+    races = {finding.position: finding for (_, code), (_, finding) in found.items() if code == DATA_RACE}
+    return [
+        replace(race, message="\n".join([*race.message.split("\n")[:2], _WHEN_IN_TURNS]))
+        for race in races.values()
+    ]
 
 
 def _may_race(inquiry: Inquiry, is_ignored: Callable[[int], bool]) -> bool:
