@@ -63,9 +63,8 @@ def _start(config: pytest.Config, options: Namespace) -> None:
         settings = Settings(ignore, imitate=options.dualimpl_imitate, device=options.dualimpl_device)
         shares_server = _is_xdist_worker() and pytest_session.is_offered()
         capture = config.pluginmanager.get_plugin("capturemanager")
-        with (
-            capture.global_and_fixture_disabled() if capture else nullcontext()
-        ):  # for the server's last words
+        # The server must inherit the real terminal, to say why it died.
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
             session = None if shares_server else pytest_session.Session(settings)
     except (DeviceError, OSError, ValueError) as error:
         raise pytest.UsageError(f"--dualimpl: {error}") from None

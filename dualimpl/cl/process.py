@@ -105,9 +105,8 @@ class DeviceProcess:
         child = self._started()
         try:
             result, error = child.exchange(request, seconds)
-        except (
-            BaseException
-        ):  # Ctrl-C too: the kernel must stop, and its answer must not meet the next request
+        except BaseException:
+            # After a Ctrl-C too, the kernel must stop, and its answer must not meet the next request.
             self._child = None
             child.end(0)
             raise

@@ -18,19 +18,8 @@ class Command:
     """`name` is the API function, `type` its CL_COMMAND constant. A user event is a command with no queue."""
 
     __slots__ = (
-        *(
-            "action",
-            "after",
-            "blockers",
-            "callbacks",
-            "dependents",
-            "held",
-            "kernel",
-            "launch",
-            "moment",
-            "name",
-        ),
-        *("queue", "site", "status", "times", "type", "wait_list"),
+        *("action", "after", "blockers", "callbacks", "dependents", "held", "kernel", "launch"),
+        *("moment", "name", "queue", "site", "status", "times", "type", "wait_list"),
     )
     moment: Moment
 
@@ -88,9 +77,8 @@ class Command:
             status = COMPLETE
         except Refused as refusal:
             status = refusal.status
-            if (
-                status != Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-            ):  # Only a blocking call returns that.
+            # Only a blocking call returns that status.
+            if status != Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST:
                 raise
         finally:
             self.times.append(monotonic_ns())

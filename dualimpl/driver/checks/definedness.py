@@ -1,7 +1,6 @@
 """Which bytes of an allocation hold a value, from one command to the next.
 
-A kernel may copy undefined bytes about. It is a fault when the host reads back what a kernel stored from
-them.
+A kernel may copy undefined bytes about. It is a fault only when the host reads them back.
 """
 
 from dataclasses import dataclass, field

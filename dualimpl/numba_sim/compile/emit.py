@@ -86,9 +86,7 @@ class _Emitter:
         return out.function(state)
 
     def _items_are_independent(self) -> bool:
-        """Without checks, atomics or private memory that they use in turn, no work-item sees another's
-        doings.
-        """
+        """Work-items can affect each other only through checks, atomics or reused private memory."""
         out, analysis = self._out, self._analysis
         shares_private = analysis.frame_size is None and any(
             one.space == abi.PRIVATE for one in analysis.regions

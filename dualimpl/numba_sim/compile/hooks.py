@@ -72,9 +72,7 @@ class Variant:
 
 
 class Screen(NamedTuple):
-    """A probe for proved code that does the work of some regions' maps of defined bytes, but explains
-    nothing.
-    """
+    """A probe for proved code. It stands in for some maps of defined bytes, but explains nothing."""
 
     probe: type[Probe]
     settings: Hashable

@@ -89,9 +89,7 @@ def _accumulations(
 
 
 def _accumulation(site: Translate, used: set[str]) -> str:
-    """The operator of an atomic whose result goes unused, if it does not matter in which order it
-    is applied.
-    """
+    """The operator of an atomic whose result goes unused, if the order of its updates cannot matter."""
     one = site.access
     if not isinstance(one, AtomicUpdate) or one.result in used or site.align < site.nbytes:
         return ""

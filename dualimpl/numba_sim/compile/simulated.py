@@ -37,9 +37,7 @@ class Checked(Emitted):
     """An instruction that faults and events can name. Its `site` is its number in the kernel."""
 
     needs_one_thread: ClassVar[bool] = False  # the order of work-groups shows in what it does
-    depends_on_operands_alone: ClassVar[bool] = (
-        False  # and not on memory, so the same ones give the same verdict
-    )
+    depends_on_operands_alone: ClassVar[bool] = False  # the same operands give the same verdict
     site: int
 
     def cannot_fail(self, ranges: KnownRanges) -> bool:

@@ -257,9 +257,7 @@ class Memory:
                 array[part] = contents
 
     def first_contents(self) -> tuple[list[Bytes], list[Bytes | None]]:
-        """Copies of the buffers, and of their maps of defined bytes, from which the launch can be
-        repeated.
-        """
+        """The buffers and their maps of defined bytes, copied as they were before the launch."""
         with self.keeping_results():
             self.rewind()
             maps = self.surroundings.defined or ()

@@ -15,9 +15,8 @@ def plan(planner: Planner, source: Pointer, mapping: Mapping, unit: int, out: Po
     elif mapping.repeats > 1 and unit <= 4:
         chosen = schedule.GATHERED_REPEATS if unit < 4 else schedule.GATHERED_WORD_REPEATS
     scheduled = Scheduled.of(planner, source, mapping, unit, chosen, lanes * unit, unit)
-    if (
-        unit > 4 and mapping.repeats <= 4 and scheduled.prefetch.streams <= 4
-    ):  # These keep up with memory unaided.
+    # These keep up with memory unaided.
+    if unit > 4 and mapping.repeats <= 4 and scheduled.prefetch.streams <= 4:
         scheduled = scheduled._replace(prefetch=Prefetch())
     encode = Encoder(planner.is_wide(source, out), mapping)
     macros = encode.macros | scheduled.macros | {"UNIT": unit, "TYPE": TYPES[unit], "LANES": lanes}

@@ -1,6 +1,4 @@
-"""Proofs against the checks that they replace, on seeded random kernels that are often just at
-their limits.
-"""
+"""Proofs against the checks that they replace, on seeded random kernels that are often at their limits."""
 
 import math
 import random

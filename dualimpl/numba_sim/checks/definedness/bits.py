@@ -82,9 +82,7 @@ class Bits:
         return self.whole_lanes(type_, [type_, type_], shadows)
 
     def whole_lanes(self, type_: str, types: list[str], shadows: list[str]) -> str:
-        """Each lane is undefined if any bit of that lane of an operand is, or of an operand of
-        another shape.
-        """
+        """A lane is undefined if any bit is, in that lane of an operand or in one of another shape."""
         out, flags, undefined = self.out, with_lanes(type_, "i1"), DEFINED
         for source, shadow in zip(types, shadows, strict=True):
             if shadow == DEFINED:

@@ -171,9 +171,7 @@ class _BlameSearch:
         return alike[0], self._worded(Fault(self.replay, record), use)
 
     def blame_lasting(self, followed: Followed, buffer: Buffer, offset: int) -> Finding:
-        """A program may repeat such a launch many times and never read the bytes back, so the
-        answer is kept.
-        """
+        """The answer is kept, since a program may repeat such a launch and never read the bytes back."""
         reads = [(one.site, one.slot, one.offset, one.count) for one in (read.record for read in self.reads)]
         situation = (
             repr(self.replay.launch.args),

@@ -14,11 +14,11 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes, name_of
 from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.flow import Block, Irreducible, Loop, blocks_of
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked, Emitted
 from dualimpl.numba_sim.compile.variables import memory_operands
 from dualimpl.numba_sim.compile.writer import Writer
-from dualimpl.numba_sim.engine.proofs.flow import Block, Irreducible, Loop, blocks_of
 from dualimpl.numba_sim.unit import Fault, fault_code
 
 _COUNT_SHIFT, _COUNT_BITS = 24, 22  # within a pointer's offset

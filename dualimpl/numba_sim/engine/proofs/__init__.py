@@ -3,8 +3,7 @@
 A proof holds for one launch, with its sizes and its integer arguments. What is not proved is checked as ever,
 so proofs change the speed of a run and never its findings.
 
-flow         the kernel's blocks and loops
-scalars      its integer vectors, lane by lane
+scalars      the kernel's integer vectors, lane by lane
 arguments    the values that a launch's arguments give
 forms        integers as sums of multiples of bounded unknowns
 ranges       the form of each value, which bounds addresses and arithmetic

@@ -14,6 +14,7 @@ from dualimpl.launch import Launch
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.barriers import Stop
 from dualimpl.numba_sim.compile.build import Build
+from dualimpl.numba_sim.compile.flow import Irreducible, Loop
 from dualimpl.numba_sim.compile.hooks import Screen
 from dualimpl.numba_sim.compile.item_loop import runs_by_sub_groups
 from dualimpl.numba_sim.compile.simulated import Checked, Counted, RegionField, Translate
@@ -21,7 +22,6 @@ from dualimpl.numba_sim.compile.tracking import Proved
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.memory import Memory
 from dualimpl.numba_sim.engine.outcome import Outcome
-from dualimpl.numba_sim.engine.proofs.flow import Irreducible, Loop
 from dualimpl.numba_sim.engine.proofs.forms import Form
 from dualimpl.numba_sim.engine.proofs.ownership import Reach, is_divided_among_work_items
 from dualimpl.numba_sim.engine.proofs.ranges import Ranges, Structure

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.compile.analysis import Analysis
+from dualimpl.numba_sim.compile.flow import Block, Loop, blocks_of
 from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked
 from dualimpl.numba_sim.compile.variables import Place, memory_operands
 from dualimpl.numba_sim.compile.work_items import Field, Query
 from dualimpl.numba_sim.engine.grid import Grid
 from dualimpl.numba_sim.engine.proofs.arguments import Write, argument_parts
-from dualimpl.numba_sim.engine.proofs.flow import Block, Loop, blocks_of
 from dualimpl.numba_sim.engine.proofs.forms import Facts, Form, common_facts
 from dualimpl.numba_sim.engine.proofs.integers import Condition, Integers, Value, bits_of
 from dualimpl.numba_sim.engine.proofs.scalars import spelled_out

@@ -9,23 +9,17 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from dualimpl.frontend.ir import instruction as ir
+from dualimpl.numba_sim.compile.flow import Block, post_dominators
 from dualimpl.numba_sim.compile.layout import is_assumed
 from dualimpl.numba_sim.compile.simulated import BuiltinResult, Checked, Emitted, RegionField, Translate
 from dualimpl.numba_sim.compile.work_items import Field, Query
-from dualimpl.numba_sim.engine.proofs.flow import Block, post_dominators
 from dualimpl.numba_sim.engine.proofs.ranges import Structure
 
 _Node = str | Block
 """A value, a plain variable (its name after a `*`), or whether and how often a block is reached."""
 
-_COMPUTED = (
-    ir.Binary,
-    ir.Cast,
-    ir.Call,
-    BuiltinResult,
-    Field,
-    RegionField,
-)  # some of which a check has taken over
+# These depend on their operands alone, even if a check has taken them over.
+_COMPUTED = (ir.Binary, ir.Cast, ir.Call, BuiltinResult, Field, RegionField)
 
 
 class Repetition:

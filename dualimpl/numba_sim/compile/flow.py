@@ -8,6 +8,7 @@ from dualimpl.frontend.ir import instruction as ir
 @dataclass(eq=False)
 class Block:
     number: int
+    label: ir.Label | None = None  # The first block has none.
     body: list[ir.Instruction] = field(default_factory=list)
     successors: list["Block"] = field(default_factory=list)  # in the order of its terminator's labels
     predecessors: list["Block"] = field(default_factory=list)
@@ -30,12 +31,12 @@ class Irreducible(Exception):
     """A `goto` leads into the middle of a loop."""
 
 
-def blocks_of(body: list[ir.Instruction]) -> list[Block]:
-    """In the kernel's order, in which only a loop's branch goes upwards."""
+def linked_blocks(body: list[ir.Instruction]) -> list[Block]:
+    """In the kernel's order, in which only a loop's branch goes upwards. They lack dominators and loops."""
     blocks, labelled = [Block(0)], {}
     for one in body:
         if isinstance(one, ir.Label):
-            labelled[one.result] = Block(len(blocks))
+            labelled[one.result] = Block(len(blocks), one)
             blocks.append(labelled[one.result])
         else:
             blocks[-1].body.append(one)
@@ -44,6 +45,12 @@ def blocks_of(body: list[ir.Instruction]) -> list[Block]:
             block.successors = [labelled[target] for target in end.targets]
             for successor in block.successors:
                 successor.predecessors.append(block)
+    return blocks
+
+
+def blocks_of(body: list[ir.Instruction]) -> list[Block]:
+    """With their dominators and loops."""
+    blocks = linked_blocks(body)
     for block in blocks:
         common = -1 if any(one.number < block.number for one in block.predecessors) else 0
         for earlier in block.predecessors:
