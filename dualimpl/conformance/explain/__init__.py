@@ -8,6 +8,7 @@ flow                for a computed value: the steps and inputs that made it
 dependence          which other inputs the reference uses, found by perturbing them
 influence, symmetry which inputs it uses in another way, found by trials on changed inputs
 repairs             which small change of the kernel makes it right, among many mutants
-experiments         holds a mutant against the expected values
+experiments         holds a mutant against one element, and then against samples of many
+samples             chooses those, and other inputs for them
 solving             finds a number that a mutant needs
 """

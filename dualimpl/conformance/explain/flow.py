@@ -123,8 +123,8 @@ class Flow:
 
     @cached_property
     def repairs(self) -> list["Repair"]:
-        from dualimpl.conformance.explain.experiments import WrongElement  # slow to import
-        from dualimpl.conformance.explain.repairs import find_repairs
+        from dualimpl.conformance.explain.repairs import find_repairs  # slow to import
+        from dualimpl.conformance.explain.samples import WrongElement
 
         if not (self.writer and self.slice.steps):
             return []
@@ -192,9 +192,9 @@ class Flow:
                     places.append((f"it read {read} more often than {name} at", line))
                 else:
                     places.append((f"{read}, but not {unread}, reached it through the read at", line))
-        return Conclusion(
-            f"exchanging {first} and {second} changes the kernel's result, but not the reference's", places
-        )
+        text = f"exchanging {first} and {second} changes the kernel's result, but not the reference's"
+        # Where work-items merge their results, what a line read may have been lost long after it.
+        return Conclusion(text, [] if self._trials and self._trials.has_barriers else places)
 
     def _unlike(self) -> Conclusion:
         unlike, swaps = self.influence.unlike, self.influence.swaps

@@ -10,8 +10,9 @@ from itertools import product
 from typing import NamedTuple
 
 from dualimpl.conformance.explain import solving
-from dualimpl.conformance.explain.experiments import Experiment, WrongElement
+from dualimpl.conformance.explain.experiments import Experiment
 from dualimpl.conformance.explain.perturbing import Unanswered
+from dualimpl.conformance.explain.samples import WrongElement
 from dualimpl.findings import Position
 from dualimpl.numba_sim.observe.mutation import mutants
 from dualimpl.numba_sim.observe.mutation.changes import Mutant
@@ -65,7 +66,8 @@ def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
         partial(solving.added_numbers, experiment),
     )
     return [
-        ([*replaced, moves.moved_statements, moves.exchanges, *added], outline.sites),
+        ([moves.moved_statements, moves.resets], outline.sites),
+        ([*replaced, moves.exchanges, *added], outline.sites),
         ([scope.unlikely_values, literals], outline.sites),
         (
             [moves.older_values, *[moves.reductions] * experiment.has_barriers, moves.moved_operations],

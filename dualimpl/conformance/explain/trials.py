@@ -57,6 +57,10 @@ class Trials:
         """The kernel's result less the reference's, on the inputs as they are."""
         return self._before[0] - self._before[1]
 
+    @property
+    def has_barriers(self) -> bool:
+        return self._observed.build.has_barriers
+
     def can_change(self, name: str) -> bool:
         return name in self._reference.inputs and self._job.operand(name).view.dtype.kind in "iuf"
 

@@ -233,3 +233,43 @@ def test_a_window_that_is_shifted_in_the_wrong_order():
 def test_a_partial_result_in_place_of_the_whole():
     report = planted(SHARED, {"(part[0] + part[1] + part[2] + part[3])": "value"}, 48, 4, 2.0)
     assert "with value changed to work_group_reduce_add(value) at <source>:7" in str(report)
+
+
+def test_a_sum_that_is_not_reset_between_two_passes():
+    source = """kernel void k(global const float *x, global float *y) {
+        float sum = 0;
+        for (int i = 0; i < 4; i++) sum += x[4 * get_global_id(0) + i];
+        float root = cbrt(sum); sum = 0;
+        for (int i = 0; i < 4; i++) sum += fabs(x[4 * get_global_id(0) + i]);
+        y[get_global_id(0)] = sum * root;
+    }"""
+    report = planted(source, {"); sum = 0;": ");"}, 12, None)
+    assert "with sum set again as on line 2 before the loop at <source>:5" in str(report)
+
+
+def test_a_change_that_only_avoids_the_fault_is_not_named():
+    """The lanes' maxima are never merged. If all took the same element for theirs, that would not matter."""
+    source = """kernel void k(global const float *x, global float *y) {
+        int row = get_group_id(0), lane = get_local_id(0);
+        float top = fmax(x[4 * row + 2 * lane], x[4 * row + 2 * lane + 1]);
+        float sum = exp(x[4 * row + 2 * lane] - top) + exp(x[4 * row + 2 * lane + 1] - top);
+        sum = work_group_reduce_add(sum);
+        if (!lane) y[row] = log(sum) + top;
+    }"""
+    y = di.Out(np.empty(12, np.float32), lambda x: np.logaddexp.reduce(x, 1), rtol=1e-5)
+    report = di.Kernel(source, "k", "-cl-std=CL2.0").check(24, 2, ROWS * 4, y, device=False)
+    assert not report.ok
+    assert report.mismatches[0].flow.repairs == []
+
+
+def test_two_statements_in_the_wrong_order():
+    """The sum has no older value, so a mutant that reads one must not get it from an earlier run."""
+    source = """kernel void k(global const float *x, global float *y) {
+        int n = 4 * get_global_id(0);
+        float sum = x[n];
+        sum *= x[n + 1]; sum += x[n + 2];
+        y[n / 4] = sum;
+    }"""
+    report = planted(source, {"*= x[n + 1]; sum += x[n + 2]": "+= x[n + 2]; sum *= x[n + 1]"}, 12, None)
+    first = report.mismatches[0].flow.repairs[0]
+    assert (first.position.line, "sum + x[n + 2] changed to sum" in first.text) == (4, True)

@@ -32,13 +32,13 @@ from dualimpl.numba_sim.observe.mutation.spelling import lane_name, symbol_of
 _ARITHMETIC = PLUS, MINUS, TIMES, OVER
 _OF_TWO = *_ARITHMETIC, AT_MOST, AT_LEAST
 _BITWISE = *(f"{{a}} {symbol} {{b}}" for symbol in ("%", "&", "|", "^", "<<", ">>")), "(uint){a} >> {b}"
-_COMPARISONS = [f"{{a}} {symbol} {{b}}" for symbol in ("<", "<=", ">", ">=", "==", "!=")]
+_COMPARISONS = [f"{{a}} {symbol} {{b}}" for symbol in ("==", "!=", "<", "<=", ">", ">=")]
 _OF_NUMBERS = "-{a}", "abs({a})", "{a} * {a}"
 _OF_INTEGERS = *_OF_NUMBERS, "(uchar){a}", "(char){a}"
 _FUNCTIONS = "sqrt rsqrt rint round floor ceil exp log log2 tanh sin cos"
 _OF_FLOATS = *_OF_NUMBERS, *(f"{name}({{a}})" for name in _FUNCTIONS.split())
 _POWERS_OF_TWO = [constant(1 << bits) for bits in range(1, 41)]
-_EXTREMES = [constant(number) for number in (-1, math.inf, -math.inf)]
+_EXTREMES = [constant(number) for number in (-math.inf, math.inf, -1)]
 
 
 def other_operators(site: Site) -> Iterator[Change]:
@@ -114,6 +114,7 @@ class Scope:
         """Another value in place of a variable, a literal, an element or an id; or a variable's old value."""
         if site.literal is not None:
             yield from (Change(site, SAME, term) for term in (ZERO, ONE, *_EXTREMES * site.is_float))
+            yield from offsets(site)
         yield from (Change(site, SAME, term) for term in self._substitutes(site) if _is_likely(site, term))
         if site.reads and not site.copies and site.lanes == site.reads.lanes:
             yield Change(site, SAME, site.reads.previous)
@@ -176,7 +177,9 @@ def _is_new(site: Site, formula: str) -> bool:
 
 
 def _is_likely(site: Site, term: Term) -> bool:
-    """An integer is seldom meant in place of a fraction, or an argument in place of a computed float."""
+    """Seldom meant: an id for a literal, an integer for a fraction, an argument for a computed float."""
+    if site.literal is not None and term.text.startswith("get_"):
+        return False
     if not site.is_float or site.is_converted:
         return True
     if site.literal is not None:

@@ -79,6 +79,18 @@ class Rearrangements:
             text = f"{variable.text} assigned only if line {other.position.line} has just run"
             yield _move(text, [site], variable, unless=other.slot, since=site.slot)
 
+    def resets(self, site: Site) -> Iterator[Rewrite]:
+        """A variable that the loop at this site updates, given its first value again before that loop."""
+        for loop in (loop for loop in self._loops if loop[0] is site):
+            before, onwards = self._sites[: self._places[site]], self._sites[self._places[site] :]
+            for variable in filter(None, dict.fromkeys(one.assigns for one in loop)):
+                assignments = [one for one in before if one.assigns is variable]
+                if len(assignments) > 1:
+                    first = assignments[0]
+                    text = f"{variable.text} set again as on line {first.position.line} before the loop"
+                    reads = [one for one in onwards if one.reads is variable]
+                    yield _move(text, reads, first, unless=variable.slot, since=before[-1].slot)
+
     def older_values(self, site: Site) -> Iterator[Rewrite]:
         """Assignments in the wrong order: from here on, a block reads the values from before its updates."""
         updated: set[Term | None] = set()

@@ -1,5 +1,6 @@
 """Runs mutants on some work-groups of a launch."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -30,6 +31,7 @@ class MutantReplay(Replay):
     def checked(self, edits: Sequence[Edit]) -> Iterator[Outcome]:
         """Within it, memory has the run's results."""
         self.table.load(edits)
+        self.table.values[:] = math.nan  # a mutant must not profit from what an earlier run left
         try:
             yield self.run(self._give_table)
         finally:

@@ -1,0 +1,168 @@
+"""Many elements that a mutant must get right, on the inputs as they are and on others."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance.compare import Allowance, Tolerance, bits, differing
+from dualimpl.conformance.explain.perturbing import Unanswered, call_quietly
+from dualimpl.conformance.job import Index, Job, Operand
+from dualimpl.frontend.ir.instruction import Call
+from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.observe.mutation.edits import Edit, EditTable
+from dualimpl.numba_sim.observe.mutation.hooks import HOOKS
+from dualimpl.numba_sim.observe.mutation.outline import outline_of
+from dualimpl.numba_sim.observe.mutation.runs import MutantReplay
+from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics
+from dualimpl.numba_sim.observe.units import UNITS
+
+_MOST_GROUPS = 16
+_MOST_ITEMS_WITH_ATOMICS = 1 << 14
+_FEWEST_STEPS, _MOST_STEPS = 1 << 14, 1 << 28
+_ENOUGH_ERRORS = 8  # distinct ones, for chance to be ruled out
+_MAGNIFICATION = 64  # enough for `exp` of ordinary inputs to overflow
+_ROUGHLY = 0.01
+
+
+class WrongElement(NamedTuple):
+    job: Job
+    output: Operand
+    place: Index
+    writer: Index
+    inputs: Collection[str]  # that it is made from
+
+
+class Sample:
+    """The elements that some work-groups write. With `finite_only`, those that are finite as things are."""
+
+    def __init__(
+        self,
+        job: Job,
+        output: Operand,
+        observed: Observed,
+        groups: list[int],
+        table: EditTable,
+        *,
+        finite_only: bool = False,
+    ) -> None:
+        assert output.expected is not None
+        self._values, self._first = output.over(observed.memory), output.over(job.memory)
+        self._expected = np.broadcast_to(output.expected, output.view.shape)
+        self._rule = output.tolerance or Allowance.ANY_NAN
+        self._replay = MutantReplay(observed, groups, table, _FEWEST_STEPS)
+        # Without barriers, each work-item has the limit to itself.
+        counters = len(groups) * (1 if observed.build.has_barriers else observed.grid.group_size)
+        before = self._unchanged_output(max(_MOST_STEPS // counters, _FEWEST_STEPS))
+        is_whole = len(groups) == observed.grid.group_count
+        self._written = np.asarray(bits(before) != bits(self._first)) | is_whole
+        counts = np.isfinite(before) & np.isfinite(self._expected) if finite_only else True
+        self._places = np.flatnonzero(self._written & counts)
+        self._wanted, actual = self._expected.flat[self._places], before.flat[self._places]
+        wrong = differing(actual, self._wanted, self._rule)
+        pairs = zip(bits(actual[wrong]).tolist(), self._wanted[wrong].tolist(), strict=True)
+        self.wrong_count, self.distinct_errors = int(wrong.sum()), len(set(pairs))
+
+    @property
+    def step_limit(self) -> int:
+        """Some way above what the kernel needs, since a mutant may never end."""
+        return self._replay.step_limit
+
+    def _unchanged_output(self, most_steps: int) -> NDArray[Any]:
+        replay = self._replay
+        while replay.step_limit <= most_steps:
+            with replay.checked([]) as outcome:
+                replay.step_limit *= 4
+                if outcome.stop == abi.RUNNING:
+                    return self._values.copy()
+        raise Unanswered
+
+    def is_mended_by(self, edits: Sequence[Edit]) -> bool:
+        """Whether the mutant runs without a fault, and all that it or the kernel writes is then right."""
+        with self._replay.checked(edits) as outcome:
+            if outcome.stop != abi.RUNNING or outcome.faults:
+                return False
+            if differing(self._values.flat[self._places], self._wanted, self._rule).any():
+                return False
+            others = np.flatnonzero((bits(self._values) != bits(self._first)) & ~self._written)
+            return not differing(self._values.flat[others], self._expected.flat[others], self._rule).any()
+
+
+def hooked(job: Job) -> Observed:
+    """The launch with hooks for mutants, on memory of its own."""
+    return Observed(job.launches[0], job.working_copy(), job.limits, job.variables, units=(HOOKS, *UNITS))
+
+
+def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> list[Sample]:
+    """The first is on the inputs as they are. Others are added where a mutant could pass that by luck."""
+    job, output, grid = wrong.job, wrong.output, observed.grid
+    own = grid.number(wrong.writer) // grid.group_size
+    groups = sorted({own, *np.linspace(0, grid.group_count - 1, _MOST_GROUPS, dtype=int).tolist()})
+    if has_global_atomics(observed.build):
+        if grid.group_count * grid.group_size > _MOST_ITEMS_WITH_ATOMICS:
+            raise Unanswered
+        groups = list(range(grid.group_count))
+    samples = [Sample(job, output, observed, groups, table)]
+    arrays = (one.over(job.memory) for one in job.operands if one.name in wrong.inputs)
+    if samples[0].distinct_errors < _ENOUGH_ERRORS or any(map(_is_uniform, arrays)):
+        with suppress(Unanswered):
+            job, output = _on_other_inputs(wrong, partial(_drawn_anew, np.random.default_rng(0)))
+            samples.append(Sample(job, output, hooked(job), groups, table))
+    if output.view.dtype.kind == "f" and _has_exp_and_max(observed):
+        with suppress(Unanswered):
+            job, output = _on_other_inputs(wrong, _magnified)
+            output = replace(output, tolerance=_rough_tolerance(np.asarray(output.expected)))
+            samples.append(Sample(job, output, hooked(job), groups, table, finite_only=True))
+    return samples
+
+
+def _is_uniform(array: NDArray[Any]) -> bool:
+    return array.dtype.kind in "iuf" and array.size > 1 and bool(array.min() == array.max())
+
+
+def _drawn_anew(generator: np.random.Generator, array: NDArray[Any]) -> Any:
+    """From its own values, which the kernel is sure to take, unless there is only one."""
+    if _is_uniform(array):
+        return array * generator.random(array.shape)
+    return array.flat[generator.integers(array.size, size=array.shape)]
+
+
+def _has_exp_and_max(observed: Observed) -> bool:
+    """A softmax may subtract any number in place of its maximum, until the inputs are large.
+
+    So on ordinary inputs, a mutant that does away with the maximum hides every fault in handling it.
+    """
+    makers = (site.maker for site in outline_of(observed.build).sites)
+    callees = " ".join(one.callee for one in makers if isinstance(one, Call))
+    return "exp" in callees and "max" in callees
+
+
+def _magnified(array: NDArray[Any]) -> Any:
+    return array * _MAGNIFICATION if array.dtype.kind == "f" else array
+
+
+def _rough_tolerance(expected: NDArray[Any]) -> Tolerance:
+    largest = np.abs(expected).max(initial=0, where=np.isfinite(expected))
+    return Tolerance(relative=_ROUGHLY, absolute=_ROUGHLY * float(largest))
+
+
+def _on_other_inputs(wrong: WrongElement, changed: Callable[[NDArray[Any]], Any]) -> tuple[Job, Operand]:
+    """The job with the element's inputs changed, and the output with what is expected then."""
+    job, output = wrong.job, wrong.output
+    if not output.reference:
+        raise Unanswered
+    memory = [buffer.copy() for buffer in job.memory]
+    arrays = {name: job.operand(name).over(memory) for name in output.reference.inputs}
+    with np.errstate(all="ignore"):
+        for name, array in arrays.items():
+            if name in wrong.inputs:
+                array[...] = changed(array)
+        expected = call_quietly(output.reference.function, [array.copy() for array in arrays.values()])
+        if expected.ndim and expected.shape != output.view.shape:
+            raise Unanswered
+        expected = expected if output.tolerance else expected.astype(output.view.dtype)
+    return replace(job, memory=memory), replace(output, expected=expected)
