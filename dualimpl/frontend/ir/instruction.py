@@ -229,6 +229,8 @@ class Access(Instruction):
     """
 
     align: int = 1
+    _: KW_ONLY
+    is_part: bool = False  # it takes some lanes of the vector that the source names
 
     @property
     def accessed(self) -> str:

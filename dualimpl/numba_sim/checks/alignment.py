@@ -25,7 +25,7 @@ def inline(access: InlineAccess) -> None:
 def mark(access: ir.Access, scope: FunctionContext) -> list[ir.Instruction]:
     """For `*(float4 *)&array[i]`, clang promises only the array's alignment. Others take the type's."""
     natural = scope.types[access.accessed].align
-    if access.align < natural:
+    if access.align < natural and not access.is_part:
         access.align = max(access.align, min(natural, scope.module.least_alignment))
     return [access]
 

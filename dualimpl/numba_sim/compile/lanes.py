@@ -81,7 +81,7 @@ class _Lanes:
         access.types.insert(0, load.types[0])
         access.operands.insert(0, address)
         access.align = math.gcd(load.align, self.size * (1 if known is None else known))
-        access.where = load.where
+        access.where, access.is_part = load.where, True
         return [step, access]
 
     def _read(self, result: str, type_: str, index_type: str, index: str) -> list[Instruction]:

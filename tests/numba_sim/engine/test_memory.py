@@ -48,3 +48,9 @@ def test_a_vector_that_runs_off_the_end_keeps_its_other_lanes(kernel, findings):
     source = "kernel void k(global int *in, global int4 *out) { *out = vload4(0, in + 1); }"
     [finding] = findings(kernel(source), (1,), None, np.int32([1, 2, 3]), out := np.ones(4, np.int32))
     assert (finding.kind, out.tolist()) == ("out_of_bounds", [2, 3, 0, 0])
+
+
+def test_neighbouring_lanes_of_a_vector_need_no_alignment_of_their_own(kernel):
+    source = "kernel void k(global int4 *in, global int2 *out) { *out = in->yz; }"
+    kernel(source).simulate((1,), None, np.int32([1, 2, 3, 4]), out := np.zeros(2, np.int32))
+    assert out.tolist() == [2, 3]
