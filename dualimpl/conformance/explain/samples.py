@@ -62,15 +62,20 @@ class Sample:
         self._written = np.asarray(bits(before) != bits(self._first)) | is_whole
         counts = np.isfinite(before) & np.isfinite(self._expected) if finite_only else True
         self._places = np.flatnonzero(self._written & counts)
-        self._wanted, actual = self._expected.flat[self._places], before.flat[self._places]
-        wrong = differing(actual, self._wanted, self._rule)
-        pairs = zip(bits(actual[wrong]).tolist(), self._wanted[wrong].tolist(), strict=True)
-        self.wrong_count, self.distinct_errors = int(wrong.sum()), len(set(pairs))
+        wrong = self._places[self._are_wrong(before, self._places)]
+        pairs = zip(bits(before.flat[wrong]).tolist(), self._expected.flat[wrong].tolist(), strict=True)
+        self.wrong_count, self.distinct_errors = wrong.size, len(set(pairs))
 
     @property
     def step_limit(self) -> int:
         """Some way above what the kernel needs, since a mutant may never end."""
         return self._replay.step_limit
+
+    def _are_wrong(self, values: NDArray[Any], places: NDArray[np.intp]) -> NDArray[np.bool_]:
+        rule = self._rule
+        if isinstance(rule, Tolerance) and np.ndim(rule.absolute):
+            rule = replace(rule, absolute=np.broadcast_to(rule.absolute, values.shape).flat[places])
+        return differing(values.flat[places], self._expected.flat[places], rule)
 
     def _unchanged_output(self, most_steps: int) -> NDArray[Any]:
         replay = self._replay
@@ -86,10 +91,10 @@ class Sample:
         with self._replay.checked(edits) as outcome:
             if outcome.stop != abi.RUNNING or outcome.faults:
                 return False
-            if differing(self._values.flat[self._places], self._wanted, self._rule).any():
+            if self._are_wrong(self._values, self._places).any():
                 return False
             others = np.flatnonzero((bits(self._values) != bits(self._first)) & ~self._written)
-            return not differing(self._values.flat[others], self._expected.flat[others], self._rule).any()
+            return not self._are_wrong(self._values, others).any()
 
 
 def hooked(job: Job) -> Observed:
