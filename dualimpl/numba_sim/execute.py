@@ -1,7 +1,7 @@
 """The three things that the simulator does with a launch: check it, record it, or trace one work-item."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, MutableMapping, MutableSequence, Sequence
+from collections.abc import Collection, Mapping, MutableMapping, MutableSequence, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -83,7 +83,7 @@ def record(
     arguments: Collection[int] | None = None,
     loads: bool = True,
     stores: bool = True,
-    global_ids: Iterable[Sequence[int]] | None = None,
+    global_ids: Sequence[Sequence[int]] | None = None,
     window: tuple[int, int] | None = None,
     capacity: int = 1 << 22,
     limits: Limits = Limits(),
@@ -95,8 +95,10 @@ def record(
     """
     build = build_for(launch, UNITS, limits)
     grid = Grid(launch, build.declared.signature, limits)
-    items = None if global_ids is None else {grid.number(global_id) for global_id in global_ids}
-    groups = None if items is None else sorted({item // grid.group_size for item in items})
+    items, groups = [], None
+    if global_ids is not None:
+        numbers = grid.numbers(np.array(global_ids, np.int64).reshape(-1, grid.dimensions).T)
+        items, groups = np.unique(numbers).tolist(), np.unique(numbers // grid.group_size).tolist()
     places = [-1 if region.parameter is None else region.parameter for region in build.regions]
     wanted = range(len(launch.args)) if arguments is None else arguments
     kinds = abi.LOAD * loads | (abi.STORE | abi.ATOMIC) * stores
@@ -104,7 +106,7 @@ def record(
         capacity,
         0,
         {slot: kinds for slot, place in enumerate(places) if place in wanted},
-        items or (),
+        items,
         window=window,
     )
     around = Surroundings(variables={name: data.copy() for name, data in (variables or {}).items()})

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -81,6 +82,11 @@ class Grid:
             0 <= i < n for i, n in zip(ids, self.global_size, strict=False)
         ):
             raise ValueError(f"no work-item has the global id {tuple(global_id)}")
+        return int(self.numbers(list(map(int, global_id))))
+
+    def numbers(self, global_ids: Any) -> Any:
+        """The inverse of `global_id`, for ids that exist. Each axis has one id, or an array of them."""
+        ids = map(operator.sub, global_ids, self.offset)
         groups, items = zip(*map(divmod, ids, self.local_size), strict=True)
         extents = [self._extent(axis, group_id) for axis, group_id in enumerate(groups)]
         return _flatten(groups, self.num_groups) * self.group_size + _flatten(items, extents)
