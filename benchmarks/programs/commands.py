@@ -26,7 +26,9 @@ shim.libraries(), list(map(jit.address, native.EXPORTS))
 
 
 def timed(command: list[str], cache: str, limit: float | None = None) -> str:
-    environment = os.environ | dict.fromkeys(("DUALIMPL_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME"), cache)
+    environment = os.environ | dict.fromkeys(
+        ("DUALIMPL_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME"), cache
+    )
     started = time.perf_counter()
     try:
         status = subprocess.run(command, env=environment, capture_output=True, timeout=limit).returncode
@@ -46,7 +48,9 @@ def row(command: list[str], oclgrind_seconds: float) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("commands", nargs="+", type=shlex.split)
-    parser.add_argument("--oclgrind", type=float, default=0, metavar="SECONDS", help="run it for up to so long")
+    parser.add_argument(
+        "--oclgrind", type=float, default=0, metavar="SECONDS", help="run it for up to so long"
+    )
     options = parser.parse_args()
     table = Table("", "dualimpl, first", "second", "PoCL, first", "second", "Oclgrind with checks")
     for command in options.commands:

@@ -1,8 +1,9 @@
 """What a kernel's command does: simulate it, keep track of its memory, and pass on what was found."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
+
+import numpy as np
 
 from dualimpl.driver.commands import Command
 from dualimpl.driver.constants import Status
@@ -11,6 +12,7 @@ from dualimpl.driver.objects import Refused
 from dualimpl.driver.observations import LaunchRecord, Observation, Place
 from dualimpl.driver.placed_launch import PlacedLaunch
 from dualimpl.driver.regions import ByteRanges, Footprint
+from dualimpl.driver.simulator import Simulator
 from dualimpl.driver.svm_pointers import simulated_pointers
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import Finding
@@ -18,6 +20,20 @@ from dualimpl.numba_sim.abi import STORED_UNDEFINED
 from dualimpl.numba_sim.results import Run
 from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Bytes
+
+
+class _Repeat:
+    """A launch that is run again only if the bytes that it touched come to matter."""
+
+    def __init__(self, simulator: Simulator, placed: PlacedLaunch) -> None:
+        self._simulator, self._placed, launch = simulator, placed, placed.launch
+        arguments = (one.tobytes() if isinstance(one, np.generic) else one for one in launch.args)
+        sizes = launch.global_size, launch.local_size, launch.global_offset
+        self.identity = hash((placed.executable, launch.kernel, sizes, *arguments))
+
+    @cached_property
+    def run(self) -> Run:
+        return self._simulator.repeat(self._placed.launch, self._placed.memory())
 
 
 def launch_kernel(placed: PlacedLaunch, host: Host, command: Command) -> None:
@@ -57,12 +73,15 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
     may_be_saved = process.simulator.settings.save_failure or (process.python and process.python.fault_hook)
     first_variables = {name: data.copy() for name, data in variables.items()} if may_be_saved else {}
     memory, defined = placed.memory(), [extent.defined() for extent in placed.extents]
-    may_conflict = process.concurrency > 1 or any(extent.storage.mappings for extent in placed.extents)
+    # Noting which bytes it touches is slow and seldom needed, so that is put off where it can be.
+    tracks = any(extent.storage.mappings for extent in placed.extents) or (
+        process.concurrency > 1 and not placed.executable.is_repeatable(launch)
+    )
 
     command.launch = LaunchRecord(launch.kernel, launch.global_size)
     with simulated_pointers(placed) as placed.holds_pointers:
-        may_conflict |= placed.holds_pointers  # It could not be repeated later.
-        run = process.simulator.simulate(launch, memory, defined, variables, accesses=may_conflict)
+        tracks |= placed.holds_pointers
+        run = process.simulator.simulate(launch, memory, defined, variables, accesses=tracks)
         if may_be_saved and run.first_contents:
             first_memory, first_defined = run.first_contents()
             command.launch.before = SavedLaunch(launch, first_memory, first_defined, first_variables)
@@ -71,7 +90,7 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
     findings = [_observed(placed, command, one) for one in run.findings if one.severity != "note"]
     findings += _keep_undefined(placed, command, run, defined)
     host.observed += findings
-    repeat = None if may_conflict else partial(process.simulator.repeat, launch, memory)
+    repeat = None if tracks else _Repeat(process.simulator, placed)
     _check_accesses(placed, host, command, repeat or run)
     return run, findings
 
@@ -114,7 +133,7 @@ def _earlier_launch(placed: PlacedLaunch, finding: Finding) -> tuple[Place, ...]
     return ()
 
 
-def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run | Callable[[], Run]) -> None:
+def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run | _Repeat) -> None:
     """`run` knows the very bytes that were touched, or can find them out if they ever matter."""
     names = {(pointer.buffer, writes): parameter.name for parameter, pointer, writes in placed.accesses()}
     for (buffer, writes), name in names.items():
@@ -123,11 +142,13 @@ def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run
             runs = _touched(run, buffer, writes, extent.start)
             footprint = Footprint(extent.region(), runs, hash(runs.starts.tobytes() + runs.ends.tobytes()))
         else:
-            footprint = Footprint(extent.region(), partial(_touched, run, buffer, writes, extent.start))
+            footprint = Footprint(
+                extent.region(), partial(_touched, run, buffer, writes, extent.start), run.identity
+            )
         extent.storage.access(host, command, footprint, writes, name)
 
 
-def _touched(run: Run | Callable[[], Run], buffer: int, writes: bool, start: int) -> ByteRanges:
-    touched = (run if isinstance(run, Run) else run()).touched[buffer]
+def _touched(run: Run | _Repeat, buffer: int, writes: bool, start: int) -> ByteRanges:
+    touched = (run if isinstance(run, Run) else run.run).touched[buffer]
     ranges = start + (touched.written if writes else touched.read)
     return ByteRanges(ranges[:, 0], ranges[:, 1])

@@ -18,6 +18,7 @@ from dualimpl.frontend.includes import freeze
 from dualimpl.frontend.options import words_of
 from dualimpl.launch import HostMemory, Launch, Limits, Program, Signature
 from dualimpl.numba_sim.compile.build import Build, build_for
+from dualimpl.numba_sim.engine.proofs.launches import addresses_depend_on_data
 from dualimpl.numba_sim.observe.units import UNITS
 from dualimpl.numba_sim.results import Run
 from dualimpl.profiles import profile_for
@@ -38,6 +39,7 @@ class Executable:
         self.kernel_names = signatures.kernel_names(program, limits) if declared is None else list(declared)
         self.variables: dict[str, Bytes] = {}  # at program scope; they last from launch to launch
         self._accesses: dict[str, list[tuple[int, bool]]] = {}
+        self._repeatable: dict[str, bool] = {}
 
     def signature(self, kernel: str) -> Signature:
         if self._declared and kernel in self._declared:
@@ -54,6 +56,13 @@ class Executable:
                 if happens and region.parameter is not None
             ]
         return self._accesses[launch.kernel]
+
+    def is_repeatable(self, launch: Launch) -> bool:
+        """Whether running a launch again later, on other data, shows the bytes that it touched."""
+        build = self.build(launch)
+        if build.key not in self._repeatable:
+            self._repeatable[build.key] = not addresses_depend_on_data(build)
+        return self._repeatable[build.key]
 
     def build(self, launch: Launch) -> Build:
         return build_for(launch, UNITS, self._limits)

@@ -12,6 +12,7 @@ mf = cl.mem_flags
 SOURCE = """
 kernel void copy(global const int *src, global int *dst) { dst[get_global_id(0)] = src[get_global_id(0)]; }
 kernel void every_other(global int *p, int first) { p[2 * get_global_id(0) + first] += 1; }
+kernel void pointed_at(global int *p, global int *place) { p[(*place)++] = 1; }
 typedef struct { int value, spare; } Padded;
 kernel void padded(global Padded *out) { Padded p; p.value = 1; *out = p; }
 kernel void sum(global const Padded *in, global int *out) { int total; *out = total + in->value; }
@@ -98,6 +99,15 @@ def test_only_the_bytes_that_kernels_touch_count(context, queue, kernels):
         kernels["every_other"](other, (1,), None, shared, np.int32(2))
 
 
+def test_the_bytes_that_a_kernel_chose_by_data_that_has_since_changed(context, queue, kernels):
+    other, shared = cl.CommandQueue(context), filled(context)
+    place = cl.Buffer(context, mf.COPY_HOST_PTR, hostbuf=np.int32([2]))
+    kernels["pointed_at"](queue, (1,), None, shared, place)
+    cl.enqueue_fill_buffer(other, shared, np.int32(0), 12, 4)
+    with finds("unordered_commands", "byte 8 "):
+        cl.enqueue_fill_buffer(other, shared, np.int32(0), 8, 4)
+
+
 @pytest.mark.parametrize(
     ("flags", "as_output", "count", "is_fault"),
     [
@@ -119,6 +129,7 @@ def test_a_mapped_region(context, queue, kernels, flags, as_output, count, is_fa
 def test_a_queue_that_is_made_after_the_launch(kernels, context):
     first, shared = cl.CommandQueue(context), filled(context)
     kernels["every_other"](first, (4,), None, shared, np.int32(0))
+    kernels["every_other"](first, (1,), None, shared, np.int32(7))
     cl.enqueue_fill_buffer(second := cl.CommandQueue(context), shared, np.int32(0), 4, 4)
     with finds("unordered_commands", "byte 8 "):
         cl.enqueue_fill_buffer(second, shared, np.int32(0), 8, 4)

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from dualimpl.cache import cached
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer
 from dualimpl.images import CHANNEL_TYPES, ORDERS
@@ -60,6 +61,20 @@ def prove(
     if grid.group_count >= _FEWEST_GROUPS_FOR_A_TRIAL:
         proof.add_repetition(structures[1], run_first_group, screen)
     return proof.result()
+
+
+def addresses_depend_on_data(build: Build) -> bool:
+    """Whether the bytes of its buffers that a launch touches may depend on what memory holds."""
+
+    def decide() -> bytes:
+        alike = structures[1].alike_on_any_data() if (structures := _structures(build)) else set()
+        buffers = {
+            slot for slot, one in enumerate(build.regions) if one.space not in (abi.LOCAL, abi.PRIVATE)
+        }
+        accesses = (one for one in build.accesses if buffers.intersection(one.slots))
+        return bytes([any(one.may_peek or one not in alike for one in accesses)])
+
+    return any(cached("proofs", build.key, decide))
 
 
 @lru_cache(maxsize=4)

@@ -27,10 +27,11 @@ class Repetition:
         self._structure, self._post_dominators = structure, post_dominators(structure.blocks)
         self._flows: dict[_Node, list[_Node]] = defaultdict(list)
         self._decides: dict[_Node, list[Block]] = defaultdict(list)
-        self._sources: list[_Node] = []
+        self._from_memory: list[_Node] = []
+        self._other_sources: list[_Node] = []
         for parameter in structure.analysis.kernel.parameters:
             if not is_assumed(parameter):
-                self._sources.append(parameter.name)
+                self._other_sources.append(parameter.name)
         for block in structure.blocks:
             for one in block.body:
                 self._add(one, block)
@@ -51,15 +52,21 @@ class Repetition:
         for origin in *origins, block:
             self._flows[origin].append(target)
         if isinstance(one, Query):
-            varies = one.name in ("group_id", "global_id")
-        else:
-            varies = isinstance(one, Emitted) and not isinstance(one, _COMPUTED)  # a Translate, above all
-        if varies:
-            self._sources.append(target)
+            self._other_sources += [target] * (one.name in ("group_id", "global_id"))
+        elif isinstance(one, Emitted) and not isinstance(one, _COMPUTED):  # a Translate, above all
+            self._from_memory.append(target)
 
     def alike(self, successors: Mapping[Block, list[Block]]) -> set[Checked]:
         """The checked instructions that do the same in every group, given the branches that can be taken."""
-        varying, pending = set(self._sources), list(self._sources)
+        return self._untouched_by([*self._from_memory, *self._other_sources], successors)
+
+    def alike_on_any_data(self) -> set[Checked]:
+        """Those that do the same whatever memory holds."""
+        everywhere = {block: block.successors for block in self._structure.blocks}
+        return self._untouched_by(self._from_memory, everywhere)
+
+    def _untouched_by(self, sources: list[_Node], successors: Mapping[Block, list[Block]]) -> set[Checked]:
+        varying, pending = set(sources), list(sources)
         while pending:
             node = pending.pop()
             reached = list(self._flows.get(node, ()))
