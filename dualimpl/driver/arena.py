@@ -18,7 +18,9 @@ ALIGNMENT = 128  # of the largest OpenCL type, long16
 
 _CHUNK_BYTES = 1 << 25
 _LARGEST_CUT = 1 << 24
-_SMALLEST_RETURNED = 1 << 20  # The pages of smaller blocks are kept: fresh ones cost a fault on both sides.
+_MOST_KEPT = (
+    1 << 27
+)  # bytes of free blocks that keep their pages, since fresh ones cost a fault on both sides
 _MAP_FAILED = (1 << 64) - 1
 
 
@@ -37,18 +39,23 @@ class Arena:
         self._file, self._host_file, self._file_size = file, host_file, 0
         self._uncut: ArenaBlock | None = None
         self._used = 0
-        self._free: dict[int, list[ArenaBlock]] = defaultdict(list)
+        # Free blocks by their capacity: those that still have their pages, and those that read as zeros.
+        self._kept: dict[int, list[ArenaBlock]] = defaultdict(list)
+        self._emptied: dict[int, list[ArenaBlock]] = defaultdict(list)
+        self._kept_bytes = 0
 
     def allocate(self, host: Host, size: int) -> ArenaBlock:
         """`size` zero bytes."""
         if size > _LARGEST_CUT:
             return _part(self._map(host, round_up(size, mmap.PAGESIZE)), 0, size)
         capacity = _capacity(size)
-        if self._free[capacity]:
-            block = _part(self._free[capacity].pop(), 0, size)
-            if capacity < _SMALLEST_RETURNED:
-                block.data.fill(0)
+        if self._kept[capacity]:
+            self._kept_bytes -= capacity
+            block = _part(self._kept[capacity].pop(), 0, size)
+            block.data.fill(0)
             return block
+        if self._emptied[capacity]:
+            return _part(self._emptied[capacity].pop(), 0, size)
         start = round_up(self._used, min(capacity, mmap.PAGESIZE))
         if not self._uncut or start + capacity > _CHUNK_BYTES:
             self._uncut, start = self._map(host, _CHUNK_BYTES), 0
@@ -61,9 +68,13 @@ class Arena:
             block.chunk.madvise(mmap.MADV_REMOVE)
             host.call("munmap", block.address, size)
             return
-        if _capacity(size) >= _SMALLEST_RETURNED:
-            block.chunk.madvise(mmap.MADV_REMOVE, block.start, _capacity(size))
-        self._free[_capacity(size)].append(block)
+        capacity = _capacity(size)
+        if capacity < mmap.PAGESIZE or self._kept_bytes + capacity <= _MOST_KEPT:
+            self._kept_bytes += capacity
+            self._kept[capacity].append(block)
+        else:
+            block.chunk.madvise(mmap.MADV_REMOVE, block.start, capacity)
+            self._emptied[capacity].append(block)
 
     def _map(self, host: Host, size: int) -> ArenaBlock:
         offset = self._file_size
