@@ -26,6 +26,8 @@ kernel void k(global int *a) {
 FAULTY = {
     "if (u) a[i] = 0;": ("u", "decides a branch"),
     "switch (u) { case 77: a[i] = 0; }": ("u", "decides a branch"),
+    "a[i] = signbit(copysign(1, v.x));": ("v", "ends in a[0]"),
+    "a[i] = clamp(u, -1, 3) >> 2;": ("u", "ends in a[0]"),
     "a[i] = u == 1;": ("u", "ends in a[0]"),
     "a[i] = list[u & 3] * 0;": ("u", "goes into an address"),
     "int unused = 9 / (u | 1);": ("u", "is a divisor"),
@@ -44,6 +46,8 @@ FAULTY = {
 }
 HARMLESS = [
     "a[i] = u & 0;",
+    "a[i] = min((uint)u, 0u) + (clamp((int2)u, 0, 3) >> 2).y + max((long)u, LONG_MAX);",
+    "a[i] = signbit(copysign(v.x, 1)) + signbit(fabs(v)).y;",
     "a[i] = (u << 8 | 5) & 255;",
     "a[i] = u * (a[i] >> 20);",
     "if ((u | 1) == 0) a[i] = 0;",
@@ -105,7 +109,7 @@ def signed(value):
     return value - 256 * (value > 127)
 
 
-# Operations on bytes. For all but the last three, a bit is to be undefined exactly if it can differ.
+# Operations on bytes. For all but the last five, a bit is to be undefined exactly if it can differ.
 OPERATIONS = {
     "x & y": operator.and_,
     "x | y": operator.or_,
@@ -121,6 +125,7 @@ OPERATIONS = {
     "x * y": operator.mul,
     "x << (y & 7)": lambda x, y: x << (y & 7),
     "min(x, y)": min,
+    "max((char)x, (char)y)": lambda x, y: max(signed(x), signed(y)),
 }
 
 
@@ -145,7 +150,7 @@ def test_a_bit_is_undefined_if_it_can_differ(kernel, findings):
         found = findings(
             bits, (1,), None, np.zeros(1, np.uint8), which, (x, unknown[0], y, unknown[1]), shown
         )
-        if verdicts[-1] or which < len(OPERATIONS) - 4:
+        if verdicts[-1] or which < len(OPERATIONS) - 5:
             assert bool(found) == verdicts[-1], (text, x, y, unknown, shown)
     assert 30 < sum(verdicts) < 130
 

@@ -13,6 +13,16 @@ DEFINED = "zeroinitializer"
 _SAME_BITS = ("trunc", "zext", "sext")
 _BIT_PERMUTATIONS = ("@llvm.bswap.", "@llvm.bitreverse.")
 _FUNNEL_SHIFTS = ("@llvm.fshl.", "@llvm.fshr.")
+_EXTREMA = ("@llvm.umin.", "@llvm.umax.", "@llvm.smin.", "@llvm.smax.")
+_SIGN_CHANGES = ("@llvm.fabs.", "@llvm.copysign.")
+
+
+def _lane_bits(type_: str) -> int:
+    return int(vector(type_)[1][1:])
+
+
+def _sign_bit(type_: str) -> int:
+    return -1 << _lane_bits(type_) - 1
 
 
 class Bits:
@@ -47,9 +57,21 @@ class Bits:
             return out.let(f"shufflevector {source} {shadows[0]}, {source} {shadows[1]}, {one.typed(2)}")
         if isinstance(one, ir.Member):
             return self._member(one, shadows)
-        if isinstance(one, ir.Call) and one.callee.startswith(_BIT_PERMUTATIONS):
+        if isinstance(one, ir.Call):
+            return self._intrinsic(one, shadows)
+        return self.whole_lanes(one.type, one.types, shadows)
+
+    def _intrinsic(self, one: ir.Call, shadows: list[str]) -> str:
+        out, type_ = self.out, self.type_of(one.type)
+        if one.callee.startswith(_EXTREMA):
+            return self._extremum(one, shadows)
+        if one.callee.startswith(_SIGN_CHANGES):
+            sign = _sign_bit(type_)
+            signs = self._apply("and", type_, shadows[1], sign) if shadows[1:] else DEFINED
+            return self.union(type_, self._apply("and", type_, shadows[0], ~sign), signs)
+        if one.callee.startswith(_BIT_PERMUTATIONS):
             return out.let(f"call {type_} {one.callee}({type_} {shadows[0]})")
-        if isinstance(one, ir.Call) and one.callee.startswith(_FUNNEL_SHIFTS):
+        if one.callee.startswith(_FUNNEL_SHIFTS):
             moved = out.let(
                 f"call {type_} {one.callee}({type_} {shadows[0]}, {type_} {shadows[1]}, {one.typed(2)})"
             )
@@ -130,12 +152,26 @@ class Bits:
             is_open = self._apply("icmp eq", type_, least, DEFINED)
             return self._apply("and", flags, is_open, self._apply("icmp ne", type_, either, DEFINED))
         if one.predicate[0] == "s":  # with the sign flipped, signed numbers compare as unsigned ones do
-            sign = -1 << int(vector(type_)[1][1:]) - 1
-            values = [self._apply("xor", type_, value, sign) for value in values]
+            values = [self._apply("xor", type_, value, _sign_bit(type_)) for value in values]
         left, right = (self._extremes(type_, *pair) for pair in zip(values, shadows, strict=True))
         compare = f"icmp u{one.predicate[1:]}"
         ends = self._apply(compare, type_, left[0], right[1]), self._apply(compare, type_, left[1], right[0])
         return self._apply("xor", flags, *ends)
+
+    def _extremum(self, one: ir.Call, shadows: list[str]) -> str:
+        """The least and the greatest result share their leading bits with all that lie between."""
+        type_, values, name = one.type, one.operands, one.callee.split(".")[1]
+        if name[0] == "s":
+            values = [self._apply("xor", type_, value, _sign_bit(type_)) for value in values]
+        left, right = (self._extremes(type_, *pair) for pair in zip(values, shadows, strict=True))
+        least, greatest = (
+            self.out.let(f"call {type_} @llvm.u{name[1:]}({type_} {first}, {type_} {second})")
+            for first, second in zip(left, right, strict=True)
+        )
+        differing = self._apply("xor", type_, least, greatest)
+        for power in range((_lane_bits(type_) - 1).bit_length()):  # set each bit below the highest
+            differing = self.union(type_, differing, self._apply("lshr", type_, differing, 1 << power))
+        return differing
 
     def _selection(self, one: ir.Select, shadows: list[str]) -> str:
         out, type_ = self.out, self.type_of(one.type)
