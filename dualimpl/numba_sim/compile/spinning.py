@@ -14,12 +14,14 @@ from copy import copy
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.instruction import VOID, Instruction
+from dualimpl.frontend.ir.syntax import integer
 from dualimpl.numba_sim.compile.barriers import Barrier, GiveWay, Stop, SubGroupBarrier
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.item_loop import runs_by_sub_groups
 from dualimpl.numba_sim.compile.work_items import Field
 
 _ATOMICS_PER_TURN = 64  # a power of two
+_TURNS_TO_RETRY = 3
 _COUNTER = "%atomics.polled"
 _MEMORY = "*"  # all but the variables that an address plainly belongs to
 _ATOMIC_READS = ir.AtomicLoad, ir.AtomicUpdate, ir.CompareExchange
@@ -32,6 +34,21 @@ def let_sub_groups_give_way(kernel: FlatKernel) -> None:
 
 def give_way_at_every_atomic(kernel: FlatKernel) -> None:
     _give_way(kernel, {one for one in kernel.body if isinstance(one, _ATOMIC_READS)}, 1)
+    body: list[Instruction] = []
+    for one in kernel.body:
+        body.append(one)
+        if isinstance(one, ir.CompareExchange) and integer(one.operands[2]) is None:
+            body += _pause_after_success(one)
+    kernel.body = body
+
+
+def _pause_after_success(swap: ir.CompareExchange) -> list[Instruction]:
+    """The others' swaps fail on a count that has changed. They need time to try again while it stands."""
+    swapped = f"{swap.result}.swapped"
+    return [
+        ir.Member(swapped, "i1", [swap.type], [swap.result], (1,)),
+        *_give_way_if(swapped, swap, _TURNS_TO_RETRY),
+    ]
 
 
 def _give_way(kernel: FlatKernel, atomics: Collection[Instruction], per_turn: int) -> None:
@@ -145,9 +162,7 @@ def _without_arguments(stop: Stop) -> Stop:
 
 
 def _now_and_then_give_way(poll: Instruction, prefix: str, per_turn: int) -> list[Instruction]:
-    old, new, rest, is_due, due, onward = (
-        f"{prefix}.{name}" for name in ("polled", "polls", "rest", "is.due", "due", "onward")
-    )
+    old, new, rest, is_due = (f"{prefix}.{name}" for name in ("polled", "polls", "rest", "is.due"))
     words = ["i32", "i32"]
     return [
         ir.load(old, "i32", _COUNTER),
@@ -155,9 +170,16 @@ def _now_and_then_give_way(poll: Instruction, prefix: str, per_turn: int) -> lis
         ir.store(_COUNTER, "i32", new),
         ir.Binary(rest, "i32", [*words], [new, str(per_turn - 1)], "and"),
         ir.Compare(is_due, "i1", [*words], [rest, "0"], "icmp", "eq"),
-        ir.Branch("", VOID, ["i1", "label", "label"], [is_due, due, onward]),
+        *_give_way_if(is_due, poll),
+    ]
+
+
+def _give_way_if(condition: str, atomic: Instruction, turns: int = 1) -> list[Instruction]:
+    due, onward = f"{condition}.then", f"{condition}.onward"
+    return [
+        ir.Branch("", VOID, ["i1", "label", "label"], [condition, due, onward]),
         ir.label(due),
-        GiveWay("", VOID, ["i32", "i64"], ["0", "0"], where=poll.where),
+        *(GiveWay("", VOID, ["i32", "i64"], ["0", "0"], where=atomic.where) for _ in range(turns)),
         ir.jump(onward),
         ir.label(onward),
     ]

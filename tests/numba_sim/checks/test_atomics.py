@@ -214,6 +214,8 @@ def test_a_race_that_needs_another_work_item_to_come_first(run, faulty, clean, i
         ("while (atomic_load(atom)); atomic_store(atom, 1);", "atomic_store(atom, 0);", False),
         ("do while (atomic_load(atom)); while (atomic_exchange(atom, 1));", "atomic_store(atom, 0);", True),
         ("while (atomic_fetch_add(atom, 1) > 1) atomic_fetch_sub(atom, 1);", "atomic_fetch_sub(atom, 1);", False),
+        ("int n; do n = atomic_load(atom); while (n < 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", False),
+        ("int n; do n = atomic_load(atom); while (n > 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", True),
         ("int t = atomic_fetch_add(atom, 1); while (atomic_load(atom + 1) != t);", "atomic_fetch_add(atom + 1, 1);", True),
     ],
 )  # fmt: skip
