@@ -62,7 +62,7 @@ class Module:
     """Whatever a module defines is renamed to start with `prefix`, so that modules can be merged."""
 
     def __init__(self, text: str, prefix: str, *, packs_structs: bool = False) -> None:
-        self._text, self._packs_structs = text, packs_structs
+        self._text, self.packs_structs = text, packs_structs
         self.functions = {match[1]: match[0] for match in _FUNCTION.finditer(text)}
         variables, structs = _VARIABLE.findall(text), _STRUCT.findall(text)
         defined = [*self.functions, *(variable[0] for variable in variables), *(name for name, _ in structs)]
@@ -82,10 +82,12 @@ class Module:
 
     @cached_property
     def least_alignment(self) -> int:
-        """No packed struct or typedef asks for less than this."""
-        if self._packs_structs:
-            return 1
+        """No typedef asks for less than this."""
         return min((int(bits) // 8 for bits in _ALIGNED_TYPEDEF.findall(self._text)), default=sys.maxsize)
+
+    @cached_property
+    def has_unions(self) -> bool:
+        return "DW_TAG_union_type" in self._text
 
     def defines(self, name: str) -> bool:
         return name in self._sources

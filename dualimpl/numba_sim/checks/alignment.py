@@ -25,9 +25,22 @@ def inline(access: InlineAccess) -> None:
 def mark(access: ir.Access, scope: FunctionContext) -> list[ir.Instruction]:
     """For `*(float4 *)&array[i]`, clang promises only the array's alignment. Others take the type's."""
     natural = scope.types[access.accessed].align
-    if access.align < natural and not access.is_part:
+    if access.align < natural and not access.is_part and not _may_be_packed(access.operands[0], scope):
         access.align = max(access.align, min(natural, scope.module.least_alignment))
     return [access]
+
+
+def _may_be_packed(address: str, scope: FunctionContext) -> bool:
+    """Whether it may be in a member of a packed type. The IR hides that in a union or a constant address."""
+    if not scope.module.packs_structs:
+        return False
+    if scope.module.has_unions or address[0] != "%":
+        return True
+    while isinstance(step := scope.definitions.get(address), ir.ElementPointer | ir.Cast):
+        if isinstance(step, ir.ElementPointer) and step.indexed[0] == "%":
+            return True
+        address = step.operands[0]
+    return address[0] not in "%@"
 
 
 def wording(fault: Fault) -> Finding:

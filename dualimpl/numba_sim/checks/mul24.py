@@ -1,13 +1,16 @@
 """The factors of `mul24` and `mad24` must fit 24 bits. If one does not, all 32 are multiplied."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import vector, with_lanes
+from dualimpl.numba_sim.checks.races.uses import Uses
+from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.overloads import demangle
 from dualimpl.numba_sim.compile.prepare import FunctionContext
-from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
+from dualimpl.numba_sim.compile.simulated import Inspection, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -15,12 +18,12 @@ _BITS = 24
 
 
 @dataclass(eq=False)
-class Factors(Checked):
-    """Its operands are the two factors."""
+class Factors(Inspection):
+    """Its operands are the two factors and the result."""
 
     builtin: str
     is_signed: bool
-    depends_on_operands_alone = True
+    used_lanes: Collection[int] = ()  # of a vector
 
     @property
     def least(self) -> int:
@@ -32,19 +35,19 @@ class Factors(Checked):
         bounds = (ranges.operand_bounds(self, place, signed=self.is_signed) for place in (0, 1))
         return all(one and self.least <= one[0] and one[1] < self.least + (1 << _BITS) for one in bounds)
 
-    def emit_unchecked(self, out: Writer) -> None:
-        pass
-
     def emit(self, out: Writer) -> None:
-        type_ = self.types[0]
-        left, right = (out.let(f"sub {type_} {one}, {out.splat(type_, self.least)}") for one in self.operands)
+        type_, factors = self.types[0], self.operands[:2]
+        left, right = (out.let(f"sub {type_} {one}, {out.splat(type_, self.least)}") for one in factors)
         either = out.let(f"or {type_} {left}, {right}")
+        if lanes := vector(type_)[0]:
+            mask = ", ".join(f"i32 {-(lane in self.used_lanes)}" for lane in range(lanes))
+            either = out.let(f"and {type_} {either}, <{mask}>")
         too_wide = out.let(f"icmp uge {type_} {either}, {out.splat(type_, 1 << _BITS)}")
         with (
             out.rarely(out.reduce("or", with_lanes(type_, "i1"), too_wide)),
             out.first_fault(self.site, TOO_WIDE),
         ):
-            out.report(TOO_WIDE, self.site, *(out.word(type_, one, self.is_signed) for one in self.operands))
+            out.report(TOO_WIDE, self.site, *(out.word(type_, one, self.is_signed) for one in factors))
 
 
 def mark(call: ir.Call, _: FunctionContext) -> list[ir.Instruction]:
@@ -52,7 +55,17 @@ def mark(call: ir.Call, _: FunctionContext) -> list[ir.Instruction]:
     if not overload or len(call.types) < 2 or vector(call.types[0])[1] != "i32":
         return [call]
     details = overload.name, overload.parameters[0].is_signed
-    return [Factors("", ir.VOID, call.types[:2], call.operands[:2], *details, where=call.where), call]
+    types, operands = [*call.types[:2], call.type], [*call.operands[:2], call.result]
+    return [call, Factors("", ir.VOID, types, operands, *details, where=call.where)]
+
+
+def find_used_lanes(analysis: Analysis) -> None:
+    checks = [one for one in analysis.body if isinstance(one, Factors) and vector(one.types[0])[0]]
+    if not checks:
+        return
+    uses = Uses(analysis)
+    for one in checks:
+        one.used_lanes = uses.used_lanes(one.types[2], one.operands[2])
 
 
 def wording(fault: Fault) -> Finding:
@@ -65,4 +78,4 @@ def wording(fault: Fault) -> Finding:
 
 
 TOO_WIDE = fault_code("integer_overflow", wording)
-CHECK = Check(kind="integer_overflow", marks={ir.Call: mark})
+CHECK = Check(kind="integer_overflow", marks={ir.Call: mark}, analysed=find_used_lanes)

@@ -7,20 +7,16 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import address_space
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis
-from dualimpl.numba_sim.compile.simulated import Checked, Translate
+from dualimpl.numba_sim.compile.simulated import Inspection, Translate
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
 
 @dataclass(eq=False)
-class OtherSpace(Checked):
+class OtherSpace(Inspection):
     """Its operand must not point into `slots`."""
 
     slots: tuple[int, ...]
-    depends_on_operands_alone = True
-
-    def emit_unchecked(self, out: Writer) -> None:
-        pass
 
     def emit(self, out: Writer) -> None:
         slot = out.slot_of(self.types[0], self.operands[0])

@@ -14,24 +14,31 @@ _Blocks = list[list[Instruction]]
 
 def declare_nameless(function: Function) -> None:
     """clang declares neither a function's result nor a variable whose declaration cannot be reached."""
-    named, body = (
-        {one.operands[0] for one in function.body if isinstance(one, ir.Declare)},
-        list[Instruction](),
-    )
+    named = {one.operands[0] for one in function.body if isinstance(one, ir.Declare)}
+    body: list[Instruction] = []
     for first in function.parameters[:1]:  # a struct is returned in the caller's memory
         is_result = first.type == "ptr" and first.align > 1 and not first.copied and first.name not in named
         if is_result and _can_end_without(_blocks(function.body), first.name):
-            body.append(ir.Declare("", VOID, ["ptr"], [first.name], ""))
+            body.append(_nameless(first.name))
     for one in function.body:
         body.append(one)
-        if (
-            isinstance(one, ir.Alloca)
-            and one.result not in named
-            and one.where
-            and one.allocated[0] not in "[%{"
-        ):
-            body.append(ir.Declare("", VOID, ["ptr"], [one.result], ""))
+        if not isinstance(one, ir.Alloca) or one.result in named:
+            continue
+        if one.where and not _is_temporary(one, function.body):
+            body.append(_nameless(one.result))
     function.body = body
+
+
+def _nameless(address: str) -> ir.Declare:
+    return ir.Declare("", VOID, ["ptr"], [address], "")
+
+
+def _is_temporary(variable: ir.Alloca, body: list[Instruction]) -> bool:
+    """An array or a struct of clang's own is filled at once. The source's is first subscripted."""
+    if variable.allocated[0] not in "[%{":
+        return False
+    first_use = next((one for one in body if variable.result in one.operands), None)
+    return not (isinstance(first_use, ir.ElementPointer) and first_use.indexed == variable.allocated)
 
 
 def _can_end_without(blocks: _Blocks, value: str) -> bool:

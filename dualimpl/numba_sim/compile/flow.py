@@ -56,23 +56,31 @@ def blocks_of(body: list[ir.Instruction]) -> list[Block]:
         for earlier in block.predecessors:
             common &= earlier.dominators if earlier.number < block.number else -1
         block.dominators = common | 1 << block.number
-    for block in blocks:  # outer loops come first
-        if latches := [one for one in block.predecessors if one.number >= block.number]:
-            _add_loop(block, latches)
+    for loop in add_loops(blocks):
+        if not all(map(loop.head.dominates, loop.latches)):
+            raise Irreducible
     return blocks
 
 
-def _add_loop(head: Block, latches: list[Block]) -> None:
+def add_loops(blocks: list[Block]) -> list[Loop]:
+    """Outer loops come first. One that a `goto` leads into has its first block for a head."""
+    return [
+        _add_loop(block, latches)
+        for block in blocks
+        if (latches := [one for one in block.predecessors if one.number >= block.number])
+    ]
+
+
+def _add_loop(head: Block, latches: list[Block]) -> Loop:
     loop, pending = Loop(head, latches, {head}, head.loop), list(latches)
     while pending:
         block = pending.pop()
-        if not head.dominates(block):
-            raise Irreducible
-        if block not in loop.blocks:
+        if block.number > head.number and block not in loop.blocks:
             loop.blocks.add(block)
             pending += block.predecessors
     for block in loop.blocks:
         block.loop = loop
+    return loop
 
 
 def post_dominators(blocks: list[Block]) -> list[int]:

@@ -57,6 +57,15 @@ class Counted(Checked):
         pass
 
 
+class Inspection(Checked):
+    """Only looks at its operands, which is no use of them by the kernel."""
+
+    depends_on_operands_alone = True
+
+    def emit_unchecked(self, out: Writer) -> None:
+        pass
+
+
 class BuiltinBranch(Branch):
     """A branch in a builtin that only computes. Which way it goes is no business of the kernel's."""
 

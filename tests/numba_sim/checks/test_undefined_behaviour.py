@@ -23,6 +23,7 @@ int first(Row row) { return row.values[0]; }
 """
 
 EARLIER = "a pointer to x that was kept from an earlier iteration"
+PACKED = "typedef struct __attribute__((packed)) { char tag; long x[2]; } Packed;"
 
 # A statement, its finding's kind or None, and a part of the message. `one` is 1, and `big` is 1e10.
 CASES = [
@@ -50,6 +51,8 @@ CASES = [
     ("int *p; for (int i = 0; i < 9; i++) { int x = i; p = &x; barrier(0); out[id] = *p / (p == &x); }", None, ""),
     ("int *p; for (int i = 0; i < 3; i++) { int x = i; for (int j = 0; j < 3; j++) { int y = j; if (j) y += *p; p = j % 2 ? &x : &y; out[id] = *p; p = &x; } }", None, ""),
     ("int *p = 0, i = 0; { again: ; int x = i; if (i) *p = 1; p = &x; if (!i++) goto again; }", None, ""),
+    ("int *p = 0, i = 0; if (!one) goto middle; top: { int x = i; if (i) *p = 1; p = &x; } middle: if (!i++) goto top;", "out_of_bounds", EARLIER),
+    ("int *p = &id, n = 3; switch (one - 1) { case 0: do { int x = n; p = &x; case 1: out[id] = *p; } while (--n); }", None, ""),
     ("ulong kept = 0; for (int i = 0; i < 2; i++) { int x = i; if (i) *(int *)kept = 1; kept = (ulong)&x; }", "out_of_bounds", EARLIER),
     ("for (int i = 0; i < 3; i++) { int x[2] = {}; out[id] = *(int *)((ulong)x + 4) / (&x[1] - x); }", None, ""),
     ("out[id] = *of_parameter(filled(id));", "out_of_bounds", "row after its function has returned"),
@@ -65,6 +68,8 @@ CASES = [
     ("out[id] = *(local long *)&tile[0][2 * one];", None, ""),
     ("typedef long Loose __attribute__((aligned(4))); out[id] = *(local Loose *)&tile[0][one];", None, ""),
     ("typedef union __attribute__((packed)) { long x; } P; out[id] = ((local P *)&tile[0][one])->x;", None, ""),
+    (f"{PACKED} Packed all[2] = {{}}; out[id] = all[one].x[one] + ((local Packed *)tile)->x[1] + ((local Packed *)tile)->x[id / 4];", None, ""),
+    (f"{PACKED} out[id] = *(local long *)&tile[0][one];", "misaligned", "byte 4 is not a multiple of 8"),
     ("__builtin_assume(id < 3);", "unreachable", "work-item (3) breaks a condition"),
     ("__builtin_assume(id < 4);", None, ""),
     ("if (one) goto on; int x = 1; on: out[id] = x;", "uninitialized_read", "reads x"),
@@ -72,6 +77,9 @@ CASES = [
     ("for (int i = 0; i < 2; i++) switch (i) { case 0: ; int x = 1; case 1: out[id] = x; }", "uninitialized_read", "reads x"),
     ("switch (one) { int x = 1; case 1: out[id] = x; }", "uninitialized_read", "a jump passes over"),
     ("switch (one) { int x; case 1: x = 2; out[id] = x; }", None, ""),
+    ("goto on; int x[2]; on: x[0] = 1; out[id] = x[one];", "uninitialized_read", "a jump passes over"),
+    ("switch (one) { Row row; case 1: row.values[0] = 1; out[id] = row.after; }", "uninitialized_read", "a jump passes over"),
+    ("switch (one) { int x[2]; case 1: { x[1] = 2; } out[id] = x[one]; }", None, ""),
     ("out[id] = unless_zero(id).after;", "uninitialized_read", "ends without returning"),
     ("out[id] = unless_zero(id + 1).after;", None, ""),
     ("float4 v; v.xyz = 1; out[id] = normalize(v).x;", "uninitialized_read", "reads v"),
@@ -95,6 +103,7 @@ CASES = [
     ("out[id] = (int)(-0x1p31f * one) ^ (char)(-128.5f * one);", None, ""),
     ("out[id] = mul24(one << 23, 2);", "integer_overflow", "8388608 by 2 with mul24"),
     ("out[id] = mad24((uint2)1, (uint2)(1, one << 24), (uint2)0).y;", "integer_overflow", "24 unsigned bits"),
+    ("out[id] = mad24((uint2)1, (uint2)(1, one << 24), (uint2)0).x;", None, ""),
     ("out[id] = mad24(-(one << 23), (one << 23) - 1, one << 30) ^ mul24((1u << 24) - one, 2u);", None, ""),
 ]  # fmt: skip
 

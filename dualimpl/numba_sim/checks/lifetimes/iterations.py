@@ -14,7 +14,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes, name_of
 from dualimpl.numba_sim.compile.analysis import Analysis
-from dualimpl.numba_sim.compile.flow import Block, Irreducible, Loop, blocks_of
+from dualimpl.numba_sim.compile.flow import Block, Loop, add_loops, linked_blocks
 from dualimpl.numba_sim.compile.inline import FlatKernel
 from dualimpl.numba_sim.compile.simulated import Checked, Emitted
 from dualimpl.numba_sim.compile.variables import memory_operands
@@ -79,10 +79,8 @@ def tag_pointers(kernel: FlatKernel) -> None:
     stored = {root for one in kernel.body if _puts_away(one) for root in roots.get(one.operands[-1], ())}
     if not stored:
         return
-    try:
-        blocks = blocks_of(kernel.body)
-    except Irreducible:
-        return
+    blocks = linked_blocks(kernel.body)
+    add_loops(blocks)
     at_risk = _at_risk(kernel, blocks, roots, stored)
     if not at_risk:
         return
@@ -166,11 +164,14 @@ def _loops_around(block: Block) -> Iterator[Loop]:
 
 
 def _renews(loop: Loop, root: str, lifetimes: Lifetimes) -> bool:
-    """A `goto` may loop within a variable's block."""
+    """Whether each iteration leaves the variable's block. A `goto` may loop within it."""
+
+    def is_outside(where: ir.Where | None) -> bool:
+        return not (where and lifetimes.is_alive(root, where))
+
     start = next((one.where for one in loop.head.body if one.where), None)
-    ends = (latch.body[-1].where for latch in loop.latches)
     has_test = any(len(latch.successors) > 1 for latch in loop.latches)  # clang puts a do's inside its block
-    return has_test or not all(where and lifetimes.is_alive(root, where) for where in (start, *ends))
+    return has_test or is_outside(start) or all(is_outside(latch.body[-1].where) for latch in loop.latches)
 
 
 def _corrected(

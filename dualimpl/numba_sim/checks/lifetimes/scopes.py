@@ -9,21 +9,17 @@ from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.inline import FlatKernel
-from dualimpl.numba_sim.compile.simulated import Checked, Translate
+from dualimpl.numba_sim.compile.simulated import Inspection, Translate
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Fault, fault_code
 
 
 @dataclass(eq=False)
-class Dangling(Checked):
+class Dangling(Inspection):
     """Its operand must not point to a variable in `slots`. Without one, `root` is sure to be dead."""
 
     slots: tuple[int, ...] = ()
     root: str = ""
-    depends_on_operands_alone = True
-
-    def emit_unchecked(self, out: Writer) -> None:
-        pass
 
     def emit(self, out: Writer) -> None:
         if not self.operands:
@@ -52,7 +48,7 @@ class Lifetimes:
         literals = {
             one.result for one in kernel.body if isinstance(one, ir.Alloca) and one.allocated[0] == "["
         }
-        literals -= self._declared.keys()
+        literals -= {one.operands[0] for one in kernel.body if isinstance(one, ir.Declare)}
         for one in kernel.body if literals else ():
             for root in literals.intersection(one.operands[:1]):
                 if one.where and one.where[1] == self.calls.get(root, ""):

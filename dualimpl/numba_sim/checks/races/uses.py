@@ -11,7 +11,7 @@ from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.analysis import Analysis
-from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Translate
+from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Inspection, Translate
 from dualimpl.numba_sim.compile.variables import Place
 
 _ALL = -1
@@ -90,6 +90,9 @@ class Uses:
     def is_used(self, value: str) -> bool:
         return bool(self._values[value])
 
+    def used_lanes(self, type_: str, value: str) -> list[int]:
+        return self._lanes(type_, self._values[value])
+
     def bytes_read(self, site: Translate) -> int:
         return self._read_through[site.result] & (1 << site.nbytes) - 1
 
@@ -103,8 +106,8 @@ class Uses:
             self._read(one.operands[1], self._later_read(one.operands[0], nbytes), nbytes)
         elif isinstance(one, Translate):
             self._need(one.operands[0], _ALL)
-        elif isinstance(one, BuiltinBranch):
-            pass  # its BuiltinResult stands for it
+        elif isinstance(one, BuiltinBranch | Inspection):
+            pass  # a branch's BuiltinResult stands for it
         elif not isinstance(one, _PURE):
             for operand in one.operands:
                 self._need(operand, _ALL)
