@@ -6,15 +6,18 @@ sample of the work-groups, with every check on.
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from dualimpl.conformance.compare import Allowance, Tolerance
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
-from dualimpl.conformance.explain.samples import WrongElement, hooked, samples_for
-from dualimpl.numba_sim.observe.mutation.changes import SAME, Change, Mutant, constant
+from dualimpl.conformance.explain.samples import Work, WrongElement, hooked, samples_for
+from dualimpl.frontend.ir.instruction import Store
+from dualimpl.numba_sim.observe.mutation.changes import Change, Mutant, constant
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit, EditTable
+from dualimpl.numba_sim.observe.mutation.formulas import SAME
 from dualimpl.numba_sim.observe.mutation.mutants import Scope
 from dualimpl.numba_sim.observe.mutation.outline import Site, outline_of
 from dualimpl.numba_sim.observe.mutation.runs import QuickReplay
@@ -23,6 +26,7 @@ from dualimpl.numba_sim.observe.replays import has_global_atomics
 _FEWEST_ERRORS = 2  # distinct ones; a single one may be mended by chance
 _LONG_RUN = 3e-5  # seconds; above it, optimised code is worth building
 _MOST_SITES_TO_OPTIMISE = 400
+_FIRST_PART = 0.2  # of the seconds
 _NEAR = 1e-3  # of a value that need only be within rounding; a sample then applies the true rule
 
 
@@ -47,7 +51,7 @@ class Experiment:
             raise Unanswered
 
         self.element = element = OneElement(wrong, table, self._samples[0].step_limit)
-        self.actual = element.value([Edit(slot, SAME, slot) for slot in range(outline.slot_count)])
+        self.actual = element.value(table.watching_all())
         if element.is_right(self.actual):
             raise Unanswered
         self.last, self._has_run = table.values[element.item].tolist(), table.times.max(axis=0)
@@ -56,11 +60,20 @@ class Experiment:
 
         started = time.thread_time()
         element.value([])
-        if time.thread_time() - started > _LONG_RUN and len(outline.sites) <= _MOST_SITES_TO_OPTIMISE:
-            element.replay.prepare(optimised=True)
-        self._budget = Budget(runs, seconds)
+        is_slow = time.thread_time() - started > _LONG_RUN
+        # Most faults are found early, so optimised code is built only after a first part of the time.
+        self._will_optimise = is_slow and len(outline.sites) <= _MOST_SITES_TO_OPTIMISE
+        self._seconds_once_optimised = seconds * (1 - _FIRST_PART)
+        self._budget = Budget(runs, seconds * (_FIRST_PART if self._will_optimise else 1))
+
+    def allow(self, runs: int, seconds: float) -> None:
+        """Start a new budget, on the code that there is."""
+        self._budget, self._will_optimise = Budget(runs, seconds), False
 
     def value(self, mutant: Mutant) -> float:
+        if self._will_optimise and self._budget.is_spent:
+            self.element.replay.prepare(optimised=True)
+            self.allow(self._budget.calls, self._seconds_once_optimised)
         self._budget.spend()
         return self.element.value(mutant.edits())
 
@@ -68,6 +81,27 @@ class Experiment:
         if not self.element.is_right(self.value(mutant)):
             return False
         return all(sample.is_mended_by(mutant.edits()) for sample in self._samples)
+
+    def is_mended_by_some(self, mutants: Sequence[Mutant]) -> bool:
+        """Each element may take another of them."""
+
+        def listed() -> Iterable[list[Edit]]:
+            for mutant in mutants:
+                self._budget.spend()
+                yield mutant.edits()
+
+        return all(sample.is_mended_by_some(listed()) for sample in self._samples)
+
+    def effect_of(self, mutant: Mutant) -> tuple[float, list[Site]]:
+        """How many times the kernel's work it does, and the assignments that it never makes any more."""
+        before, after = self._own_work, self._samples[0].work(mutant.edits())
+        lost = before.reached & ~after.reached
+        skipped = [site for site in self.outline.sites if isinstance(site.user, Store) and lost[site.slot]]
+        return after.amount / before.amount, skipped
+
+    @cached_property
+    def _own_work(self) -> Work:
+        return self._samples[0].work([])
 
     def matters(self, site: Site) -> bool:
         """Whether some other value there moves the element."""
@@ -94,12 +128,12 @@ class OneElement:
         self._values = output.over(observed.memory)
         self._first = self._values[self._place]
         self.expected = float(np.broadcast_to(output.expected, output.view.shape)[self._place])
-        rule, self._allowed = output.tolerance, 0.0
+        rule, self.allowed = output.tolerance, 0.0
         if isinstance(rule, Tolerance):
             absolute = np.broadcast_to(rule.absolute, output.view.shape)[self._place]
-            self._allowed = float(absolute + rule.relative * abs(self.expected))
+            self.allowed = float(absolute + rule.relative * abs(self.expected))
         elif rule is Allowance.ROUNDING:
-            self._allowed = _NEAR * abs(self.expected)
+            self.allowed = _NEAR * abs(self.expected)
 
     def value(self, edits: Sequence[Edit]) -> float:
         """NaN if the mutant does not end."""
@@ -108,4 +142,4 @@ class OneElement:
         return float(self._values[self._place]) if has_ended else math.nan
 
     def is_right(self, value: float) -> bool:
-        return value == self.expected or abs(value - self.expected) <= self._allowed < math.inf
+        return value == self.expected or abs(value - self.expected) <= self.allowed < math.inf

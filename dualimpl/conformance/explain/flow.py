@@ -128,7 +128,7 @@ class Flow:
 
         if not (self.writer and self.slice.steps):
             return []
-        inputs, found = {part.name for part in self.slice.sources}, self.dependence
+        inputs, found = {part.name for part in self.slice.sources or self.slice.steering}, self.dependence
         wrong = WrongElement(self.job, self.output, self.index, self.writer, inputs)
         try:
             return find_repairs(wrong, steering_first=bool(found.missing or found.extra or found.undecided))
@@ -137,7 +137,7 @@ class Flow:
 
     def conclusions(self) -> Iterator[Conclusion]:
         if self.repairs:
-            yield self._repaired()
+            yield from self._repaired()
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
             yield from self._left_out(element)
@@ -149,7 +149,7 @@ class Flow:
         if found.extra:
             loads = _among(self._loads(self.slice.sources), found.extra)
             text = f"the kernel used {self._text(found.extra)}, which the reference does not"
-            yield Conclusion(text, self._places("it read that at", loads))
+            yield Conclusion(text, self._reads(loads))
         if self.asymmetry:
             yield self._asymmetric(self.asymmetry)
         elif self.influence.unlike:
@@ -158,14 +158,22 @@ class Flow:
             listed = self._text(_elements_of(loads))
             yield Conclusion(f"the kernel may mix up {listed}: it is right when they are all equal")
 
-    def _repaired(self) -> Conclusion:
+    def _repaired(self) -> Iterator[Conclusion]:
         count, shown = self.repairs[0].mended, self.repairs[:_MOST_REPAIRS]
         mended = "the wrong element" if count == 1 else f"all {count:,} wrong elements that were tried"
         text = f"one small change makes {mended} right"
-        if len(self.repairs) > len(shown):
-            text += f", on any of {len(self.repairs)} lines"
+        if shown[0].varies:
+            text = f"another whole number in one variable, chosen for each, makes {mended} right"
+        if others := self.repairs[len(shown) :]:
+            text += f", also at {', '.join(str(one.position) for one in others)}"
         places = [(f"{'or ' * bool(n)}{one.text} at", one.position) for n, one in enumerate(shown)]
-        return Conclusion(text, places)
+        yield Conclusion(text, places)
+        if doubt := shown[0].doubt:
+            text = f"but {'the first change' if shown[1:] else 'that'} may only avoid the fault"
+            if doubt.position:
+                yield Conclusion(text, [(doubt.text, doubt.position)])
+            else:
+                yield Conclusion(f"{text}: {doubt.text}")
 
     def _left_out(self, element: str) -> Iterator[Conclusion]:
         found = self.dependence
@@ -222,6 +230,14 @@ class Flow:
         if apart_only := [one for one in unlike if one.name in mixed and str(one.position) not in shared]:
             return Conclusion(text, self._places("it read the former at", apart_only))
         return Conclusion(f"{text}\nso the fault is in the use of the former, or in what multiplies that")
+
+    def _reads(self, loads: Sequence[LoadSite]) -> list[tuple[str, Position]]:
+        """The lines that load the elements. If there are several, each names its inputs."""
+        places = self._places("it read that at", loads)
+        if len(places) == 1:
+            return places
+        names = (dict.fromkeys(one.name for one in loads if str(one.position) == str(at)) for _, at in places)
+        return [(f"it read {' and '.join(own)} at", at) for own, (_, at) in zip(names, places, strict=True)]
 
     def _size_of_input(self, swap: tuple[Element, Element]) -> int:
         """Either factor of a product could be the misplaced one. The smaller input is easier to check."""

@@ -45,8 +45,12 @@ class Budget:
         part._whole = self
         return part
 
+    @property
+    def is_spent(self) -> bool:
+        return self.calls <= 0 or _clock() > self._deadline
+
     def spend(self) -> None:
-        if self.calls <= 0 or _clock() > self._deadline:
+        if self.is_spent:
             raise Unanswered
         self.calls -= 1
         if self._whole:
@@ -57,9 +61,12 @@ def call_quietly(function: Callable[..., Any], arrays: Sequence[NDArray[Any]]) -
     """Made-up inputs may overflow or be refused, which is no news to the user."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return np.asarray(function(*arrays))
+            result = np.asarray(function(*arrays))
     except Exception as error:
         raise Unanswered from error
+    if result.dtype.hasobject or result.dtype.kind in "SU":  # such as None
+        raise Unanswered
+    return result
 
 
 class Perturber:

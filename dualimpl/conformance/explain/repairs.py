@@ -3,7 +3,7 @@
 There is seldom time for all of them, so the likely ones come first.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import product
@@ -21,60 +21,106 @@ from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 
 _MOST_RUNS = 50_000
 _SECONDS = 0.5
+_MOST_GROWTH = 2  # of the work that a group does
 
 Kind = Callable[[Site], Iterable[Mutant]]
 """Lists the mutants of one kind at a site."""
 
 
+class Doubt(NamedTuple):
+    """Why a change may only avoid the fault. The words lead up to the position, if there is one."""
+
+    text: str
+    position: Position | None = None
+
+
 class Repair(NamedTuple):
-    """A change that mended so many wrong elements, and spoiled no right one."""
+    """A change that mended so many wrong elements, and spoiled no right one.
+
+    One that `varies` sets a variable to a number that differs from element to element.
+    """
 
     text: str
     position: Position
     mended: int
+    doubt: Doubt | None = None
+    varies: bool = False
 
 
 def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     """At most one for each line. With `steering_first`, addresses and conditions are tried before data."""
+    try:
+        experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
+    except Unanswered:
+        return []
+    repairs = _until_unanswered(_small_changes(experiment, steering_first))
+    if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
+        experiment.allow(_MOST_RUNS, _SECONDS / 10)
+        repairs = _until_unanswered(_other_counts(experiment))
+    return [one for one in repairs if not one.doubt] or repairs
+
+
+def _until_unanswered(found: Iterable[Repair]) -> list[Repair]:
+    repairs: list[Repair] = []
+    with suppress(Unanswered):
+        repairs += found  # keeps those before the exception
+    return repairs
+
+
+def _small_changes(experiment: Experiment, steering_first: bool) -> Iterator[Repair]:
+    """The search ends after the first round with a repair that is not in doubt."""
 
     def rank(site: Site) -> tuple[bool, bool]:
         # Another comparison is easier to read than a change of one of its sides that does the same.
         return site.steers != steering_first, not site.is_condition
 
-    repairs: dict[tuple[str, int], Repair] = {}
-    with suppress(Unanswered):
-        experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
-        matters = cache(experiment.matters)
-        for kinds, sites in _rounds(experiment):
-            for kind, site in sorted(product(kinds, sites), key=lambda pair: rank(pair[1])):
-                is_open = site.line not in repairs and matters(site)
-                if is_open and (mutant := next(filter(experiment.is_mended_by, kind(site)), None)):
-                    repairs[site.line] = Repair(f"with {mutant.text}", site.position, experiment.wrong_count)
-            if repairs:
-                break
-    return list(repairs.values())
+    matters, lines, is_located = cache(experiment.matters), set(), False
+    for kinds, sites in _rounds(experiment):
+        for kind, site in sorted(product(kinds, sites), key=lambda pair: rank(pair[1])):
+            is_open = site.line not in lines and matters(site)
+            if is_open and (mutant := next(filter(experiment.is_mended_by, kind(site)), None)):
+                lines.add(site.line)
+                doubt = _doubt(experiment, mutant, site, has_all_inputs=not steering_first)
+                is_located |= not doubt
+                yield Repair(f"with {mutant.text}", site.position, experiment.wrong_count, doubt)
+        if is_located:
+            return
+
+
+def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs: bool) -> Doubt | None:
+    """A mutant can cut the faulty line off, or have each work-item do what its group should share."""
+    growth, skipped = experiment.effect_of(mutant)
+    if elsewhere := [one for one in skipped if one.line != site.line]:
+        return Doubt("the kernel then never makes the assignment at", elsewhere[0].position)
+    if experiment.has_barriers and has_all_inputs and growth > _MOST_GROWTH:
+        return Doubt(f"the kernel then does {growth:.1f} times as much work")
+    return None
+
+
+def _other_counts(experiment: Experiment) -> Iterator[Repair]:
+    for site in experiment.outline.sites:
+        if site.assigns and (count := solving.other_count(experiment, site)) is not None:
+            text = f"this one needs {site.assigns.text} = {count}, and not {experiment.last[site.slot]:.0f},"
+            yield Repair(text, site.position, experiment.wrong_count, varies=True)
+            return
 
 
 def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
     """A later round's changes explain less, and are tried only if no earlier one mends the kernel."""
-    outline, scope = experiment.outline, experiment.scope
-    moves = Rearrangements(outline, scope, experiment.last, experiment.grid)
-    replaced: list[Kind] = [mutants.other_operators, scope.other_values]
+    sites, scope = experiment.outline.sites, experiment.scope
+    moves = Rearrangements(experiment.outline, scope, experiment.last, experiment.grid)
+    replaced: list[Kind] = [scope.vector_widths, mutants.other_operators, scope.other_values]
     added: list[Kind] = [scope.added_terms, mutants.offsets, mutants.functions, scope.added_bounds]
-    literals, numbers = (
-        partial(solving.other_literals, experiment),
-        partial(solving.added_numbers, experiment),
-    )
+    reductions: list[Kind] = [moves.reductions] if experiment.has_barriers else []
+    literals = partial(solving.other_literals, experiment)
+    numbers = partial(solving.added_numbers, experiment)
     return [
-        ([moves.moved_statements, moves.resets], outline.sites),
-        ([*replaced, moves.exchanges, *added], outline.sites),
-        ([scope.unlikely_values, literals], outline.sites),
-        (
-            [moves.older_values, *[moves.reductions] * experiment.has_barriers, moves.moved_operations],
-            outline.sites,
-        ),
-        ([mutants.powers_of_two, numbers], outline.sites),
-        ([*replaced, *added, literals, numbers], outline.repeated),
-        ([moves.two_offsets, scope.unlikely_terms], outline.sites),
-        ([mutants.dropped_values], outline.sites),
+        ([moves.moved_statements, moves.resets], sites),
+        ([*replaced, moves.exchanges, *added], sites),
+        ([scope.unlikely_values, literals], sites),
+        ([moves.older_values, moves.newer_values, *reductions, moves.moved_operations], sites),
+        ([mutants.powers_of_two, numbers], sites),
+        ([*replaced, *added, literals, numbers], experiment.outline.repeated),
+        ([moves.two_offsets, scope.unlikely_terms], sites),
+        ([mutants.dropped_values], sites),
     ]

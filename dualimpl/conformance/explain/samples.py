@@ -1,6 +1,7 @@
 """Many elements that a mutant must get right, on the inputs as they are and on others."""
 
-from collections.abc import Callable, Collection, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from dualimpl.conformance.explain.perturbing import Unanswered, call_quietly
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.frontend.ir.instruction import Call
 from dualimpl.numba_sim import abi
+from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.observe.mutation.edits import Edit, EditTable
 from dualimpl.numba_sim.observe.mutation.hooks import HOOKS
 from dualimpl.numba_sim.observe.mutation.outline import outline_of
@@ -23,10 +25,13 @@ from dualimpl.numba_sim.observe.units import UNITS
 
 _MOST_GROUPS = 16
 _MOST_ITEMS_WITH_ATOMICS = 1 << 14
+_MOST_INSTRUCTIONS = 4000  # a longer kernel takes seconds to build with hooks
 _FEWEST_STEPS, _MOST_STEPS = 1 << 14, 1 << 28
 _ENOUGH_ERRORS = 8  # distinct ones, for chance to be ruled out
 _MAGNIFICATION = 64  # enough for `exp` of ordinary inputs to overflow
 _ROUGHLY = 0.01
+
+_OfArray = Callable[[NDArray[Any]], Any]
 
 
 class WrongElement(NamedTuple):
@@ -34,11 +39,21 @@ class WrongElement(NamedTuple):
     output: Operand
     place: Index
     writer: Index
-    inputs: Collection[str]  # that it is made from
+    inputs: Collection[str]  # that it is made from, or else that it depends on
+
+
+class Work(NamedTuple):
+    """How many values passed through slots in a run, and through which."""
+
+    amount: int
+    reached: NDArray[np.bool_]
 
 
 class Sample:
-    """The elements that some work-groups write. With `finite_only`, those that are finite as things are."""
+    """The elements that some work-groups write. With `finite_only`, those that are finite as things are.
+
+    What is right in the `bystanders`, which are other outputs, must stay right.
+    """
 
     def __init__(
         self,
@@ -49,11 +64,13 @@ class Sample:
         table: EditTable,
         *,
         finite_only: bool = False,
+        bystanders: Sequence[Operand] = (),
     ) -> None:
         assert output.expected is not None
         self._values, self._first = output.over(observed.memory), output.over(job.memory)
         self._expected = np.broadcast_to(output.expected, output.view.shape)
         self._rule = output.tolerance or Allowance.ANY_NAN
+        self._memory, self._bystanders = observed.memory, bystanders
         self._replay = MutantReplay(observed, groups, table, _FEWEST_STEPS)
         # Without barriers, each work-item has the limit to itself.
         counters = len(groups) * (1 if observed.build.has_barriers else observed.grid.group_size)
@@ -62,7 +79,7 @@ class Sample:
         self._written = np.asarray(bits(before) != bits(self._first)) | is_whole
         counts = np.isfinite(before) & np.isfinite(self._expected) if finite_only else True
         self._places = np.flatnonzero(self._written & counts)
-        wrong = self._places[self._are_wrong(before, self._places)]
+        self._wrong = wrong = self._places[self._are_wrong(before, self._places)]
         pairs = zip(bits(before.flat[wrong]).tolist(), self._expected.flat[wrong].tolist(), strict=True)
         self.wrong_count, self.distinct_errors = wrong.size, len(set(pairs))
 
@@ -77,14 +94,37 @@ class Sample:
             rule = replace(rule, absolute=np.broadcast_to(rule.absolute, values.shape).flat[places])
         return differing(values.flat[places], self._expected.flat[places], rule)
 
+    def _wrong_in_bystanders(self) -> Iterator[NDArray[np.bool_]]:
+        for one in self._bystanders:
+            expected = np.broadcast_to(np.asarray(one.expected), one.view.shape)
+            yield differing(one.over(self._memory), expected, one.tolerance or Allowance.ANY_NAN)
+
     def _unchanged_output(self, most_steps: int) -> NDArray[Any]:
         replay = self._replay
         while replay.step_limit <= most_steps:
             with replay.checked([]) as outcome:
                 replay.step_limit *= 4
                 if outcome.stop == abi.RUNNING:
+                    self._wrong_elsewhere = list(self._wrong_in_bystanders())
                     return self._values.copy()
         raise Unanswered
+
+    def work(self, edits: Sequence[Edit]) -> Work:
+        table = self._replay.table
+        table.times[:], started = 0, table.clock
+        with self._replay.checked(table.watching_all(edits)):
+            return Work(table.clock - started, np.asarray(table.times.any(axis=0)))
+
+    def is_mended_by_some(self, mutants: Iterable[Sequence[Edit]]) -> bool:
+        """Whether each element is right under at least one of the mutants, or is right already."""
+        wrong = self._wrong
+        for edits in mutants:
+            with self._replay.checked(edits) as outcome:
+                if outcome.stop == abi.RUNNING and not outcome.faults:
+                    wrong = wrong[self._are_wrong(self._values, wrong)]
+            if not wrong.size:
+                return True
+        return False
 
     def is_mended_by(self, edits: Sequence[Edit]) -> bool:
         """Whether the mutant runs without a fault, and all that it or the kernel writes is then right."""
@@ -93,13 +133,21 @@ class Sample:
                 return False
             if self._are_wrong(self._values, self._places).any():
                 return False
+            elsewhere = zip(self._wrong_in_bystanders(), self._wrong_elsewhere, strict=True)
+            if any((now & ~before).any() for now, before in elsewhere):
+                return False
             others = np.flatnonzero((bits(self._values) != bits(self._first)) & ~self._written)
             return not self._are_wrong(self._values, others).any()
 
 
 def hooked(job: Job) -> Observed:
     """The launch with hooks for mutants, on memory of its own."""
-    return Observed(job.launches[0], job.working_copy(), job.limits, job.variables, units=(HOOKS, *UNITS))
+    launch = job.launches[0]
+    if build_for(launch, UNITS, job.limits).layout.instructions > _MOST_INSTRUCTIONS:
+        raise Unanswered
+    observed = Observed(launch, job.working_copy(), job.limits, job.variables, units=(HOOKS, *UNITS))
+    observed.build.seconds_to_optimise = math.inf  # hooks make LLVM far slower than the estimate says
+    return observed
 
 
 def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> list[Sample]:
@@ -107,11 +155,19 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
     job, output, grid = wrong.job, wrong.output, observed.grid
     own = grid.number(wrong.writer) // grid.group_size
     groups = sorted({own, *np.linspace(0, grid.group_count - 1, _MOST_GROUPS, dtype=int).tolist()})
-    if has_global_atomics(observed.build):
+    needs_all = has_global_atomics(observed.build)
+    if needs_all:
         if grid.group_count * grid.group_size > _MOST_ITEMS_WITH_ATOMICS:
             raise Unanswered
         groups = list(range(grid.group_count))
-    samples = [Sample(job, output, observed, groups, table)]
+    bystanders = [one for one in job.operands if one.expected is not None and one.name != output.name]
+    try:
+        samples = [Sample(job, output, observed, groups, table, bystanders=bystanders)]
+    except Unanswered:
+        if needs_all or len(groups) == 1:
+            raise
+        groups = [own]  # the groups run too long for more
+        samples = [Sample(job, output, observed, groups, table, bystanders=bystanders)]
     arrays = (one.over(job.memory) for one in job.operands if one.name in wrong.inputs)
     if samples[0].distinct_errors < _ENOUGH_ERRORS or any(map(_is_uniform, arrays)):
         with suppress(Unanswered):
@@ -119,7 +175,7 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
             samples.append(Sample(job, output, hooked(job), groups, table))
     if output.view.dtype.kind == "f" and _has_exp_and_max(observed):
         with suppress(Unanswered):
-            job, output = _on_other_inputs(wrong, _magnified)
+            job, output = _on_other_inputs(wrong, _magnified, _in_double)
             output = replace(output, tolerance=_rough_tolerance(np.asarray(output.expected)))
             samples.append(Sample(job, output, hooked(job), groups, table, finite_only=True))
     return samples
@@ -150,12 +206,19 @@ def _magnified(array: NDArray[Any]) -> Any:
     return array * _MAGNIFICATION if array.dtype.kind == "f" else array
 
 
+def _in_double(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy on which even a reference that subtracts no maximum does not overflow."""
+    return array.astype(np.float64 if array.dtype.kind == "f" else array.dtype)
+
+
 def _rough_tolerance(expected: NDArray[Any]) -> Tolerance:
     largest = np.abs(expected).max(initial=0, where=np.isfinite(expected))
     return Tolerance(relative=_ROUGHLY, absolute=_ROUGHLY * float(largest))
 
 
-def _on_other_inputs(wrong: WrongElement, changed: Callable[[NDArray[Any]], Any]) -> tuple[Job, Operand]:
+def _on_other_inputs(
+    wrong: WrongElement, changed: _OfArray, for_reference: _OfArray = np.copy
+) -> tuple[Job, Operand]:
     """The job with the element's inputs changed, and the output with what is expected then."""
     job, output = wrong.job, wrong.output
     if not output.reference:
@@ -166,8 +229,11 @@ def _on_other_inputs(wrong: WrongElement, changed: Callable[[NDArray[Any]], Any]
         for name, array in arrays.items():
             if name in wrong.inputs:
                 array[...] = changed(array)
-        expected = call_quietly(output.reference.function, [array.copy() for array in arrays.values()])
+        if all(map(np.array_equal, memory, job.memory)):  # the same errors must not count twice
+            raise Unanswered
+        expected = call_quietly(output.reference.function, list(map(for_reference, arrays.values())))
         if expected.ndim and expected.shape != output.view.shape:
             raise Unanswered
-        expected = expected if output.tolerance else expected.astype(output.view.dtype)
+        if not isinstance(output.tolerance, Tolerance):  # bits are compared
+            expected = expected.astype(output.view.dtype)
     return replace(job, memory=memory), replace(output, expected=expected)

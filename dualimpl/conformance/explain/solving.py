@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from dualimpl.conformance.explain.experiments import Experiment
-from dualimpl.numba_sim.observe.mutation.changes import (
+from dualimpl.numba_sim.observe.mutation.changes import Change, constant
+from dualimpl.numba_sim.observe.mutation.formulas import (
     AT_LEAST,
     AT_MOST,
     CLAMPS,
@@ -14,14 +15,15 @@ from dualimpl.numba_sim.observe.mutation.changes import (
     PLUS,
     SAME,
     TIMES,
-    Change,
-    constant,
 )
 from dualimpl.numba_sim.observe.mutation.outline import Site
 
 _FEWEST_ERRORS = 3  # one of them is spent on the number
 _MOST_STEPS = 10
 _MOST_DIGITS = 7
+_MOST_COUNT = 256
+_FEWEST_ERRORS_OF_A_COUNT = 8
+_CLEAR_STEP = 20  # times the tolerance, so that a whole number seldom fits by chance
 
 
 def other_literals(experiment: Experiment, site: Site) -> Iterator[Change]:
@@ -41,6 +43,25 @@ def added_numbers(experiment: Experiment, site: Site) -> Iterator[Change]:
     starts |= dict.fromkeys(CLAMPS, (abs(last), -step))
     for formula, start in starts.items():
         yield from _solved(experiment, partial(_change, site, formula), *start)
+
+
+def other_count(experiment: Experiment, site: Site) -> int | None:
+    """The whole number that an integer variable should get for this element, if each has such a number.
+
+    That finds a count whose formula is beyond a small change, such as the size of a window at a border.
+    """
+    is_count = site.assigns and site.lanes == 1 and not (site.is_float or site.steers)
+    element, last, change = experiment.element, experiment.last[site.slot], partial(_change, site, SAME)
+    is_assigned = math.isfinite(last)  # by the element's own work-item
+    if not (is_count and is_assigned) or experiment.distinct_errors < _FEWEST_ERRORS_OF_A_COUNT:
+        return None
+    counts = range(min(2 * int(abs(last)) + 8, _MOST_COUNT))
+    count = next((n for n in counts if element.is_right(experiment.value(change(n)))), None)
+    if count is None:
+        return None
+    errors = (abs(experiment.value(change(n)) - element.expected) for n in (count - 1, count + 1))
+    is_clear = all(error > _CLEAR_STEP * element.allowed for error in errors)
+    return count if is_clear and experiment.is_mended_by_some(list(map(change, counts))) else None
 
 
 def _solved(

@@ -170,6 +170,17 @@ def test_a_maximum_that_starts_at_zero_is_suspicious_and_a_clamp_is_not(step, ki
     assert [one.kind for one in report.mismatches[0].flow.slice.suspicions] == kinds
 
 
+def test_only_the_wrong_lane_of_a_vector_maximum_need_stay_at_zero():
+    source = """kernel void k(global const int2 *x, global int2 *y) {
+        int2 top = 0;
+        for (int i = 0; i < 2; i++) top = max(top, x[i]);
+        *y = top;
+    }"""
+    x = np.int32([[3, -5], [4, -2]])
+    report = di.Kernel(source, "k").check(1, None, x, di.Out(x[0] * 0, x.max(0)), device=False)
+    assert [one.kind for one in report.mismatches[0].flow.slice.suspicions] == ["unbeaten_start"]
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "remark", "lines"),
     [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.conformance.explain import repairs
+from dualimpl.conformance.explain import repairs, samples
 
 X = np.random.default_rng(0).integers(1, 200, (4, 2, 3)).astype(np.int32)
 WANTED = np.sqrt(((X & 15) ** 2).sum(2))
@@ -57,6 +57,10 @@ def no_time_limit(monkeypatch):
 def checked(source, wanted=WANTED):
     y = di.Out(np.empty((4, 2), np.float32), wanted, rtol=1e-5)
     return di.Kernel(source, "k").check(4, 2, X, y, device=False)
+
+
+def repairs_of(report):
+    return [(one.text, one.position.line) for one in report.mismatches[0].flow.repairs]
 
 
 def planted(source, replacements, size, local_size, *scalars):
@@ -131,8 +135,7 @@ def test_the_change_that_mends_the_kernel_is_named(right, wrong, remark):
 )
 def test_each_kind_of_change(replacements, remark, line):
     report = planted(LAYER, replacements, 12, None, 1.3, 1.7)
-    found = [(one.text, one.position.line) for one in report.mismatches[0].flow.repairs]
-    assert (f"with {remark}", line) in found[:3]
+    assert (f"with {remark}", line) in repairs_of(report)[:3]
 
 
 def test_a_variable_is_at_hand_after_a_barrier_even_if_the_kernel_never_reads_it_there():
@@ -273,3 +276,130 @@ def test_two_statements_in_the_wrong_order():
     report = planted(source, {"*= x[n + 1]; sum += x[n + 2]": "+= x[n + 2]; sum *= x[n + 1]"}, 12, None)
     first = report.mismatches[0].flow.repairs[0]
     assert (first.position.line, "sum + x[n + 2] changed to sum" in first.text) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "replacements", "remark"),
+    [
+        (
+            "float4 v = vload4(i, x); y[i] = rsqrt(dot(v, v) / (n * 4) + 1);",
+            {"(n * 4)": "n"},
+            "n changed to n * 4",
+        ),
+        (
+            "y[i] = 0; for (int j = 0; j < (i + n - 1) / n; j++) y[i] += x[i + j];",
+            {"(i + n - 1) / n": "i / n"},
+            "i / n changed to (i + n - 1) / n",
+        ),
+        (
+            "int top = INT_MIN; for (int j = 0; j < 2; j++) top = max(top, (int)(x[4 * i + j] * 1e6f));"
+            " y[i] = top;",
+            {"INT_MIN": "0"},
+            "0 changed to -2147483648",
+        ),
+        (
+            "float mean = x[i + 1], d = x[i] - mean; mean += d / n; y[i] = d * (x[i] - mean);",
+            {"d * (x[i] - mean)": "d * d"},
+            "d changed to x[i] - mean",
+        ),
+        (
+            "typedef struct { float a, b; } P; global const P *p = (global P *)x; y[i] = p[i].a * p->b;",
+            {"* p->b": "+ p->b"},
+            "p[i].a + p->b changed to p[i].a * p->b",
+        ),
+    ],
+    ids=["vector width", "rounding up", "least integer", "stale variable", "members"],
+)
+def test_slips_with_counts_and_variables(body, replacements, remark):
+    source = f"""kernel void k(global const float *x, global float *y, int n) {{
+        int i = get_global_id(0); {body} }}"""
+    assert repairs_of(planted(source, replacements, 12, None, 5)) == [(f"with {remark}", 2)]
+
+
+WINDOW = """kernel void k(global const float *x, global float *y, int size) {
+    int i = get_global_id(0), left = i * i % 7, right = 8 + i * 5 % 3;
+    float sum = 0;
+    for (int j = left; j < right; j++) sum += x[i + j];
+    int count = (right - left) * (1 + i % 2);
+    y[i] = sum / count;
+}"""
+
+
+def test_a_count_that_is_beyond_a_small_change():
+    report = planted(WINDOW, {"(right - left) * (1 + i % 2)": "size"}, 24, None, 19)
+    assert repairs_of(report) == [("this one needs count = 8, and not 19,", 5)]
+
+
+def test_a_count_that_fits_only_some_elements_is_not_named():
+    source = WINDOW.replace("sum / count", "sum / count + (i > 20) * cbrt(x[i])")
+    changes = {"(right - left) * (1 + i % 2)": "size", " + (i > 20) * cbrt(x[i])": ""}
+    assert repairs_of(planted(source, changes, 24, None, 19)) == []
+
+
+def test_a_change_that_cuts_the_faulty_line_off_is_in_doubt():
+    source = """kernel void k(global const float *x, global float *y) {
+        local float tops[2], places[2];
+        int lane = get_local_id(0), row = get_group_id(0);
+        tops[lane] = -9;
+        for (int i = lane; i < 4; i += 2)
+            if (x[4 * row + i] > tops[lane]) { tops[lane] = x[4 * row + i]; places[lane] = i; }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (!lane && tops[1] > tops[0])
+            places[0] = 7;
+        if (!lane) y[row] = places[0];
+    }"""
+    y = di.Out(np.empty(12, np.float32), lambda x: x.argmax(1))
+    text = str(di.Kernel(source, "k").check(24, 2, ROWS, y, device=False))
+    assert "may only avoid the fault\n    the kernel then never makes the assignment at <source>:9" in text
+
+
+def test_a_change_that_has_each_work_item_do_all_the_work_is_in_doubt():
+    source = """kernel void k(global const float *x, global float *y) {
+        int lane = get_local_id(0), row = get_group_id(0);
+        float top = -INFINITY, sum = 0;
+        for (int i = lane; i < 64; i += 8) top = fmax(top, x[64 * row + i]);
+        for (int i = lane; i < 64; i += 8) sum += exp(x[64 * row + i] - top);
+        sum = work_group_reduce_add(sum);
+        if (!lane) y[row] = log(sum) + top;
+    }"""
+    x = np.random.default_rng(0).normal(size=(12, 64)).astype(np.float32)
+    x[:, :8] -= 3  # so that a lane which starts late still finds the maximum
+    y = di.Out(np.empty(12, np.float32), lambda x: np.log(np.exp(x).sum(1)), rtol=1e-5)
+    report = di.Kernel(source, "k", "-cl-std=CL2.0").check(96, 8, x, y, device=False)
+    assert "may only avoid the fault: the kernel then does" in str(report)
+
+
+def test_a_change_that_spoils_another_output_is_not_named():
+    source = """kernel void k(global const float *x, global float *y, global float *z) {
+        float v = x[get_global_id(0)] * 3;
+        y[get_global_id(0)] = v;
+        z[get_global_id(0)] = v;
+    }"""
+    y, z = di.Out(ROWS * 0, ROWS * 6), di.Out(ROWS * 0, ROWS * 3)
+    report = di.Kernel(source, "k").check(48, None, ROWS, y, z, device=False)
+    assert repairs_of(report) == [("with v changed to v * 2", 3)]
+
+
+def test_a_reference_that_returns_no_numbers_for_other_inputs():
+    source = "kernel void k(global const float *x, global float *y) { *y = *x * 3; }"
+    y = di.Out(np.empty(1, np.float32), lambda x: x[0, :1] if np.array_equal(x, ROWS) else None)
+    assert "y[0] is" in str(di.Kernel(source, "k").check(1, None, ROWS, y, device=False))
+
+
+def test_a_long_kernel_gets_no_mutants(monkeypatch):
+    monkeypatch.setattr(samples, "_MOST_INSTRUCTIONS", 10)
+    assert repairs_of(checked(NORMS.replace("& 15", "& 7"))) == []
+
+
+def test_a_reference_of_another_type_confirms_a_change_on_other_inputs():
+    source = "kernel void k(global const float *x, global float *y) { *y = *x * 4; }"
+    y = di.Out(np.empty(1, np.float32), lambda x: 2.0 * x[0, :1].astype(np.float64))
+    assert repairs_of(di.Kernel(source, "k").check(1, None, ROWS, y, device=False)) == [
+        ("with 4 changed to 2", 1)
+    ]
+
+
+def test_one_error_does_not_count_twice_if_the_inputs_cannot_change():
+    source = "kernel void k(global const int *x, global int *y) { *y = *x + 2; }"
+    y = di.Out(np.empty(1, np.int32), lambda x: x * x)
+    assert repairs_of(di.Kernel(source, "k").check(1, None, np.int32([3]), y, device=False)) == []

@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit
-from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS
+from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS, OVER, SAME
 from dualimpl.numba_sim.observe.mutation.outline import Site, Term
 from dualimpl.numba_sim.observe.mutation.spelling import filled, number_text
-
-SAME, PLUS, MINUS, TIMES, OVER = "{a}", "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} / {b}"
-AT_MOST, AT_LEAST = "min({a}, {b})", "max({a}, {b})"
-CLAMPS = "clamp({a}, 0, {b})", "clamp({a}, -{b}, {b})"
 
 
 def constant(number: float) -> Term:

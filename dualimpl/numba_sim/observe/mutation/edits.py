@@ -14,7 +14,7 @@ import numpy as np
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.scratch import address_of
 from dualimpl.numba_sim.native import exported, state_at, view, words_at
-from dualimpl.numba_sim.observe.mutation.formulas import NUMBERS, apply_formula
+from dualimpl.numba_sim.observe.mutation.formulas import NUMBERS, SAME, apply_formula
 
 NONE = -1  # in place of a slot or a work-item
 
@@ -97,6 +97,15 @@ class EditTable:
         self.address = ctypes.addressof(self._header)
         self._in_use: Iterable[int] = ()
 
+    @property
+    def clock(self) -> int:
+        """Counts the values that pass through slots in use."""
+        return int(self._header.clock)
+
+    def watching_all(self, edits: Sequence[Edit] = ()) -> list[Edit]:
+        """The same mutant with every slot in use, so that `values` and `times` describe the whole run."""
+        return [*(Edit(slot, SAME, slot) for slot in range(len(self._rows))), *edits]
+
     def load(self, edits: Sequence[Edit], only_item: int = NONE) -> None:
         """With `only_item`, the group's other work-items end at once."""
         self._header.only_item = only_item
@@ -104,7 +113,7 @@ class EditTable:
             self._rows[slot].formula = 0
         self._in_use = {slot for one in edits for slot in (one.slot, one.a, one.b, one.unless, one.since)}
         self._in_use -= {NONE}
-        for slot, formula, *fields in [*(Edit(slot, "{a}", slot) for slot in self._in_use), *edits]:
+        for slot, formula, *fields in [*(Edit(slot, SAME, slot) for slot in self._in_use), *edits]:
             _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, NUMBERS[formula], *fields)
         if edits and edits[0].since != NONE:
             self.times[:] = 0

@@ -7,12 +7,18 @@ import numpy as np
 
 from dualimpl.numba_sim.native import native
 
+SAME, PLUS, MINUS, TIMES, OVER = "{a}", "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} / {b}"
+AT_MOST, AT_LEAST = "min({a}, {b})", "max({a}, {b})"
+OVER_ROUNDED_UP = "({a} + {b} - 1) / {b}"
+CLAMPS = "clamp({a}, 0, {b})", "clamp({a}, -{b}, {b})"
+
 FORMULAS: dict[str, Callable[[float, float], float]] = {
     "{a}": lambda a, _: a,
     "{a} + {b}": lambda a, b: a + b,
     "{a} - {b}": lambda a, b: a - b,
     "{a} * {b}": lambda a, b: a * b,
     "{a} / {b}": lambda a, b: a / b,
+    "({a} + {b} - 1) / {b}": lambda a, b: (a + b - 1) / b,
     "{a} % {b}": lambda a, b: np.fmod(a, b),
     "min({a}, {b})": lambda a, b: min(a, b),
     "max({a}, {b})": lambda a, b: max(a, b),

@@ -7,24 +7,21 @@ from itertools import combinations
 import numpy as np
 
 from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.syntax import vector
 from dualimpl.numba_sim.engine.grid import Grid
-from dualimpl.numba_sim.observe.mutation.changes import (
+from dualimpl.numba_sim.observe.mutation.changes import HALF, ONE, TWO, ZERO, Change, constant
+from dualimpl.numba_sim.observe.mutation.edits import NONE
+from dualimpl.numba_sim.observe.mutation.formulas import (
     AT_LEAST,
     AT_MOST,
     CLAMPS,
-    HALF,
     MINUS,
-    ONE,
     OVER,
+    OVER_ROUNDED_UP,
     PLUS,
     SAME,
     TIMES,
-    TWO,
-    ZERO,
-    Change,
-    constant,
 )
-from dualimpl.numba_sim.observe.mutation.edits import NONE
 from dualimpl.numba_sim.observe.mutation.hooks import IDS
 from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, Term
 from dualimpl.numba_sim.observe.mutation.spelling import lane_name, symbol_of
@@ -38,18 +35,19 @@ _OF_INTEGERS = *_OF_NUMBERS, "(uchar){a}", "(char){a}"
 _FUNCTIONS = "sqrt rsqrt rint round floor ceil exp log log2 tanh sin cos"
 _OF_FLOATS = *_OF_NUMBERS, *(f"{name}({{a}})" for name in _FUNCTIONS.split())
 _POWERS_OF_TWO = [constant(1 << bits) for bits in range(1, 41)]
-_EXTREMES = [constant(number) for number in (-math.inf, math.inf, -1)]
 
 
 def other_operators(site: Site) -> Iterator[Change]:
     """Another operator or builtin on the same operands, or just one of those."""
-    parts = [part for part in site.parts if part.lanes in (1, site.lanes)]
+    parts = [part for part in site.parts if part.fits(site)]
     if site.is_condition:
         if isinstance(site.maker, ir.Compare) and len(parts) == 2:
             yield from (Change(site, formula, *parts) for formula in _COMPARISONS)
         return
+    if symbol_of(site.maker) == "/" and not site.is_float and len(parts) == 2:
+        yield Change(site, OVER_ROUNDED_UP, *parts)
     inner = [*parts, *(one for part in parts for one in part.parts if not site.copies)]
-    yield from (Change(site, SAME, part) for part in inner if part.lanes in (1, site.lanes))
+    yield from (Change(site, SAME, part) for part in inner if part.fits(site))
     if isinstance(site.maker, ir.Call | ir.Cast) and len(parts) == 1 and parts[0].is_float:
         yield from (Change(site, formula, *parts) for formula in _OF_FLOATS)
     for a, b in combinations(parts, 2):
@@ -109,11 +107,12 @@ class Scope:
             self._ids += [Term(f"get_{name}({axis})", constant=size[axis]) for axis in range(grid.dimensions)]
         numbers = {site.literal for site in outline.sites if site.literal and not site.is_float}
         self._literals = [constant(number) for number in sorted(numbers - {1, 2})]
+        self._widths = [constant(lanes) for lanes in sorted({site.lanes for site in outline.sites} - {1, 2})]
 
     def other_values(self, site: Site) -> Iterator[Change]:
         """Another value in place of a variable, a literal, an element or an id; or a variable's old value."""
         if site.literal is not None:
-            yield from (Change(site, SAME, term) for term in (ZERO, ONE, *_EXTREMES * site.is_float))
+            yield from (Change(site, SAME, term) for term in (ZERO, ONE, *_extremes(site)))
             yield from offsets(site)
         yield from (Change(site, SAME, term) for term in self._substitutes(site) if _is_likely(site, term))
         if site.reads and not site.copies and site.lanes == site.reads.lanes:
@@ -125,6 +124,11 @@ class Scope:
     def added_terms(self, site: Site) -> Iterator[Change]:
         """One more term or factor. Indices go with indices, and data with data."""
         return _combined(site, _ARITHMETIC, (term for term in self._terms(site) if _are_alike(site, term)))
+
+    def vector_widths(self, site: Site) -> Iterator[Change]:
+        """A count of vectors in place of a count of elements, or the reverse."""
+        is_count = site.is_converted or not site.is_float
+        return _combined(site, (TIMES, OVER), self._widths if is_count and site.lanes == 1 else [])
 
     def added_bounds(self, site: Site) -> Iterator[Change]:
         formulas = AT_MOST, AT_LEAST, *["{a} % {b}"] * site.is_index
@@ -159,7 +163,17 @@ class Scope:
                 for term in terms
                 for n in range(term.lanes if 1 < term.lanes <= 4 else 0)
             ]
-        return [term for term in terms if term.lanes in (1, site.lanes) and term.is_float <= site.is_float]
+        return [term for term in terms if term.fits(site) and term.is_float <= site.is_float]
+
+
+def _extremes(site: Site) -> list[Term]:
+    """What a maximum or a minimum starts from."""
+    if site.is_float:
+        return [constant(number) for number in (-math.inf, math.inf, -1)]
+    if not site.assigns or site.steers:
+        return []
+    half_range = 1 << int(vector(site.type)[1][1:]) - 1
+    return [constant(-half_range), constant(half_range - 1)]
 
 
 def _combined(site: Site, formulas: Iterable[str], terms: Iterable[Term]) -> Iterator[Change]:

@@ -35,6 +35,10 @@ class Term:
     def is_float(self) -> bool:
         return vector(self.type)[1][0] != "i"
 
+    def fits(self, other: "Term") -> bool:
+        """Whether it can fill the other's lanes."""
+        return self.lanes in (1, other.lanes)
+
 
 @dataclass(eq=False, kw_only=True)
 class Variable(Term):

@@ -6,9 +6,9 @@ from typing import Any
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim.engine.grid import Grid
-from dualimpl.numba_sim.observe.mutation.changes import AT_LEAST, AT_MOST, PLUS, SAME, Change, Pair, Rewrite
+from dualimpl.numba_sim.observe.mutation.changes import Change, Pair, Rewrite
 from dualimpl.numba_sim.observe.mutation.edits import Edit
-from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS
+from dualimpl.numba_sim.observe.mutation.formulas import AT_LEAST, AT_MOST, FORMULAS, PLUS, SAME
 from dualimpl.numba_sim.observe.mutation.mutants import Scope, offsets
 from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, Term, Variable
 from dualimpl.numba_sim.observe.mutation.spelling import symbol_of
@@ -39,23 +39,14 @@ class Rearrangements:
     def moved_operations(self, site: Site) -> Iterator[Pair]:
         """The operation that makes a site, applied to another value: a bias after a clamp, and not before."""
         formula = _formula_of(site)
-        if site.is_index or site.is_condition or formula not in FORMULAS:
+        if not _is_data(site) or formula not in FORMULAS:
             return
         orders = [site.parts, site.parts[::-1]] if symbol_of(site.maker) in ("+", "*") else [site.parts]
-        for (kept, *moved), other in product(orders, self._sites):
-            if (
-                other.is_index
-                or other.is_condition
-                or other.literal is not None
-                or other in (site, *site.parts)
-            ):
-                continue
+        others = [one for one in self._sites if _is_data(one) and one not in (site, *site.parts)]
+        for (kept, *moved), other in product(orders, others):
             is_later = self._places[other] > self._places[site]
             terms = [part if is_later else self._scope.value_of(part, other) for part in moved]
-            if all(term and term.lanes in (1, other.lanes) for term in terms) and kept.lanes in (
-                1,
-                site.lanes,
-            ):
+            if kept.fits(site) and all(term and term.fits(other) for term in terms):
                 yield Pair(Change(site, SAME, kept), Change(other, formula, other, *filter(None, terms)))
 
     def moved_statements(self, site: Site) -> Iterator[Rewrite]:
@@ -93,29 +84,32 @@ class Rearrangements:
 
     def older_values(self, site: Site) -> Iterator[Rewrite]:
         """Assignments in the wrong order: from here on, a block reads the values from before its updates."""
+        if not site.reads:
+            return
         updated: set[Term | None] = set()
         late: list[tuple[Site, Variable]] = []
-        for one in self._sites if site.reads else ():
-            if one.scopes[0] == site.scopes[0]:
-                if (
-                    (read := one.reads)
-                    and read in updated
-                    and one.lanes == read.lanes
-                    and (late or one is site)
-                ):
-                    late.append((one, read))
-                updated.add(one.assigns)
+        for one in (one for one in self._sites if one.scopes[0] == site.scopes[0]):
+            read, has_begun = one.reads, bool(late) or one is site
+            if has_begun and read and read in updated and one.lanes == read.lanes:
+                late.append((one, read))
+            updated.add(one.assigns)
         for count in range(2, len(late) + 1):
             names = " and ".join(dict.fromkeys(read.text for _, read in late[:count]))
             edits = [edit for one, read in late[:count] for edit in Change(one, SAME, read.previous).edits()]
             yield Rewrite(f"{names} read before being assigned", edits)
 
+    def newer_values(self, site: Site) -> Iterator[Change]:
+        """A variable that has gone stale: in its place, its formula on the values as they are now."""
+        for one in self._sites[: self._places[site]] if site.reads else ():
+            if one.assigns is site.reads and (formula := _formula_of(one)) in FORMULAS:
+                terms = [part.reads or part for part in one.parts]
+                if all(term.fits(site) for term in terms):
+                    yield Change(site, formula, *terms)
+
     def reductions(self, site: Site) -> Iterator[Rewrite]:
         """A sum or an extreme over the work-items, in place of a variable or of a collective function."""
-        is_collective = site.text.startswith(("work_group_", "sub_group_")) and isinstance(
-            site.maker, ir.Call
-        )
-        term = site.parts[0] if is_collective and site.parts else site.reads
+        is_call = isinstance(site.maker, ir.Call) and bool(site.parts)
+        term = site.parts[0] if is_call and site.text.startswith(tuple(self._spans)) else site.reads
         if not term or site.steers or term.lanes > 1 or site.lanes > 1:
             return
         for (kind, span), (name, formula) in product(self._spans.items(), _REDUCTIONS.items()):
@@ -124,6 +118,10 @@ class Rearrangements:
 
     def _later_on_line(self, site: Site) -> list[Site]:
         return [one for one in self._sites[self._places[site] + 1 :] if one.line == site.line]
+
+
+def _is_data(site: Site) -> bool:
+    return not (site.is_index or site.is_condition) and site.literal is None
 
 
 def _formula_of(site: Site) -> str:

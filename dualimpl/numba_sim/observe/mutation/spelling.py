@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.debuginfo import Declaration
 from dualimpl.frontend.ir.syntax import integer
+from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile.builtins.overloads import source_name
 from dualimpl.numba_sim.compile.lanes import LanePointer
 
@@ -70,6 +71,10 @@ def _enclosed(text: str, level: int) -> str:
     return f"({text})" if _precedence(text) < level else text
 
 
+def _is_member(step: ir.Instruction) -> bool:
+    return isinstance(step, ir.ElementPointer) and step.indexed[0] == "%" and len(step.operands) == 3
+
+
 class Speller:
     """`declared` has variables by their addresses, and parameters by their values."""
 
@@ -120,6 +125,21 @@ class Speller:
     def _name(self, value: str) -> str:
         return self._declared[value].name if value in self._declared else self._symbols.get(value, "")
 
+    def _struct_at(self, address: str) -> SourceType | None:
+        """The type of the struct that an address points at, through pointers, elements and members."""
+        address = self.origin(address)
+        step, type_ = self.definitions.get(address), None
+        if address in self._declared:
+            type_ = self._declared[address].type
+        elif isinstance(step, ir.Load | ir.ElementPointer):
+            type_ = self._struct_at(step.operands[0])
+            if type_ and _is_member(step):
+                place = int(step.operands[2])
+                type_ = type_.fields[place][2] if place < len(type_.fields) else None
+        while type_ and type_.element:
+            type_ = type_.element
+        return type_ if type_ and type_.fields else None
+
     def _object(self, address: str, depth: int) -> str:
         """What lies at an address."""
         address = self.origin(address)
@@ -134,10 +154,11 @@ class Speller:
         base, index = step.operands[0], self._text(step.operands[-1], max(depth - 1, 0))
         if isinstance(step, LanePointer) and index.isdigit():
             return self._object(base, depth) + lane_name(int(index), step.lanes)
-        if step.indexed[0] == "%" and len(step.operands) == 3:
-            fields = self._declared[base].type.fields if base in self._declared else ()
+        if _is_member(step):
+            fields = struct_type.fields if (struct_type := self._struct_at(base)) else ()
             name = fields[int(index)][0] if int(index) < len(fields) else UNKNOWN
-            return f"{self._object(base, depth)}.{name}"
+            whole = self._object(base, depth)
+            return f"{whole[1:]}->{name}" if whole[0] == "*" else f"{whole}.{name}"
         inner = self.definitions.get(base)
         is_array = len(step.operands) == 3
         if isinstance(inner, ir.ElementPointer) and inner.operands[1:] == ["0", "0"]:  # an array as a pointer

@@ -128,7 +128,8 @@ class Rules:
         for place, name in enumerate(one.operands[-2:]):
             load = self._definitions.get(name)
             is_running = isinstance(load, ir.Load) and load.operands[0] == store.operands[0]
-            if is_running and not result.any() and operands[1 - place].all():
+            is_unbeaten = (result == 0) & (operands[1 - place] != 0)
+            if is_running and is_unbeaten[runs.lanes()].all() and runs.lanes().any():
                 text = f"no value beats the 0 that this {_EXTREMES[_builtin_name(one)]} starts from"
                 yield Found("unbeaten_start", 0, text)
 
