@@ -78,6 +78,19 @@ def test_atomics_of_opencl_2(standard):
     assert (counts.tolist(), total[0], winners[0], run.findings) == ([4 * 3 + 4 * 7, 1, 9], 4, 1, [])
 
 
+@pytest.mark.parametrize("standard", ["CL2.0", "CL3.0"])
+@pytest.mark.parametrize("scope", ["", ", memory_scope_device"])
+def test_a_swap_with_two_orders_and_a_private_expected_value(standard, scope):
+    source = f"""kernel void k(global atomic_int *count) {{
+        int seen = -1;
+        while (!atomic_compare_exchange_strong_explicit(
+            count, &seen, seen + 2, memory_order_acq_rel, memory_order_relaxed{scope}));
+    }}"""
+    count = np.zeros(1, "i4")
+    run = di.Kernel(source, "k", f"-cl-std={standard}").simulate((8,), (4,), count)
+    assert (count[0], run.findings) == (16, [])
+
+
 @pytest.mark.parametrize(("beside", "kinds"), [("out[1] = *x", []), ("*x = 2", ["data_race"])])
 @pytest.mark.parametrize("peek", ["atomic_load((global atomic_int *)x)", "atomic_cmpxchg(x, 5, 6)"])
 def test_an_atomic_that_only_reads_races_with_stores_alone(peek, beside, kinds):

@@ -132,7 +132,11 @@ class _TypeReader:
             case "lanes":
                 result = replace(self.read(), lanes=int(token["lanes"]))
             case "pointer":
-                result = replace(self.read(), is_pointer=True)
+                is_qualified = self.rest.startswith(("U3AS", "V", "K"))
+                result = self.read()
+                if not is_qualified:  # `private` is not spelled, but counts as a type that was seen
+                    self._seen.append(result)
+                result = replace(result, is_pointer=True)
             case "space":
                 result = replace(self.read(), space=int(token["space"]))
             case _:  # const, volatile and _Atomic change nothing here
