@@ -287,6 +287,16 @@ def test_a_work_item_may_wait_for_more_flags_than_a_clock_first_holds(run):
     assert (race.index, race.count) == ((99,), 1)
 
 
+def test_a_lock_needs_no_longer_a_clock_for_being_taken_often(run, monkeypatch):
+    monkeypatch.delattr(replays, "_CLOCK_GROWTH")  # only a repeat with longer clocks reads it
+    body = """for (int i = 0, done = 0; !done; i++) if (!atomic_exchange(atom + i, 1)) {
+        if (!data[i]) data[i] = done = 1;
+        atomic_store(atom + i, 0);
+    }"""
+    found, data = run(body, "2.0")
+    assert (found, data.sum()) == ([], 32)
+
+
 def test_a_replay_that_outgrows_its_memory_starts_over(run, monkeypatch):
     monkeypatch.setattr(replays, "_FIRST_ARENA", 1 << 10)
     monkeypatch.setattr(replays, "_ARENA_BYTES_PER_WORK_ITEM", 1)

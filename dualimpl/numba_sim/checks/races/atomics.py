@@ -193,15 +193,31 @@ def _publish(tracker: Record, chain: int, key: int, until: int) -> None:
 
 
 @native
+def _chain_to_extend(
+    state: Record, tracker: Record, location: Record, clock: Record, released: Record
+) -> int:
+    """The location's, if this release knows of all that other work-items released on it. Else a new one."""
+    releaser = key_of(state, WORK_ITEM, state.group, state.item)
+    if location.chain:
+        old = chain_at(location.chain)
+        if old.releaser != releaser:
+            old.last_by_another = old.last_release
+        if max(time_of(clock, location.chain), time_of(released, location.chain)) < old.last_by_another:
+            location.chain = 0
+    location.chain = location.chain or allocate(tracker, CHAIN_SIZE)
+    chain = chain_at(location.chain)
+    chain.releaser, chain.last_release = releaser, tracker.time
+    return address_of(chain)
+
+
+@native
 def _release(state: Record, tracker: Record, location: Record, released: Record, is_remembered: int) -> None:
-    clock, chain = clock_at(address_of(location) + _LOCATION_SIZE), location.chain
-    if not chain or max(time_of(clock, chain), time_of(released, chain)) < chain_at(chain).last_release:
-        chain = location.chain = allocate(tracker, CHAIN_SIZE)
+    clock = clock_at(address_of(location) + _LOCATION_SIZE)
+    chain = _chain_to_extend(state, tracker, location, clock, released)
     join(tracker, clock, released)
     own = place_of(clock, chain)
     entry = entry_of(clock, own) if own >= 0 else append(tracker, clock)
     entry.chain, entry.time, entry.acquired = chain, tracker.time, tracker.time
-    chain_at(chain).last_release = tracker.time
     if tracker.remembered_group != state.group + 1:
         return
     look_up(tracker, HAS_PUBLISHED, state.group, 8)

@@ -15,9 +15,12 @@ from dualimpl.numba_sim.native import Record, native, view
 
 
 class Chain(ctypes.Structure):
-    """`place` is for `join`: one more than the chain's place in the target, and otherwise 0."""
+    """`releaser` made the last release, and all those since `last_by_another`.
 
-    _fields_ = abi.words("last_release place")
+    `place` is for `join`: one more than the chain's place in the target, and otherwise 0.
+    """
+
+    _fields_ = abi.words("last_release releaser last_by_another place")
 
 
 class ClockEntry(ctypes.Structure):
