@@ -3,6 +3,7 @@
 There is seldom time for all of them, so the likely ones come first.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -98,7 +99,9 @@ def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs
 
 
 def _other_counts(experiment: Experiment) -> Iterator[Repair]:
-    for site in experiment.outline.sites:
+    """Only variables with one assignment count, since the start of a sum could make up for any error."""
+    assignments = Counter(site.assigns for site in experiment.outline.sites)
+    for site in (site for site in experiment.outline.sites if assignments[site.assigns] == 1):
         if site.assigns and (count := solving.other_count(experiment, site)) is not None:
             text = f"this one needs {site.assigns.text} = {count}, and not {experiment.last[site.slot]:.0f},"
             yield Repair(text, site.position, experiment.wrong_count, varies=True)

@@ -403,3 +403,12 @@ def test_one_error_does_not_count_twice_if_the_inputs_cannot_change():
     source = "kernel void k(global const int *x, global int *y) { *y = *x + 2; }"
     y = di.Out(np.empty(1, np.int32), lambda x: x * x)
     assert repairs_of(di.Kernel(source, "k").check(1, None, np.int32([3]), y, device=False)) == []
+
+
+def test_the_start_of_a_sum_is_not_blamed_for_a_term_that_is_missing():
+    source = """kernel void k(global const float *x, global float *y) {
+        int i = get_global_id(0), sum = 0;
+        sum += (int)(x[i] * 99) + i * i * i % 7;
+        y[i] = sum * 0.37f;
+    }"""
+    assert repairs_of(planted(source, {" + i * i * i % 7": ""}, 48, None)) == []
