@@ -12,7 +12,7 @@ from dualimpl.frontend.ir.syntax import array_length, integer, vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.lanes import LanePointer
 from dualimpl.numba_sim.compile.prepare import FunctionContext
-from dualimpl.numba_sim.compile.simulated import Checked, KnownRanges
+from dualimpl.numba_sim.compile.simulated import Inspection, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
@@ -21,19 +21,15 @@ _ACCESSING_BUILTIN = re.compile(r"@_Z\d+(atom|vload|vstore|sincos|fract|frexp|mo
 
 
 @dataclass(eq=False)
-class Subscript(Checked):
+class Subscript(Inspection):
     """Its operands are the address that is accessed, and one of the indices that led there."""
 
     length: int
     of: str = "an array"
-    depends_on_operands_alone = True
 
     def cannot_fail(self, ranges: KnownRanges) -> bool:
         indices = ranges.operand_bounds(self, 1, signed=True)
         return indices is not None and 0 <= indices[0] <= indices[1] < self.length
-
-    def emit_unchecked(self, out: Writer) -> None:
-        pass
 
     def emit(self, out: Writer) -> None:
         index = out.word(self.types[1], self.operands[1])
@@ -42,8 +38,7 @@ class Subscript(Checked):
 
 
 def mark(one: ir.Instruction, scope: FunctionContext) -> list[ir.Instruction]:
-    addresses = one.operands[: 2 if isinstance(one, ir.Copy) else 1]
-    return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
+    return _with_checks(one, one.operands[: 2 if isinstance(one, ir.Copy) else 1], scope)
 
 
 def mark_call(call: ir.Call, scope: FunctionContext) -> list[ir.Instruction]:
@@ -54,7 +49,11 @@ def mark_call(call: ir.Call, scope: FunctionContext) -> list[ir.Instruction]:
         for address, type_, align in zip_longest(call.operands, call.types, call.aligns)
         if type_.startswith("ptr") and (is_access or (align > 1 and type_ == "ptr"))
     ]
-    return [*(check for address in addresses for check in _subscripts(address, scope, call.where)), call]
+    return _with_checks(call, addresses, scope)
+
+
+def _with_checks(one: ir.Instruction, addresses: list[str], scope: FunctionContext) -> list[ir.Instruction]:
+    return [*(check for address in addresses for check in _subscripts(address, scope, one.where)), one]
 
 
 def mark_lane(one: ir.Instruction, _: FunctionContext) -> list[ir.Instruction]:
@@ -91,11 +90,10 @@ def _subscripts(address: str, scope: FunctionContext, where: ir.Where | None) ->
         outer = _definition(base, scope)
         outer_type = outer.indexed if isinstance(outer, ir.ElementPointer) else _variable_type(base, scope)
         # An array of one element is how C programs end a struct of any length.
-        if (
-            length > (0 if outer_type and array_length(outer_type) > 1 else 1)
-            and _variable_type(base, scope) != step.indexed
-            and not (known is not None and 0 <= known < length)
-        ):
+        is_open_ended = length == 1 and not (outer_type and array_length(outer_type) > 1)
+        is_whole_variable = _variable_type(base, scope) == step.indexed
+        is_inside = known is not None and 0 <= known < length
+        if length > 0 and not (is_open_ended or is_whole_variable or is_inside):
             yield Subscript("", ir.VOID, [step.type, step.types[2]], [address, index], length, where=where)
         step = outer
 

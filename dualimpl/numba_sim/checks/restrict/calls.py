@@ -1,6 +1,6 @@
 """Finds, for each `restrict` parameter of an inlined call, the accesses that use it and those that do not."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -65,27 +65,24 @@ def restricted_calls(analysis: Analysis) -> Iterator[tuple[Restricted, list[Use]
 def _uses(analysis: Analysis, parameter: Restricted, call: list[ir.Instruction]) -> Iterator[Use]:
     """One whose pointer may or may not come from the parameter is left out."""
     own = {one.result for one in call if isinstance(one, ir.Alloca)}
-    plain, origins = analysis.plain, _origins(analysis, parameter, call)
+    origins = _origins(analysis, parameter, call)
     for one in call:
-        if isinstance(one, Translate):
-            slots = frozenset[int | str](
-                slot for slot in one.slots if analysis.regions[slot].symbol not in own
-            )
-            accesses = [(one.operands[0], one.nbytes, one.kind, slots)]
-        else:
-            accesses = [
-                (
-                    address,
-                    nbytes or 0,
-                    abi.STORE if writes else abi.LOAD,
-                    frozenset({plain[address][0]} - own),
-                )
-                for place, _, writes, nbytes, _ in memory_operands(one, analysis.kernel.types)
-                if (address := one.operands[place]) in plain
-            ]
-        for address, nbytes, kind, targets in accesses:
+        for address, nbytes, kind, targets in _accesses(analysis, one, own):
             if targets and nbytes and origins[address] in ({_OTHER}, {_RESTRICTED}):
-                yield Use(one, address, nbytes, kind, targets, _RESTRICTED in origins[address])
+                yield Use(one, address, nbytes, kind, frozenset(targets), _RESTRICTED in origins[address])
+
+
+def _accesses(
+    analysis: Analysis, one: ir.Instruction, own: set[str]
+) -> Iterator[tuple[str, int, int, Collection[int | str]]]:
+    """The address, size, kind and targets of each. `own` variables, which the call made, are no targets."""
+    if isinstance(one, Translate):
+        slots = [slot for slot in one.slots if analysis.regions[slot].symbol not in own]
+        yield one.operands[0], one.nbytes, one.kind, slots
+    for operand in memory_operands(one, analysis.kernel.types):
+        if (address := one.operands[operand.place]) in analysis.plain:
+            kind = abi.STORE if operand.writes else abi.LOAD
+            yield address, operand.nbytes or 0, kind, {analysis.plain[address][0]} - own
 
 
 def _origins(analysis: Analysis, parameter: Restricted, call: list[ir.Instruction]) -> Targets:
