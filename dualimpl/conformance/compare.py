@@ -102,6 +102,7 @@ def rounding_tolerance(expected: NDArray[Any], dtype: np.dtype[Any]) -> Toleranc
     return Tolerance(relative, relative * typical_magnitude(expected))
 
 
+@np.errstate(invalid="ignore")  # Comparing a signalling NaN would warn.
 def typical_magnitude(array: NDArray[Any]) -> float:
     """The largest magnitude, outliers aside. Each value counts once, since markers such as FLT_MAX repeat."""
     values = array[np.isfinite(array) & (array != 0)]

@@ -104,9 +104,9 @@ def distances(
     wide = np.result_type(actual, expected, np.float64)
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     for got, wanted in np.nditer([actual, expected], flags, buffersize=_BLOCK):
-        if not (unequal := got != wanted).any():
-            continue
         with np.errstate(all="ignore"):
+            if not (unequal := got != wanted).any():
+                continue
             got, wanted = got[unequal].astype(wide), wanted[unequal].astype(wide)
             finite = np.isfinite(got) & np.isfinite(wanted)
             others = np.count_nonzero(~finite & ~(np.isnan(got) & np.isnan(wanted)))

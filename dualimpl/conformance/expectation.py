@@ -60,6 +60,8 @@ def _python_value(parameter: Parameter, argument: Argument) -> Any:
 def tolerance_of(name: str, out: Out) -> Tolerance | None:
     if out.rtol is None and out.atol is None:
         return None
+    if any(np.ndim(bound) for bound in (out.rtol, out.atol) if bound is not None):
+        raise TypeError(f"'{name}': rtol and atol must be single numbers, not arrays")
     relative, absolute = out.rtol or 0.0, out.atol or 0.0
     if not (relative >= 0 and absolute >= 0):
         raise ValueError(f"'{name}': rtol and atol cannot be negative or NaN")

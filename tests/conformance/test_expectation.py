@@ -50,3 +50,19 @@ def test_a_function_that_does_not_fit_is_an_error(function, reason):
 def test_a_report_can_be_sent_from_a_worker():
     report = check(lambda x: x)
     assert str(report) == str(pickle.loads(pickle.dumps(report)))
+
+
+@pytest.mark.parametrize(
+    ("atol", "error", "message"), [(-1, ValueError, "negative"), (np.ones(4), TypeError, "single numbers")]
+)
+def test_a_bad_tolerance_is_named(atol, error, message):
+    kernel = di.Kernel("kernel void k(global float *y) { y[get_global_id(0)] = 1; }", "k")
+    with pytest.raises(error, match=f"'y': .*{message}"):
+        kernel.check(4, None, di.Out(np.empty(4, "f4"), expect=1, atol=atol), device=False)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_is_reported_without_a_warning():
+    kernel = di.Kernel("kernel void k(global float *y) { y[get_global_id(0)] = as_float(0x7f800001); }", "k")
+    report = kernel.check(4, None, di.Out(np.empty(4, "f4"), expect=np.ones(4), rtol=1e-3), device=False)
+    assert "y[0] is nan, expected 1" in str(report)
