@@ -10,5 +10,6 @@ influence, symmetry which inputs it uses in another way, found by trials on chan
 repairs             which small change of the kernel makes it right, among many mutants
 experiments         holds a mutant against one element, and then against samples of many
 samples             chooses those, and other inputs for them
+macros              copies of the source in which a macro has more parentheses
 solving             finds a number that a mutant needs
 """

@@ -13,7 +13,14 @@ import numpy as np
 
 from dualimpl.conformance.compare import Allowance, Tolerance
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
-from dualimpl.conformance.explain.samples import Work, WrongElement, hooked, samples_for
+from dualimpl.conformance.explain.samples import (
+    Sample,
+    Work,
+    WrongElement,
+    hooked,
+    on_other_floats,
+    samples_for,
+)
 from dualimpl.frontend.ir.instruction import Store
 from dualimpl.numba_sim.observe.mutation.changes import Change, Mutant, constant
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit, EditTable
@@ -44,6 +51,7 @@ class Experiment:
         self.grid, self.has_barriers = observed.grid, observed.build.has_barriers
         self.outline = outline = outline_of(observed.build)
         table = EditTable(outline.slot_count, observed.grid.group_size)
+        self._wrong, self._table = wrong, table
         self._samples = samples_for(wrong, observed, table)
         self.wrong_count = self._samples[0].wrong_count
         self.distinct_errors = sum(one.distinct_errors for one in self._samples)
@@ -82,6 +90,16 @@ class Experiment:
             return False
         return all(sample.is_mended_by(mutant.edits()) for sample in self._samples)
 
+    def fails_on_other_inputs(self, mutant: Mutant) -> bool:
+        return bool(self._other_sample and not self._other_sample.is_mended_by(mutant.edits()))
+
+    @cached_property
+    def _other_sample(self) -> Sample | None:
+        try:
+            return on_other_floats(self._wrong, self._samples[0].groups, self._table)
+        except Unanswered:
+            return None
+
     def is_mended_by_some(self, mutants: Sequence[Mutant]) -> bool:
         """Each element may take another of them."""
 
@@ -110,6 +128,15 @@ class Experiment:
         numbers = 0, 1, 1000, -1000, self.last[site.slot] + 1
         values = (self.value(Change(site, SAME, constant(number))) for number in numbers)
         return any(str(value) != str(self.actual) for value in values)  # as text, NaN equals NaN
+
+
+def is_right_as_it_is(wrong: WrongElement) -> bool:
+    """For a job whose source was edited: whether it passes the tests that a mutant must pass."""
+    observed = hooked(wrong.job)
+    table = EditTable(outline_of(observed.build).slot_count, observed.grid.group_size)
+    samples = samples_for(wrong, observed, table)
+    element = OneElement(wrong, table, samples[0].step_limit)
+    return element.is_right(element.value([])) and all(sample.is_mended_by([]) for sample in samples)
 
 
 class OneElement:

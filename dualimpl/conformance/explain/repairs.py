@@ -3,17 +3,19 @@
 There is seldom time for all of them, so the likely ones come first.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
-from dualimpl.conformance.explain import solving
-from dualimpl.conformance.explain.experiments import Experiment
+from dualimpl.conformance.explain import macros, solving
+from dualimpl.conformance.explain.experiments import Experiment, is_right_as_it_is
 from dualimpl.conformance.explain.perturbing import Unanswered
 from dualimpl.conformance.explain.samples import WrongElement
+from dualimpl.errors import BuildError
 from dualimpl.findings import Position
 from dualimpl.numba_sim.observe.mutation import mutants
 from dualimpl.numba_sim.observe.mutation.changes import Mutant
@@ -22,6 +24,7 @@ from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 
 _MOST_RUNS = 50_000
 _SECONDS = 0.5
+_MOST_MACROS = 4  # each takes a build
 _MOST_GROWTH = 2  # of the work that a group does
 
 Kind = Callable[[Site], Iterable[Mutant]]
@@ -33,6 +36,9 @@ class Doubt(NamedTuple):
 
     text: str
     position: Position | None = None
+
+
+_ONLY_THESE_INPUTS = Doubt("the kernel is then still wrong on other inputs")
 
 
 class Repair(NamedTuple):
@@ -55,10 +61,15 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     except Unanswered:
         return []
     repairs = _until_unanswered(_small_changes(experiment, steering_first))
+    if all(one.doubt for one in repairs):
+        repairs += _enclosed_macros(wrong, experiment)
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
         experiment.allow(_MOST_RUNS, _SECONDS / 10)
         repairs = _until_unanswered(_other_counts(experiment))
-    return [one for one in repairs if not one.doubt] or repairs
+    by_line: dict[tuple[str, int], Repair] = {}
+    for one in [one for one in repairs if not one.doubt] or repairs:
+        by_line.setdefault((one.position.file, one.position.line), one)
+    return list(by_line.values())
 
 
 def _until_unanswered(found: Iterable[Repair]) -> list[Repair]:
@@ -79,23 +90,33 @@ def _small_changes(experiment: Experiment, steering_first: bool) -> Iterator[Rep
     for kinds, sites in _rounds(experiment):
         for kind, site in sorted(product(kinds, sites), key=lambda pair: rank(pair[1])):
             is_open = site.line not in lines and matters(site)
-            if is_open and (mutant := next(filter(experiment.is_mended_by, kind(site)), None)):
-                lines.add(site.line)
+            for mutant in filter(experiment.is_mended_by, kind(site) if is_open else ()):
                 doubt = _doubt(experiment, mutant, site, has_all_inputs=not steering_first)
                 is_located |= not doubt
                 yield Repair(f"with {mutant.text}", site.position, experiment.wrong_count, doubt)
+                if doubt is not _ONLY_THESE_INPUTS:
+                    lines.add(site.line)
+                    break
         if is_located:
             return
 
 
 def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs: bool) -> Doubt | None:
-    """A mutant can cut the faulty line off, or have each work-item do what its group should share."""
+    """A mutant can cut the faulty line off, have each work-item do its group's work, or fit by chance."""
     growth, skipped = experiment.effect_of(mutant)
     if elsewhere := [one for one in skipped if one.line != site.line]:
         return Doubt("the kernel then never makes the assignment at", elsewhere[0].position)
     if experiment.has_barriers and has_all_inputs and growth > _MOST_GROWTH:
         return Doubt(f"the kernel then does {growth:.1f} times as much work")
-    return None
+    return _ONLY_THESE_INPUTS if experiment.fails_on_other_inputs(mutant) else None
+
+
+def _enclosed_macros(wrong: WrongElement, experiment: Experiment) -> Iterator[Repair]:
+    words = {word for site in experiment.outline.sites for word in re.findall(r"\w+", site.position.text)}
+    for name, position, job in islice(macros.with_parentheses(wrong.job, words), _MOST_MACROS):
+        with suppress(BuildError, Unanswered):  # a parameter may be a type or a member's name
+            if is_right_as_it_is(wrong._replace(job=job)):
+                yield Repair(f"with more parentheses in the macro {name}", position, experiment.wrong_count)
 
 
 def _other_counts(experiment: Experiment) -> Iterator[Repair]:
@@ -103,7 +124,9 @@ def _other_counts(experiment: Experiment) -> Iterator[Repair]:
     assignments = Counter(site.assigns for site in experiment.outline.sites)
     for site in (site for site in experiment.outline.sites if assignments[site.assigns] == 1):
         if site.assigns and (count := solving.other_count(experiment, site)) is not None:
-            text = f"this one needs {site.assigns.text} = {count}, and not {experiment.last[site.slot]:.0f},"
+            text = f"this one needs {site.assigns.text} = {count},"
+            if (own := solving.own_count(experiment, site)) is not None:
+                text += f" and not {own},"
             yield Repair(text, site.position, experiment.wrong_count, varies=True)
             return
 

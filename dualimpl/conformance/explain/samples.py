@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.conformance.compare import Allowance, Tolerance, bits, differing
+from dualimpl.conformance.compare import Allowance, Tolerance, bits, differing, rounding_tolerance
 from dualimpl.conformance.explain.perturbing import Unanswered, call_quietly
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.frontend.ir.instruction import Call
@@ -30,6 +30,7 @@ _FEWEST_STEPS, _MOST_STEPS = 1 << 14, 1 << 28
 _ENOUGH_ERRORS = 8  # distinct ones, for chance to be ruled out
 _MAGNIFICATION = 64  # enough for `exp` of ordinary inputs to overflow
 _ROUGHLY = 0.01
+_LEAST_FACTOR = 0.25
 
 _OfArray = Callable[[NDArray[Any]], Any]
 
@@ -71,7 +72,7 @@ class Sample:
         self._expected = np.broadcast_to(output.expected, output.view.shape)
         self._rule = output.tolerance or Allowance.ANY_NAN
         self._memory, self._bystanders = observed.memory, bystanders
-        self._replay = MutantReplay(observed, groups, table, _FEWEST_STEPS)
+        self.groups, self._replay = groups, MutantReplay(observed, groups, table, _FEWEST_STEPS)
         # Without barriers, each work-item has the limit to itself.
         counters = len(groups) * (1 if observed.build.has_barriers else observed.grid.group_size)
         before = self._unchanged_output(max(_MOST_STEPS // counters, _FEWEST_STEPS))
@@ -179,6 +180,27 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
             output = replace(output, tolerance=_rough_tolerance(np.asarray(output.expected)))
             samples.append(Sample(job, output, hooked(job), groups, table, finite_only=True))
     return samples
+
+
+def on_other_floats(wrong: WrongElement, groups: list[int], table: EditTable) -> Sample:
+    """Integers stay as they are, since they may be offsets or lengths that must fit together."""
+    floats = [name for name in wrong.inputs if wrong.job.operand(name).view.dtype.kind == "f"]
+    job, output = _on_other_inputs(wrong._replace(inputs=floats), partial(_shrunk, np.random.default_rng(0)))
+    if output.view.dtype.kind == "f":
+        output = replace(output, tolerance=_with_rounding(output))
+    return Sample(job, output, hooked(job), groups, table, finite_only=True)
+
+
+def _shrunk(generator: np.random.Generator, array: NDArray[Any]) -> Any:
+    """Each element keeps its sign and does not grow, so the kernel is likely to take it."""
+    return array * generator.uniform(_LEAST_FACTOR, 1, array.shape)
+
+
+def _with_rounding(output: Operand) -> Tolerance:
+    """The user's rule may be met only on the user's inputs, which may be whole numbers."""
+    own = output.tolerance if isinstance(output.tolerance, Tolerance) else Tolerance()
+    rounding = rounding_tolerance(np.asarray(output.expected), output.view.dtype)
+    return Tolerance(own.relative + rounding.relative, own.absolute + rounding.absolute)
 
 
 def _is_uniform(array: NDArray[Any]) -> bool:

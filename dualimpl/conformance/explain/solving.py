@@ -55,13 +55,24 @@ def other_count(experiment: Experiment, site: Site) -> int | None:
     is_assigned = math.isfinite(last)  # by the element's own work-item
     if not (is_count and is_assigned) or experiment.distinct_errors < _FEWEST_ERRORS_OF_A_COUNT:
         return None
-    counts = range(min(2 * int(abs(last)) + 8, _MOST_COUNT))
+    counts = _counts_near(last)
     count = next((n for n in counts if element.is_right(experiment.value(change(n)))), None)
     if count is None:
         return None
     errors = (abs(experiment.value(change(n)) - element.expected) for n in (count - 1, count + 1))
     is_clear = all(error > _CLEAR_STEP * element.allowed for error in errors)
     return count if is_clear and experiment.is_mended_by_some(list(map(change, counts))) else None
+
+
+def own_count(experiment: Experiment, site: Site) -> int | None:
+    """The number that the variable has for this element. In a loop, that need not be its last."""
+    last = experiment.last[site.slot]
+    counts = int(last), *_counts_near(last)
+    return next((n for n in counts if experiment.value(_change(site, SAME, n)) == experiment.actual), None)
+
+
+def _counts_near(count: float) -> range:
+    return range(min(2 * int(abs(count)) + 8, _MOST_COUNT))
 
 
 def _solved(

@@ -412,3 +412,69 @@ def test_the_start_of_a_sum_is_not_blamed_for_a_term_that_is_missing():
         y[i] = sum * 0.37f;
     }"""
     assert repairs_of(planted(source, {" + i * i * i % 7": ""}, 48, None)) == []
+
+
+def test_a_count_in_a_loop_is_shown_as_it_was_for_the_element():
+    source = """kernel void k(global const float *x, global float *y) {
+        for (int i = 0; i < 12 && get_global_id(0) == 0; i++) {
+            int count = 5 + i * i % 7;
+            y[i] = x[i] / count;
+        } }"""
+    report = planted(source, {"5 + i * i % 7": "2 + i"}, 12, None)
+    assert repairs_of(report) == [("this one needs count = 5, and not 2,", 3)]
+
+
+def test_a_number_that_fits_only_these_inputs_gives_way_or_is_in_doubt():
+    """Only the first row is above 0, so another literal can make up for its one variance."""
+    source = """kernel void k(global const float *x, global const float *variance, global float *y) {
+        int i = get_global_id(0);
+        y[i] = fmax(x[i] / (sqrt(variance[i / 12]) + 0.01f), 0); }"""
+    x, variance = np.abs(ROWS.T) * np.float32([[1], [-1], [-1], [-1]]), np.float32([0.1, 0.2, 0.4, 0.8])
+
+    def report(scale):
+        y = di.Out(np.empty((4, 12), np.float32), lambda x, variance: scale(variance) * x.clip(0), rtol=1e-4)
+        return di.Kernel(source, "k").check(48, None, x.copy(), variance, y, device=False)
+
+    ((text, _),) = repairs_of(report(lambda v: (v[:, None] + 0.01) ** -0.5))
+    assert "changed to sqrt(sqrt(variance[i / 12]) + 0.01), and" in text
+    assert "still wrong on other inputs" in str(report(lambda v: np.sinh(v[:, None] + 1)))
+
+
+MACROS = """#define MEMBER(v, m) v.m
+#define SQUARE(v) ((v) * (v))  // of any type
+#define SPAN (b - a + \\
+    x[i + 2])
+#define TWICE(v) 2 * v
+"""
+WITH_MACROS = """kernel void k(global const float *x, global float *y) {
+    int i = get_global_id(0);
+    float a = x[i], b = MEMBER(vload2(i, x), y);
+    y[i] = TWICE(b) * SQUARE(a - b) + SPAN * SPAN; }"""
+
+
+@pytest.mark.parametrize(
+    ("replacements", "name", "line"),
+    [({"((v) * (v))": "v * v"}, "SQUARE", 2), ({"(b - a": "b - a", "2])": "2]"}, "SPAN", 3)],
+)
+def test_a_macro_that_lacks_parentheses(replacements, name, line):
+    report = planted(MACROS + WITH_MACROS, replacements, 12, None)
+    assert repairs_of(report) == [(f"with more parentheses in the macro {name}", line)]
+
+
+def test_a_macro_in_a_header(tmp_path):
+    header, path, right = tmp_path / "macros.h", tmp_path / "k.cl", np.empty(12, np.float32)
+    di.Kernel(MACROS + WITH_MACROS, "k").simulate(12, None, ROWS, right)
+    header.write_text(MACROS.replace("((v) * (v))", "v * v"))
+    path.write_text('#include "macros.h"\n' + WITH_MACROS)
+    report = di.Kernel(path, "k").check(12, None, ROWS, di.Out(right.copy(), right, rtol=1e-4), device=False)
+    assert "in the macro SQUARE at macros.h:2\n      | #define SQUARE(v) v * v" in str(report)
+
+
+def test_a_lane_goes_by_its_plain_name():
+    source = """kernel void k(global const float *x, global float *y) {
+        float2 v = vload2(get_global_id(0), x);
+        float a = sin(v.x);
+        y[get_global_id(0)] = a + cbrt(v.x) + v.y; }"""
+    assert repairs_of(planted(source, {"cbrt(v.x)": "cbrt(v.y)"}, 12, None)) == [
+        ("with v.y changed to v.x", 4)
+    ]

@@ -163,7 +163,8 @@ class Scope:
                 for term in terms
                 for n in range(term.lanes if 1 < term.lanes <= 4 else 0)
             ]
-        return [term for term in terms if term.fits(site) and term.is_float <= site.is_float]
+        by_text = {term.text: term for term in terms}  # a lane as it is now, and not as a line once read it
+        return [term for term in by_text.values() if term.fits(site) and term.is_float <= site.is_float]
 
 
 def _extremes(site: Site) -> list[Term]:
