@@ -5,12 +5,13 @@ The slice is the steps that made the value and no others. Each part is worked ou
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from dualimpl.conformance.compare import Tolerance, differing, rounding_tolerance
 from dualimpl.conformance.explain import elements
 from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
 from dualimpl.conformance.explain.influence import Influence, compare_influence
@@ -129,11 +130,22 @@ class Flow:
         if not (self.writer and self.slice.steps):
             return []
         inputs, found = {part.name for part in self.slice.sources or self.slice.steering}, self.dependence
-        wrong = WrongElement(self.job, self.output, self.index, self.writer, inputs)
+        output = replace(self.output, tolerance=self._rounding or self.output.tolerance)
+        wrong = WrongElement(self.job, output, self.index, self.writer, inputs)
         try:
             return find_repairs(wrong, steering_first=bool(found.missing or found.extra or found.undecided))
         except BuildError:  # the build that holds the mutants may pass a limit
             return []
+
+    @cached_property
+    def _rounding(self) -> Tolerance | None:
+        """For mutants, in place of a comparison of bits, which even the right kernel seldom passes."""
+        output, view = self.output, self.output.view
+        if output.expected is None or view.dtype.kind != "f" or isinstance(output.tolerance, Tolerance):
+            return None
+        expected = np.broadcast_to(output.expected, view.shape)
+        rule = rounding_tolerance(expected, view.dtype)
+        return rule if differing(np.asarray(self.simulated), np.asarray(expected[self.index]), rule) else None
 
     def conclusions(self) -> Iterator[Conclusion]:
         if self.repairs:
@@ -164,6 +176,8 @@ class Flow:
         text = f"one small change makes {mended} right"
         if shown[0].varies:
             text = f"another whole number in one variable, chosen for each, makes {mended} right"
+        if self._rounding:
+            text += ", to within rounding"
         if others := self.repairs[len(shown) :]:
             text += f", also at {', '.join(str(one.position) for one in others)}"
         places = [(f"{'or ' * bool(n)}{one.text} at", one.position) for n, one in enumerate(shown)]

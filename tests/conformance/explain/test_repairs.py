@@ -478,3 +478,15 @@ def test_a_lane_goes_by_its_plain_name():
     assert repairs_of(planted(source, {"cbrt(v.x)": "cbrt(v.y)"}, 12, None)) == [
         ("with v.y changed to v.x", 4)
     ]
+
+
+def test_floats_without_a_tolerance_are_mended_to_within_rounding():
+    source = "kernel void k(global float *x, global float *y) { int i = get_global_id(0); y[i] = %s; }"
+    y = di.Out(np.empty_like(ROWS), lambda x: np.sin(x.astype(float)) / 3 + x)
+    right, wrong = (
+        di.Kernel(source % f"{name}(x[i]) / 3 + x[i]", "k").check(48, None, ROWS, y, device=False)
+        for name in ("sin", "cos")
+    )
+    assert "tried right, to within rounding\n    with cos(x[i]) changed to sin(x[i])" in str(wrong)
+    assert not right.ok
+    assert "small change" not in str(right)
