@@ -160,6 +160,9 @@ def _differences(
             groups = [([sim, cl], sim_mask)]
     for group, mask in groups:
         leader, flat = group[0], np.flatnonzero(mask)
+        if leader.rule is Allowance.ANY_NAN:  # an element that is only rounded says nothing of a fault
+            is_far = differing(leader.actual, leader.expected, Allowance.ROUNDING).flat[flat]
+            flat = np.concatenate([flat[is_far], flat[~is_far]])
         indices = [tuple(map(int, np.unravel_index(n, mask.shape))) for n in flat[:MOST_MISMATCHES]]
         first = [
             Mismatch(leader.backend, output.name, index, leader.expected[index], leader.actual[index])

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_PLACES = 2  # in the source, for one remark
 _MOST_REPAIRS = 3
+_LARGE = 100  # an input's value, enough to get past a clamp
 _MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
 
 
@@ -82,7 +83,20 @@ class Flow:
         for name in {part.name for part in self.slice.steering}:
             if self._could_steer(name, [index for other, index in found.missing if other == name]):
                 found.forget_missing(name)
+        for name in {name for name, _ in found.extra}:
+            if self._has_no_effect(name, [index for other, index in found.extra if other == name]):
+                found.extra[:] = [one for one in found.extra if one[0] != name]
         return found
+
+    def _has_no_effect(self, name: str, indices: list[Index]) -> bool:
+        """Whether the kernel ignores these elements too, as it does a weight that meets zero padding."""
+        with suppress(Unanswered):
+            if self.writer:
+                trials = Trials(self.job, self.output, self.index, self.writer, self.simulated)
+                drawn = np.random.default_rng(0).uniform(1, _LARGE, len(indices))
+                effects = (trials.effect(name, indices, sign * drawn, Budget(1, 1)) for sign in (1, -1))
+                return trials.can_change(name) and all(one.noise and not one.kernel for one in effects)
+        return False
 
     def _could_steer(self, name: str, indices: list[Index]) -> bool:
         """Whether other values would bring these elements in. A histogram uses those of other bins so."""

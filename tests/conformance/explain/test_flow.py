@@ -266,3 +266,25 @@ def test_elements_that_fall_in_other_bins_are_not_called_left_out():
     report = di.Kernel(source, "k").check(32, 32, np.arange(32, dtype=np.int32) % 4, bins, device=False)
     assert not report.ok
     assert report.mismatches[0].missing == []
+
+
+PADDED = """kernel void k(global const float *x, global const float *w, global float *y) {
+    int i = get_global_id(0);
+    y[i] = (i ? x[i - 1] : 0) * w[0] + x[i] * w[1] * (i >= FIRST ? 2 : 1);
+}"""
+
+
+def padded(first_wrong, factor=1):
+    y = di.Out(np.empty(12, np.float32), lambda x, w: (np.r_[0, x[:-1]] * w[0] + x * w[1]) * factor)
+    return di.Kernel(PADDED, "k", f"-DFIRST={first_wrong}").check(12, None, X[0], TAPS[1], y, device=False)
+
+
+def test_a_weight_that_meets_zero_padding_is_not_called_extra():
+    first = padded(0).mismatches[0]
+    assert ("w", (0,)) in first.sources
+    assert (first.index, first.extra) == ((0,), [])
+
+
+def test_elements_that_are_only_rounded_come_last():
+    indices = [one.index for one in padded(10, factor=1 + 1e-6).mismatches]
+    assert indices[:3] == [(10,), (11,), (0,)]
