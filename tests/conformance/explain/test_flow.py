@@ -275,7 +275,7 @@ PADDED = """kernel void k(global const float *x, global const float *w, global f
 
 
 def padded(first_wrong, factor=1):
-    y = di.Out(np.empty(12, np.float32), lambda x, w: (np.r_[0, x[:-1]] * w[0] + x * w[1]) * factor)
+    y = di.Out(np.empty(12, np.float32), lambda x, w: (np.r_[0, x[:-1] * w[0]] + x * w[1]) * factor)
     return di.Kernel(PADDED, "k", f"-DFIRST={first_wrong}").check(12, None, X[0], TAPS[1], y, device=False)
 
 
