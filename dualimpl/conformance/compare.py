@@ -69,6 +69,7 @@ def _differing_numbers(actual: NDArray[Any], expected: NDArray[Any], rule: Rule)
     return _outside(actual, expected, rounding_tolerance(expected, actual.dtype))
 
 
+@np.errstate(invalid="ignore")  # Widening a signalling NaN would warn.
 def _outside(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> NDArray[np.bool_]:
     """Here NaN equals NaN."""
     if {actual.dtype.kind, expected.dtype.kind} <= set("iu"):  # float64 would round long integers
