@@ -211,6 +211,16 @@ def test_a_missing_rounding_term():
     assert "with wide changed to wide + 512 at <source>:3" in str(report)
 
 
+def test_a_shift_s_count_is_spelled_as_the_source_has_it():
+    source = """kernel void k(global const int *x, global int *y, int count) {
+        y[get_global_id(0)] = x[get_global_id(0)] >> count;
+    }"""
+    report = di.Kernel(source, "k").check(24, None, X, di.Out(X * 0, X >> 2), 3, device=False)
+    changes = [text for text, _ in repairs_of(report)]
+    assert "with count changed to count - 1" in changes
+    assert "31" not in "".join(changes)
+
+
 def test_arithmetic_in_half():
     source = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
     kernel void k(global const half *x, global half *y) {

@@ -14,7 +14,7 @@ from dualimpl.numba_sim.compile.prepare import FunctionContext
 from dualimpl.numba_sim.compile.simulated import Emitted
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.observe.mutation.edits import HEADER_SIZE, NONE, ROW_SIZE, Header, pass_through_slot
-from dualimpl.numba_sim.observe.slices.bits import SHIFTS
+from dualimpl.numba_sim.observe.shifts import SHIFTS
 
 IDS = [f"get_{kind}_id({axis})" for axis in range(3) for kind in ("local", "group", "global")]
 """What the first slots hold."""

@@ -133,6 +133,8 @@ class Outline:
         by_user: dict[ir.Instruction, list[Site]] = defaultdict(list)
         where: ir.Where = function.location, None
         for one in operands:
+            if one.user.result in speller.count_masks:
+                continue
             value = speller.origin(one.value)
             maker = definitions.get(value)
             places = (maker and maker.where, one.user.where)

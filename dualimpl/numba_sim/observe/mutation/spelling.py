@@ -10,6 +10,7 @@ from dualimpl.frontend.ir.syntax import integer
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile.builtins.overloads import source_name
 from dualimpl.numba_sim.compile.lanes import LanePointer
+from dualimpl.numba_sim.observe.shifts import count_mask
 
 UNKNOWN = "..."
 
@@ -85,11 +86,15 @@ class Speller:
         symbols: Mapping[str, str],
     ) -> None:
         self.definitions, self._declared, self._symbols = definitions, declared, symbols
+        masks = (count_mask(one, definitions) for one in definitions.values())
+        self.count_masks = {mask.result for mask in masks if mask}
 
     def origin(self, value: str) -> str:
         """What a value is made from by conversions that the source need not spell, or by filling a vector."""
         one = self.definitions.get(value)
         if isinstance(one, ir.Cast) and one.operator not in ("fptosi", "fptoui", "bitcast"):
+            return self.origin(one.operands[0])
+        if one and value in self.count_masks:
             return self.origin(one.operands[0])
         if isinstance(one, ir.Shuffle) and one.operands[2] == "zeroinitializer":
             first = self.definitions.get(one.operands[0])

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
-
-SHIFTS = ("shl", "lshr", "ashr")
+from dualimpl.numba_sim.observe.shifts import SHIFTS
 
 
 class ByteMove(NamedTuple):

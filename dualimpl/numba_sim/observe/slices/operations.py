@@ -13,6 +13,7 @@ from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.calls import BuiltinCall, BuiltinEnd, builtin_calls
+from dualimpl.numba_sim.observe.shifts import SHIFTS
 from dualimpl.numba_sim.observe.slices import bits
 
 NOT_CHOSEN_SHIFT = 32  # a choice has a bit for each lane that is chosen, and above those one for each other
@@ -178,7 +179,7 @@ class Operations:
             for move in bits.moves(one, lane):
                 source = Place(one.operands[move.operand], lane * source_width + move.source_start)
                 yield Link(lane * width + move.start, move.size, source, int(move.is_spread), move.guard)
-        if isinstance(one, ir.Binary) and one.operator in bits.SHIFTS:
+        if isinstance(one, ir.Binary) and one.operator in SHIFTS:
             yield from self._lane_by_lane(one, 1)
 
     def _select_links(self, one: ir.Select) -> Iterator[Link]:

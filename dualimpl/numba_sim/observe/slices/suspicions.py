@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.frontend.ir.syntax import integer, lane_constants, vector
+from dualimpl.frontend.ir.syntax import integer, vector
 from dualimpl.frontend.source_types import SourceType
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.builtins.overloads import Type, demangle
 from dualimpl.numba_sim.compile.simulated import Translate
 from dualimpl.numba_sim.observe.calls import BuiltinEnd
-from dualimpl.numba_sim.observe.slices.bits import SHIFTS
+from dualimpl.numba_sim.observe.shifts import SHIFTS, count_mask
 from dualimpl.numba_sim.observe.slices.operations import RecordedOperation
 from dualimpl.numba_sim.observe.slices.values import FLOATS, dtype_of, with_sign
 
@@ -61,7 +61,7 @@ class Rules:
             if reads_image(operation):
                 return operands[-1:]  # its coordinate
             return operands[1:] if operation.call and operation.call.is_pure else None
-        if isinstance(one, ir.Binary) and one.operator in SHIFTS and (mask := self._count_mask(one)):
+        if mask := count_mask(one, self._definitions):
             return [operands[0], (mask.types[0], mask.operands[0])]
         if isinstance(one, ir.Cast) and one.operator == "trunc" and self._is_bit_pattern(one.operands[0]):
             return None
@@ -73,13 +73,6 @@ class Rules:
         """Whoever writes `(uchar)(packed >> 8)` means to cut the rest off."""
         step = self._definitions.get(value)
         return isinstance(step, ir.Binary) and step.operator in ("lshr", "or", "xor")
-
-    def _count_mask(self, shift: ir.Binary) -> ir.Binary | None:
-        """The `and` that clang puts before a shift. One of the user's has a position of its own."""
-        mask, (lanes, lane) = self._definitions.get(shift.operands[1]), vector(shift.type)
-        if not (isinstance(mask, ir.Binary) and mask.operator == "and" and mask.where == shift.where):
-            return None
-        return mask if lane_constants(mask.typed(1), lanes or 1)[-1] == int(lane[1:]) - 1 else None
 
     def is_signed(self, one: ir.Instruction) -> bool | None:
         """Whether the source has a result in a signed type. The IR says so only by how it is used."""
