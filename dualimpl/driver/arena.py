@@ -18,9 +18,8 @@ ALIGNMENT = 128  # of the largest OpenCL type, long16
 
 _CHUNK_BYTES = 1 << 25
 _LARGEST_CUT = 1 << 24
-_MOST_KEPT = (
-    1 << 27
-)  # bytes of free blocks that keep their pages, since fresh ones cost a fault on both sides
+# Bytes of free blocks that keep their pages, since fresh ones cost a fault on both sides.
+_MOST_KEPT = 1 << 27
 _MAP_FAILED = (1 << 64) - 1
 
 

@@ -23,10 +23,10 @@ def simulated_pointers(placed: PlacedLaunch) -> Iterator[bool]:
         if not any(0 <= pointer - one.address < one.size for one in shared.values()):
             raise UnsupportedError("the simulator cannot reach an SVM allocation that is no argument")
     origins, declared = _declared(placed, shared) if shared else ({}, {})
-    outward = [(extent.address, extent.size, origins[number]) for number, extent in shared.items()]
     if not declared:
         yield False
         return
+    outward = [(extent.address, extent.size, origins[number]) for number, extent in shared.items()]
     rewritten = []
     for number, is_declared in declared.items():
         words = _words(shared[number])

@@ -14,7 +14,7 @@ enum { SLEEPING = 2 };  // added to `turn` by the side that waits
 struct mailbox {
     _Atomic int turn;  // HOST_TURN or WORKER_TURN
     uint32_t size;
-    word message[MESSAGE_BYTES / sizeof(word)];  // host.py expects the same layout up to here
+    word message[MESSAGE_BYTES / sizeof(word)];  // mailbox.py expects the same layout up to here
     int host_channel;
     struct { _Alignas(64) int pause, waits_to_skip; } sides[2];
 };

@@ -1,7 +1,7 @@
 """Shows, before a long launch runs, which of its checks cannot fail, so that its code can leave them out.
 
-A proof holds for one launch, with its sizes and its integer arguments. What is not proved is checked as ever,
-so proofs change the speed of a run and never its findings.
+A proof holds for one launch, with its sizes and all its arguments but the floats. What is not proved is
+checked as ever, so proofs change the speed of a run and never its findings.
 
 scalars      the kernel's integer vectors, lane by lane
 arguments    the values that a launch's arguments give

@@ -52,7 +52,8 @@ class Repetition:
         for origin in *origins, block:
             self._flows[origin].append(target)
         if isinstance(one, Query):
-            self._other_sources += [target] * (one.name in ("group_id", "global_id"))
+            if one.name in ("group_id", "global_id"):
+                self._other_sources.append(target)
         elif isinstance(one, Emitted) and not isinstance(one, _COMPUTED):  # a Translate, above all
             self._from_memory.append(target)
 
