@@ -22,7 +22,7 @@ FUNCTIONS: list[Callable[..., Any]] = []
 EXPORTS: dict[str, Callable[..., int]] = {}
 VIEWS: dict[Callable[[int], Any], Any] = {}
 
-STATE_SIZE, REGION_SIZE = ctypes.sizeof(abi.State), ctypes.sizeof(abi.Region)
+STATE_SIZE, REGION_SIZE, _SITE_SIZE = map(ctypes.sizeof, (abi.State, abi.Region, abi.Site))
 
 
 def native(function: _Function) -> _Function:
@@ -87,6 +87,11 @@ def fetch_add(address: int, amount: int) -> int:
 @native
 def region_in(state: Record, slot: int) -> Record:
     return region_at(address_of(state) + STATE_SIZE + slot * REGION_SIZE)
+
+
+@native
+def site_in(state: Record, site: int) -> Record:
+    return site_at(state.sites + site * _SITE_SIZE)
 
 
 @native

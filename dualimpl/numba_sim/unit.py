@@ -13,7 +13,8 @@ from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scheduler import BarrierRule
 
-_VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
+VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
+RACE_VERBS = VERBS | {abi.ATOMIC: "atomically updates"}
 
 _WORDINGS: list[tuple[str, Callable[["Fault"], Finding]]] = []
 
@@ -72,7 +73,7 @@ class Fault:
     def access(self, target: str = "") -> str:
         """For a fault from `report_access`: "work-item (3) reads 4 bytes at x[3]"."""
         size = counted(self.record.a % (1 << 64), "byte")
-        return f"{self.who} {_VERBS[self.site.kind]} {size} {target or f'at {self.element}'}"
+        return f"{self.who} {VERBS[self.site.kind]} {size} {target or f'at {self.element}'}"
 
     def finding(self, message: str, **details: Any) -> Finding:
         record, replay = self.record, self.replay

@@ -29,7 +29,7 @@ class InlineAccess:
         self.runtime = out.name()
         self.slot: int | str = site.slot
         if site.slot < 0:
-            claimed = out.let(f"lshr i64 {pointer}, {abi.SLOT_SHIFT}")
+            claimed = out.slot_of("i64", pointer)
             self.slot = out.let(f"call i64 @llvm.umin.i64(i64 {claimed}, i64 {len(analysis.regions) - 1})")
             self.require(out.let(f"icmp eq i64 {self.region('profile')}, {tracking.profile}"))
         origin = abi.origin(site.slot) if site.slot >= 0 and tracking.at_origin else self.region("origin")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from dualimpl.frontend.ir.instruction import Call, Instruction
 from dualimpl.frontend.ir.syntax import integer
-from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.simulated import Emitted
 from dualimpl.numba_sim.compile.writer import Writer
 
@@ -50,7 +49,7 @@ class Space(Emitted):
     """The address space that its operand, a pointer as an integer, points into. GENERIC if none."""
 
     def emit(self, out: Writer) -> None:
-        claimed = out.let(f"lshr i64 {self.operands[0]}, {abi.SLOT_SHIFT}")
+        claimed = out.slot_of("i64", self.operands[0])
         exists = out.let(f"icmp ult i64 {claimed}, {out.state('slot_count')}")
         slot = out.let(f"select i1 {exists}, i64 {claimed}, i64 0")
         out.do(f"{self.result} = add i64 {out.region(slot, 'space')}, 0")

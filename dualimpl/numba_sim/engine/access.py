@@ -1,6 +1,5 @@
 """The way from a simulated pointer to a host address, past every check's rule."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,11 +15,11 @@ from dualimpl.numba_sim.native import (
     fill_bytes,
     native,
     region_in,
-    site_at,
+    site_in,
     state_at,
 )
 
-_SINK_OFFSET, _SITE_SIZE = abi.State.sink.offset, ctypes.sizeof(abi.Site)
+_SINK_OFFSET = abi.State.sink.offset
 _WORK_PER_ACCESS = 4  # in the unit of `state.work_until_poll`
 
 
@@ -58,7 +57,7 @@ def export_access_check(rules: Sequence[AccessRule]) -> None:
         """The host address for a simulated pointer, or the sink."""
         state = state_at(state_address)
         state.work_until_poll -= _WORK_PER_ACCESS
-        source = site_at(state.sites + site * _SITE_SIZE)
+        source = site_in(state, site)
         kind, slot = source.kind, source.slot
         if slot < 0:
             slot = pointer >> abi.SLOT_SHIFT

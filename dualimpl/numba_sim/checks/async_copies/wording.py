@@ -9,10 +9,8 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.async_copies.pending import ANOTHER_COPY, COPY_RACE
 from dualimpl.numba_sim.compile import jit
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.native import exported, region_in, site_at, state_at, view
-from dualimpl.numba_sim.unit import Fault, Inquiry
-
-_VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
+from dualimpl.numba_sim.native import exported, region_in, site_in, state_at, view
+from dualimpl.numba_sim.unit import RACE_VERBS, Fault, Inquiry
 
 
 class CopyRaceSearch(ctypes.Structure):
@@ -22,7 +20,7 @@ class CopyRaceSearch(ctypes.Structure):
 
 
 search_at = view(CopyRaceSearch)
-_SEARCH_SIZE, _SITE_SIZE = ctypes.sizeof(CopyRaceSearch), ctypes.sizeof(abi.Site)
+_SEARCH_SIZE = ctypes.sizeof(CopyRaceSearch)
 
 
 @exported
@@ -30,7 +28,7 @@ def find_copy_races(address: int, site: int, slot: int, offset: int, nbytes: int
     state = state_at(address)
     region, source, place = (
         region_in(state, slot),
-        site_at(state.sites + site * _SITE_SIZE),
+        site_in(state, site),
         state.watcher_data,
     )
     epoch = state.local_epoch if region.space == abi.LOCAL else state.global_epoch
@@ -83,8 +81,8 @@ def _with_a_copy(fault: Fault) -> Finding:
     record = fault.record
     other = fault.replay.build.site_position(record.a >> abi.EVER_SHIFT)
     message = (
-        f"this async copy {_VERBS[record.a & abi.NOW]} {fault.element}, "
-        f"which an unfinished async copy {_VERBS[ANOTHER_COPY - record.b]}\n"
+        f"this async copy {RACE_VERBS[record.a & abi.NOW]} {fault.element}, "
+        f"which an unfinished async copy {RACE_VERBS[ANOTHER_COPY - record.b]}\n"
         f"the other is at {_place(other)}\n"
         "wait for its event first"
     )
@@ -102,8 +100,10 @@ def _with_a_work_item(fault: Fault, search: Any) -> Finding:
         space = "LOCAL" if replay.build.regions[record.slot].space == abi.LOCAL else "GLOBAL"
         reason = f"there is no barrier(CLK_{space}_MEM_FENCE) between this and the start of the copy"
     access = (
-        f"{work_item_name(global_id)} {_VERBS[replay.build.site_table[search.site].kind]} {fault.element}"
+        f"{work_item_name(global_id)} {RACE_VERBS[replay.build.site_table[search.site].kind]} {fault.element}"
     )
-    message = f"{access}, which an async copy {_VERBS[search.kind]}\nthe copy is at {_place(copy)}\n{reason}"
+    message = (
+        f"{access}, which an async copy {RACE_VERBS[search.kind]}\nthe copy is at {_place(copy)}\n{reason}"
+    )
     finding = fault.finding(message, other_position=copy)
     return replace(finding, position=replay.build.site_position(search.site), global_id=global_id)

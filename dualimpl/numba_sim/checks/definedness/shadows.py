@@ -154,7 +154,7 @@ class ShadowValues(Probe):
             return None
         slot: int | str = site.slot
         if site.slot < 0:
-            claimed = out.let(f"lshr i64 {out.word(site.types[0], site.operands[0])}, {abi.SLOT_SHIFT}")
+            claimed = out.slot_of(site.types[0], site.operands[0])
             slot = out.let(f"call i64 @llvm.umin.i64(i64 {claimed}, i64 {len(self.analysis.regions) - 1})")
         host = out.word("ptr", address)
         offset = out.let(f"sub i64 {host}, {out.word('ptr', out.base(slot))}")

@@ -16,7 +16,6 @@ that touched one cell at once show as a checksum above the sum of the cells.
 every transition of one against the other.
 """
 
-import ctypes
 from collections.abc import Callable
 
 from dualimpl.findings import Finding
@@ -35,14 +34,12 @@ from dualimpl.numba_sim.native import (
     region_in,
     same_bytes,
     shared_at,
-    site_at,
+    site_in,
     words_at,
 )
-from dualimpl.numba_sim.unit import Fault, fault_code
+from dualimpl.numba_sim.unit import RACE_VERBS, Fault, fault_code
 
-VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "atomically updates"}
 ORDERED = -1
-_SITE_SIZE = ctypes.sizeof(abi.Site)
 SUSPECT, SUSPECT_AT_WRITE = 1, 2  # the flags in a map of suspects
 
 _Case = Callable[[], tuple[str, str]]
@@ -235,7 +232,7 @@ class _InlineCells:
 @native
 def rule(state: Record, access: RegionAccess) -> bool:
     region, start, nbytes = region_in(state, access.slot), access.start, access.nbytes
-    by_copy = site_at(state.sites + access.site * _SITE_SIZE).by_copy  # it races only with other groups here
+    by_copy = site_in(state, access.site).by_copy  # it races only with other groups here
     if not (region.cells and nbytes) or (by_copy and region.space == abi.LOCAL):
         return True
     kind = effect_of(access.kind, access.may_peek, region.base + start, access.value, nbytes)
@@ -296,7 +293,7 @@ def inline(access: InlineAccess) -> None:
 def _race(fault: Fault) -> Finding:
     """The wording until the other party is known."""
     return fault.finding(
-        f"{fault.who} {VERBS[fault.site.kind]} {fault.element}, in a race with another work-item"
+        f"{fault.who} {RACE_VERBS[fault.site.kind]} {fault.element}, in a race with another work-item"
     )
 
 

@@ -9,7 +9,7 @@ from dualimpl.findings import Finding, element_name
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races import tracker, turns
-from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE, VERBS
+from dualimpl.numba_sim.checks.races.cells import DATA_RACE, DUPLICATE_WRITE
 from dualimpl.numba_sim.checks.races.replays import (
     Descending,
     HappensBefore,
@@ -21,7 +21,7 @@ from dualimpl.numba_sim.checks.races.replays import (
 )
 from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, Question
 from dualimpl.numba_sim.engine.replay import Replay
-from dualimpl.numba_sim.unit import Fault, Inquiry
+from dualimpl.numba_sim.unit import RACE_VERBS, Fault, Inquiry
 
 _STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the step limit
 _WORK_ITEMS_TRIED = 1 << 12  # in descending order, where nothing is suspect
@@ -191,9 +191,8 @@ def _find_what_is_lacking(replays: HappensBefore, races: list[_Race]) -> None:
     for race in races:
         if race.verdict.group == race.verdict.other_group and race.verdict.phase != race.verdict.other_phase:
             race.lacks = tracker.ALL_BARRIERS_FENCE
-    only_flags = [
-        tracker.ALL_BARRIERS_FENCE
-    ] * replay.build.layout.has_sub_group_barriers  # no phase counts those
+    # Phases do not count sub-group barriers, so only a replay shows that their flags are wrong.
+    only_flags = [tracker.ALL_BARRIERS_FENCE] if replay.build.layout.has_sub_group_barriers else []
     for pretending in _LACKS if atomic_sites(replay) else only_flags:
         unexplained = [race for race in races if not race.lacks]
         if not unexplained or (pretending == tracker.ALL_BARRIERS_FENCE and not replay.build.has_barriers):
@@ -223,10 +222,10 @@ def _worded(replay: Replay, fence: int, race: _Race) -> tuple[Fault, Finding]:
     if race.blames_the_other:
         fault, other = other, fault
     position, other_id = replay.build.site_position(other.record.site), replay.grid.global_id(other.item)
-    access = f"{_doer(fault)} {VERBS[fault.site.kind]} {fault.element}"
+    access = f"{_doer(fault)} {RACE_VERBS[fault.site.kind]} {fault.element}"
     where = " called from ".join(map(str, position.stack()))
     lines = [
-        f"{access}, which {_doer(other)} {VERBS[other.site.kind]}",
+        f"{access}, which {_doer(other)} {RACE_VERBS[other.site.kind]}",
         f"the other is at {where}: {position.code}",
         *reasons,
     ]

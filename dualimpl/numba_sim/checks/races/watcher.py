@@ -1,7 +1,5 @@
 """What the happens-before replay does at an access: hold it against each suspect granule's history."""
 
-import ctypes
-
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.races.cells import SUSPECT_AT_WRITE, conflicts, effect_of
 from dualimpl.numba_sim.checks.races.histories import (
@@ -52,12 +50,10 @@ from dualimpl.numba_sim.native import (
     native,
     region_in,
     same_bytes,
-    site_at,
+    site_in,
     state_at,
     words_at,
 )
-
-_SITE_SIZE = ctypes.sizeof(abi.Site)
 
 
 @native
@@ -151,7 +147,7 @@ def _check(
 def see_access(state_address: int, site: int, slot: int, offset: int, nbytes: int, value: int) -> int:
     state = state_at(state_address)
     tracker, region = tracker_at(state.watcher_data), region_in(state, slot)
-    source, facts = site_at(state.sites + site * _SITE_SIZE), site_facts(tracker, site)
+    source, facts = site_in(state, site), site_facts(tracker, site)
     if offset & (source.align - 1) or not has_room(state, tracker):
         return 0  # a misaligned access shares granules with its neighbours
     tracker.time += 1

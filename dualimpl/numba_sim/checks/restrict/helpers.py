@@ -14,7 +14,7 @@ from dualimpl.findings import Finding, element_name, work_item_name
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.checks.restrict.calls import Restricted, Use, restricted_calls
-from dualimpl.numba_sim.checks.restrict.kernels import VERBS, explanation
+from dualimpl.numba_sim.checks.restrict.kernels import explanation
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.hooks import Probe, Variant
 from dualimpl.numba_sim.compile.simulated import Translate
@@ -23,7 +23,7 @@ from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
 from dualimpl.numba_sim.native import exported, state_at, view, words_at
-from dualimpl.numba_sim.unit import Inquiry
+from dualimpl.numba_sim.unit import VERBS, Inquiry
 
 # An entry is the number of a call, above that of a Use, above these two flags.
 _IS_RESTRICTED, _WRITES, _USE_SHIFT, _CALL_SHIFT = 1, 2, 2, 24

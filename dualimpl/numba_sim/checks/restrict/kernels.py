@@ -18,14 +18,12 @@ from dualimpl.numba_sim.engine.events import report
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scratch import address_of, sparse_zeros
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.native import exported, region_in, site_at, state_at, view, words_at
-from dualimpl.numba_sim.unit import Fault, Inquiry, fault_code
+from dualimpl.numba_sim.native import exported, region_in, site_in, state_at, view, words_at
+from dualimpl.numba_sim.unit import VERBS, Fault, Inquiry, fault_code
 from dualimpl.tensor import Bytes
 
-_SITE_SIZE = ctypes.sizeof(abi.Site)
 _NEAR = 1 << 36  # bytes from a buffer's start, within which an integer counts as a pointer
 _SITE_MASK = (1 << abi.SLOT_SHIFT) - 1
-VERBS = {abi.LOAD: "reads", abi.STORE: "writes", abi.ATOMIC: "updates"}
 
 
 class OverlapSearch(ctypes.Structure):
@@ -43,13 +41,13 @@ _search_at = view(OverlapSearch)
 @exported
 def find_overlap(state_address: int, site: int, slot: int, offset: int, nbytes: int, _value: int) -> int:
     state = state_at(state_address)
-    search, source = _search_at(state.watcher_data), site_at(state.sites + site * _SITE_SIZE)
+    search, source = _search_at(state.watcher_data), site_in(state, site)
     sites, side = words_at(search.sites), 0 if slot == search.slot else 1
     shift, is_reported = region_in(state, slot).granule_shift, False
     for granule in range(offset >> shift, (offset + nbytes) >> shift):
         entry = sites[2 * granule + 1 - side]
         other = (entry & _SITE_MASK) - 1
-        kinds = source.kind | site_at(state.sites + other * _SITE_SIZE).kind if other >= 0 else 0
+        kinds = source.kind | site_in(state, other).kind if other >= 0 else 0
         if kinds > abi.LOAD and not is_reported:
             report(state, OVERLAP, site, slot, granule << shift, other, entry >> abi.SLOT_SHIFT)
             is_reported = True
