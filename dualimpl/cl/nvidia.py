@@ -10,6 +10,8 @@ from dualimpl.errors import BuildError
 
 # A compute unit's local memory, less the driver's share. ops/plan.py plans for this much.
 HOPPER_LOCAL_BYTES = 226 << 10
+# Older drivers lack the instruction that writes a tensor map, or take its strides in other units.
+TENSOR_MAP_DRIVER = 570
 
 _WGMMA_PROBE = """
 __kernel void probe(__global uint *out) {
@@ -26,10 +28,11 @@ Compiler = Callable[[str, tuple[str, ...]], cl.Program]
 
 
 class Grants(NamedTuple):
-    """The options that tell kernels which PTX they may use, and whether they get HOPPER_LOCAL_BYTES."""
+    """The options that tell kernels which PTX they may use, and what a planner may count on."""
 
     options: tuple[str, ...] = ()
-    has_large_local: bool = False
+    has_large_local: bool = False  # HOPPER_LOCAL_BYTES
+    has_tensor_maps: bool = False
 
 
 def probe(queue: cl.CommandQueue, compile_text: Compiler) -> Grants:
@@ -42,7 +45,9 @@ def probe(queue: cl.CommandQueue, compile_text: Compiler) -> Grants:
     if capability == (9, 0) and os.environ.get("DUALIMPL_NO_WGMMA", "") in ("", "0"):
         for local_bytes in (HOPPER_LOCAL_BYTES, 1024):
             if _runs_wgmma(queue, compile_text, local_bytes):
-                return Grants(("-DDUALIMPL_PTX", "-DDUALIMPL_WGMMA"), local_bytes == HOPPER_LOCAL_BYTES)
+                is_recent = int(queue.device.driver_version.partition(".")[0]) >= TENSOR_MAP_DRIVER
+                options = "-DDUALIMPL_PTX", "-DDUALIMPL_WGMMA"
+                return Grants(options, local_bytes == HOPPER_LOCAL_BYTES, is_recent)
     return Grants(("-DDUALIMPL_PTX",))
 
 

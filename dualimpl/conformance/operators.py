@@ -50,6 +50,8 @@ def hardware_for(bench: Bench, target: Any, overrides: Mapping[str, Any]) -> Har
         work_group_size=min(hardware.work_group_size, own.work_group_size),
         local_bytes=min(hardware.local_bytes, own.local_bytes),
         has_large_local=hardware.has_large_local and own.declared_bytes >= hardware.declared_bytes,
+        # Other devices run the twins, which need none.
+        has_tensor_maps=hardware.has_tensor_maps and (own.has_tensor_maps or own.target != "nvidia"),
     )
 
 

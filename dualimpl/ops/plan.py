@@ -44,6 +44,8 @@ class Hardware:
     compute_units: int = 132
     # Whether a kernel's own `__local` arrays may take more than the device reports, as on Hopper.
     has_large_local: bool = True
+    # Whether kernels can describe arrays to Hopper's copy engine.
+    has_tensor_maps: bool = True
     # Buffers of this many bytes need 64-bit indices. Lower it to reach those kernels with small arrays.
     wide_bytes: int = 1 << 31
     # The convolution takes this row of its tables wherever it can, so that small arrays reach every build.

@@ -10,7 +10,6 @@ It rewrites those methods' rows in dualimpl/ops/conv1x1/*.csv, and prints what e
 import argparse
 import json
 import sys
-from dataclasses import astuple
 from itertools import chain
 from pathlib import Path
 
@@ -53,8 +52,8 @@ def fit_all(path: Path, builds: int) -> int:
     measured = {row.method for row in rows}
     fit.write_tables([*rows, *(row for row in all_rows() if row.method not in measured)])
     print("Each build, and how much longer layers take without it: overall, and at worst")
-    for tile, worth in kept.items():
-        print(f"  {worth.overall:5.3f} {worth.at_worst:5.2f}", tile.kernel, *astuple(tile))
+    for build, worth in kept.items():
+        print(f"  {worth.overall:5.3f} {worth.at_worst:5.2f}", build)
     print("How much longer the chosen tile takes than the fastest candidate: overall, and at worst")
     for group, loss in fit.losses(timings, rows).items():
         print(f"  {loss.overall:5.3f} {loss.at_worst:5.2f}", *group)
@@ -69,7 +68,7 @@ def main() -> int:
     )
     parser.add_argument("step", choices=("measure", "fit"))
     parser.add_argument("timings", type=Path)
-    parser.add_argument("--builds", type=int, default=58, help="the most GPU builds that `fit` keeps")
+    parser.add_argument("--builds", type=int, default=51, help="the most GPU builds that `fit` keeps")
     options = parser.parse_args()
     return (
         measure_all(options.timings)

@@ -9,6 +9,7 @@ from benchmarks.operators import layers
 from dualimpl.ops.conv1x1.costs import GpuTile, Method
 from dualimpl.ops.conv1x1.product import CHUNK, Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile, Schedule
+from dualimpl.ops.conv1x1.tma import TILE_FILTERS, TmaTile
 from dualimpl.ops.plan import Hardware
 
 SEED = 1  # Benchmark with any other.
@@ -27,7 +28,7 @@ class Case(NamedTuple):
     def product(self) -> Product:
         batch, channels, side, filters, stride = self.layer
         dense = Product.dense((batch, channels, side, side), filters, stride, self.dtype, self.layout)
-        return dense.packed() if self.is_packed else dense
+        return dense.packed(dense.packed_orders[0]) if self.is_packed else dense
 
 
 def cases(method: Method, dtype: str, layout: str) -> list[Case]:
@@ -62,6 +63,7 @@ class Sizes(NamedTuple):
     warp_pixels: int = 16
     pipelines: int = 1
     bands: int = 1
+    weight_parts: int = 1
 
 
 HALF_SIZES = [
@@ -82,7 +84,6 @@ HOPPER_HALF_SIZES = [
     Sizes("persistent", 128, 192, 64, bands=2),
     Sizes("persistent", 128, 256, 64, bands=2),
     Sizes("persistent", 192, 192, 64, bands=3),
-    Sizes("persistent", 256, 128, 64, warp_pixels=32, bands=2),
     Sizes("stationary", 64, 32, 64, stages=4, pipelines=4),
     Sizes("stationary", 64, 64, 64, stages=3, pipelines=4),
     Sizes("stationary", 64, 96, 64, stages=3, pipelines=3),
@@ -95,20 +96,23 @@ HOPPER_HALF_SIZES = [
     Sizes("stationary", 64, 256, 32, stages=3, pipelines=2, bands=4),
 ]
 FLOAT_SIZES = [
-    Sizes("single", 64, 32, 32, stages=2),
-    Sizes("single", 64, 64, 16, stages=3),
-    Sizes("single", 128, 32, 16, stages=3, warp_pixels=32),
+    Sizes("single", 32, 32, 32, stages=4),
+    Sizes("single", 64, 32, 32, stages=3),
+    Sizes("single", 64, 64, 16, stages=3, warp_pixels=32),
+    Sizes("single", 64, 64, 32, stages=2, warp_pixels=32),
+    Sizes("single", 128, 32, 16, stages=4, warp_pixels=32),
+    Sizes("single", 128, 48, 16, stages=3, warp_pixels=32),
     Sizes("single", 128, 64, 16, stages=2, warp_pixels=32),
-    Sizes("single", 64, 32, 16, stages=4),
 ]
 HOPPER_FLOAT_SIZES = [
-    Sizes("single", 64, 32, 32, stages=3),
-    Sizes("single", 64, 64, 32, stages=2),
-    Sizes("single", 128, 64, 16, stages=3, warp_pixels=32),
-    Sizes("single", 128, 64, 16, stages=3),
-    Sizes("single", 128, 64, 32, stages=3),
-    Sizes("persistent", 64, 32, 32),
-    Sizes("single", 128, 128, 32, stages=3),
+    Sizes("single", 64, 32, 32, stages=2, weight_parts=2),
+    Sizes("single", 64, 32, 32, stages=3, weight_parts=2),
+    Sizes("single", 64, 64, 32, stages=2, weight_parts=2),
+    Sizes("single", 128, 32, 16, stages=3, warp_pixels=32, weight_parts=2),
+    Sizes("single", 128, 64, 16, stages=2, warp_pixels=32, weight_parts=2),
+    Sizes("single", 128, 64, 16, stages=3, warp_pixels=32, weight_parts=2),
+    Sizes("single", 128, 64, 32, stages=3, weight_parts=2),
+    Sizes("single", 128, 128, 32, stages=3, weight_parts=2),
 ]
 # (pixels, filters, depth, item rows, item columns, slices)
 FIXED_POINT_SIZES = [(64, 32, 16, 4, 4, 1), (64, 64, 16, 8, 4, 1)]
@@ -131,7 +135,12 @@ def tiles(method: Method, dtype: str, layout: str) -> list[GpuTile]:
     hopper = {"float16": HOPPER_HALF_SIZES, "float32": HOPPER_FLOAT_SIZES}.get(dtype, [])
     hardware = Hardware("nvidia", has_large_local=method == "wgmma")
     every = (common + hopper) if method == "wgmma" else common
-    return [tile for sizes in every for tile in mma_tiles(sizes, dtype, layout, hardware)]
+    found: list[GpuTile] = [tile for sizes in every for tile in mma_tiles(sizes, dtype, layout, hardware)]
+    if (method, dtype) == ("wgmma", "float16"):
+        found += [TmaTile(dtype, layout, 128, filters, "aligned_rows") for filters in TILE_FILTERS]
+        if layout == "NCHW":
+            found += [TmaTile(dtype, layout, 128, filters, "small_planes") for filters in TILE_FILTERS]
+    return found
 
 
 def mma_tiles(sizes: Sizes, dtype: str, layout: str, hardware: Hardware) -> Iterator[MmaTile]:
@@ -139,7 +148,7 @@ def mma_tiles(sizes: Sizes, dtype: str, layout: str, hardware: Hardware) -> Iter
     for x_bytes, line_chunks in _ways_to_read(sizes, dtype, layout):
         tile = MmaTile(
             *(dtype, layout, sizes.pixels, sizes.filters, sizes.depth, sizes.warp_pixels, sizes.schedule),
-            *(sizes.pipelines, 0, 0, sizes.filters // sizes.bands, x_bytes, line_chunks),
+            *(sizes.pipelines, 0, 0, sizes.weight_parts, sizes.filters // sizes.bands, x_bytes, line_chunks),
         )
         if sizes.schedule == "stationary":
             counts = product((sizes.stages, 2), range(MOST_STATIONARY_STEPS, 128 // sizes.depth - 1, -1))

@@ -1,4 +1,4 @@
-"""From timings to tables: fits the costs of the tiles that are kept."""
+"""From timings to tables: fits the costs of the tiles whose builds are kept."""
 
 import csv
 from collections import defaultdict
@@ -19,9 +19,11 @@ from benchmarks.operators.tuning.prune import Calls, Slowdown
 from dualimpl.ops.conv1x1.costs import CALL_NANOSECONDS, GpuTile, Method, Row, Terms, count_terms, table_of
 from dualimpl.ops.conv1x1.product import Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
+from dualimpl.ops.conv1x1.tma import TmaTile
+from dualimpl.ops.plan import Family
 
 FEWEST_LAYERS = 6  # from which a cost is fitted
-KINDS = {kind.kernel: kind for kind in (MmaTile, PlainTile)}
+KINDS = {kind.kernel: kind for kind in (MmaTile, TmaTile, PlainTile)}
 # Tiles are listed by their time for this layer, so that the first also serves all smaller ones.
 SMALL_LAYER = Layer(batch=8, channels=128, side=16, filters=196)
 
@@ -30,7 +32,7 @@ class Timings:
     """Nanoseconds for each tile on each layer, and for each case's packing."""
 
     def __init__(self, records: Iterable[dict[str, Any]]) -> None:
-        self.tiles: Calls = defaultdict(dict)
+        self.tiles: dict[tuple[Method, Case], dict[GpuTile, float]] = defaultdict(dict)
         self.packing: dict[Case, float] = {}
         for record in records:
             if "packing" in record:
@@ -43,14 +45,19 @@ class Timings:
                 self.tiles[record["method"], case][tile] = nanoseconds
 
     def whole_calls(self) -> Calls:
-        """How long a layer takes with each tile, packed first if that is faster."""
+        """How long a layer takes with each build's best tile, packed first if that is faster."""
         calls: Calls = defaultdict(dict)
         for (method, case), times in self.tiles.items():
             direct = case._replace(is_packed=False)
             for tile, time in times.items():
                 whole = max(time + (self.packing[direct] if case.is_packed else 0), CALL_NANOSECONDS)
-                calls[method, direct][tile] = min(whole, calls[method, direct].get(tile, inf))
+                calls[method, direct][_build(tile)] = min(whole, calls[method, direct].get(_build(tile), inf))
         return calls
+
+
+@cache
+def _build(tile: GpuTile) -> Family:
+    return tile.family
 
 
 @cache
@@ -58,12 +65,12 @@ def _product(case: Case) -> Product:
     return case.product
 
 
-def fit(timings: Timings, kept: Collection[GpuTile]) -> list[Row]:
+def fit(timings: Timings, kept: Collection[Family]) -> list[Row]:
     """Costs that are not negative, by least squares of the relative error."""
     samples: dict[tuple[Method, GpuTile], list[Any]] = defaultdict(list)
     for (method, case), times in timings.tiles.items():
         fastest = min(times.values())
-        for tile in times.keys() & kept:
+        for tile in (tile for tile in times if _build(tile) in kept):
             counts = np.array(count_terms(tile, _product(case), timings.compute_units))
             # A tile's time matters most where it is nearly the fastest.
             weight = sqrt(fastest / times[tile])

@@ -35,7 +35,7 @@ LARGEST_ARRAY = 3 << 29
 X_COPIES, X_SPACING = 8, 1 << 26  # x starts at each of these places in turn, to stay out of the L2 cache.
 SECONDS_FOR_EACH = 5e-4
 VERIFIED_OUTPUTS = 1 << 14
-TILES_FOR_EACH_PROCESS = 18
+BUILDS_FOR_EACH_PROCESS = 18
 
 
 class Bench:
@@ -50,6 +50,7 @@ class Bench:
         self.xs = [noise.get_sub_region(n * X_SPACING, LARGEST_ARRAY) for n in range(X_COPIES)]
         self.weights, self.bias = (on_device(self.queue, period[n:], (1 << 23,)).data for n in (1, 2))
         self.out = cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, LARGEST_ARRAY)
+        self.scratch = cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, 1 << 20)
         self.wrong = cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, 4)
         source = Path(__file__).with_name("verify.cl").read_text()
         options = ["-DF16"] if dtype == "float16" else []
@@ -67,14 +68,18 @@ class Bench:
         bound = Bound(self.device.handle, [self.launch_of(tile, product)], [kernel])
         enqueue = bound.without_events(self.queue)
         cl.enqueue_fill_buffer(self.queue, self.out, np.int32(-1), 0, product.out.span()[1] // 4 * 4)
-        seconds = self._seconds(lambda x: enqueue([x, self.weights, self.bias, self.out]), product)
+        seconds = self._seconds(
+            lambda x: enqueue([x, self.weights, self.bias, self.out, self.scratch]), product
+        )
         if self.dtype.kind == "f" and self._is_wrong(product):
             raise AssertionError("the result is wrong")
         return seconds
 
     def time_packing(self, product: Product) -> float:
         planner = Planner(self.hardware, first_scratch=1)
-        densify(planner, Pointer(0, product.x, "input"), reordered(product.x, "NHWC", product.packed_order))
+        densify(
+            planner, Pointer(0, product.x, "input"), reordered(product.x, "NHWC", product.packed_orders[0])
+        )
         enqueue = self.device.bind(planner.launches).without_events(self.queue)
         enqueue([self.xs[0], self.out])
         return self._seconds(lambda x: enqueue([x, self.out]), product)
@@ -146,9 +151,10 @@ def _work(job: Job, all_here: Any, turn: Any) -> list[Record]:
 def measure(jobs: Sequence[Job]) -> Iterator[Record]:
     """A record for each tile. The tiles of a job have one type."""
     shares = [
-        (method, tiles[first::parts])
+        (method, [tile for tile in tiles if tile.family in builds[first::parts]])
         for method, tiles in jobs
-        for parts in [math.ceil(len(tiles) / TILES_FOR_EACH_PROCESS)]
+        for builds in [list(dict.fromkeys(tile.family for tile in tiles))]
+        for parts in [math.ceil(len(builds) / BUILDS_FOR_EACH_PROCESS)]
         for first in range(parts)
     ]
     context = multiprocessing.get_context("spawn")

@@ -1,4 +1,4 @@
-"""Which GPU tiles are built, and a model of how long each takes.
+"""Which GPU tiles there are, and a model of how long each takes.
 
 A tile's time is a sum of counts, each times a cost in nanoseconds. The tiles and their costs are the rows of
 the CSV files beside this one, which `python -m benchmarks.operators.tuning` measures, fits and writes.
@@ -13,9 +13,10 @@ from typing import Any, Literal, NamedTuple
 
 from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
+from dualimpl.ops.conv1x1.tma import TmaTile
 from dualimpl.tensor import ceil_div
 
-GpuTile = MmaTile | PlainTile
+GpuTile = MmaTile | TmaTile | PlainTile
 Method = Literal["wgmma", "mma.sync", "portable"]
 """How products are made: on Hopper's tensor cores, on other cards', or in plain OpenCL C."""
 
@@ -53,7 +54,6 @@ def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
     groups = tile.groups(product, compute_units)
     tiles = ceil_div(tile.count(product), min(groups, compute_units))
     steps = ceil_div(product.channels, tile.depth)
-    is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
     kilobytes = product.pixels * product.x.dtype.itemsize / 1000 / compute_units  # of one channel or filter
     return Terms(
         launch=1,
@@ -61,8 +61,8 @@ def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
         tile=tiles,
         step=tiles * steps,
         x_copy=tiles * steps * _further_x_copies(tile, product),
-        weights_copy=(1 if is_stationary else tiles) * steps * (16 / product.weights_bytes - 1),
-        store=tiles * (16 / product.out_bytes - 1),
+        weights_copy=steps * _further_weights_copies(tile, product, tiles, compute_units),
+        store=0 if isinstance(tile, TmaTile) else tiles * (16 / product.out_bytes - 1),
         kilobyte_read=kilobytes * product.channels,
         kilobyte_written=kilobytes * product.filters,
         shared_sector=_shared_sectors(tile, product) / compute_units,
@@ -70,13 +70,26 @@ def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
 
 
 def _further_x_copies(tile: GpuTile, product: Product) -> float:
+    if isinstance(tile, TmaTile):
+        return 0
     if isinstance(tile, MmaTile) and tile.line_chunks and product.nchw:
         return product.line_chunks(tile.pixels) * CHUNK / tile.pixels - 1
     return 16 / product.x_bytes - 1
 
 
+def _further_weights_copies(tile: GpuTile, product: Product, tiles: int, compute_units: int) -> float:
+    """For one step of all `tiles`. The copy engine is slow on rows that do not start on sectors."""
+    if isinstance(tile, TmaTile):
+        is_slow = product.weights.strides[0] % _SECTOR_BYTES != 0
+        return tiles if is_slow and not tile.shares(product, compute_units).is_stationary else 0
+    is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
+    return (1 if is_stationary else tiles) * (16 / product.weights_bytes - 1)
+
+
 def _shared_sectors(tile: GpuTile, product: Product) -> float:
     """Where the output's rows do not start on sectors, there is about one wherever two tiles meet."""
+    if isinstance(tile, TmaTile) and tile.moves == "small_planes":
+        return 0
     if product.nchw:
         row_bytes, meetings = product.out.strides[CHANNEL], product.filters * product.pixels / tile.pixels
     else:
@@ -91,7 +104,7 @@ def table_of(kind: type[GpuTile]) -> Path:
 
 @cache
 def all_rows() -> tuple[Row, ...]:
-    return (*_read(MmaTile), *_read(PlainTile))
+    return (*_read(MmaTile), *_read(TmaTile), *_read(PlainTile))
 
 
 @cache

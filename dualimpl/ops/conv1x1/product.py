@@ -24,7 +24,11 @@ SHAPE = np.dtype(
     + [(name, "i4") for name in ("x_image", "x_row", "x_column", "weights_filter", "bias_filter")]
     + [(name, "i4") for name in ("out_image", "out_column", "pixels", "channels", "filters", "tiles")]
     + [(name, _DIVISOR) for name in ("width", "height", "plane", "filter_tiles", "row_chunks")]
-    + [(name, "i4") for name in ("x_bytes", "weights_bytes", "out_bytes", "position", "item_rows")],
+    + [(name, "i4") for name in ("x_bytes", "weights_bytes", "out_bytes")]
+    + [("plane_boxes", _DIVISOR)]
+    + [(name, "i4") for name in ("images", "tile_filters", "band_pitch", "band_bytes")]
+    + [(name, "i4") for name in ("x_stages", "weight_stages", "is_stationary")]
+    + [(name, "i4") for name in ("position", "item_rows")],
     align=True,
 )
 
@@ -71,6 +75,15 @@ class Product:
         return self.out.size // self.filters
 
     @property
+    def images(self) -> int:
+        return self.x.shape[IMAGE]
+
+    @property
+    def plane(self) -> int:
+        """The pixels of one image."""
+        return self.x.shape[ROW] * self.x.shape[COLUMN]
+
+    @property
     def channels(self) -> int:
         return self.weights.shape[1]
 
@@ -93,6 +106,26 @@ class Product:
     @property
     def has_dense_channels(self) -> bool:
         return _run(self.x, [CHANNEL], 1)[0] == self.channels
+
+    @cached_property
+    def has_aligned_rows(self) -> bool:
+        """Whether x and the output are aligned rows of neighbours, in the order of a tensor map's axes."""
+        x = _strides(self.x)
+        if self.nchw:
+            is_mapped = _run(self.x, [COLUMN, ROW], 1)[0] == self.plane and self.plane % CHUNK == 0
+            is_mapped &= x[CHANNEL] > 0 and (x[IMAGE] > 0 or self.images == 1)
+        else:
+            is_mapped = self.rows.width == self.pixels and self.rows.spacing > 0
+        return is_mapped and self.x_bytes == self.out_bytes == 16
+
+    @cached_property
+    def has_aligned_images(self) -> bool:
+        """Whether each image of x and of the output is one aligned run in NCHW."""
+        axes = [COLUMN, ROW, CHANNEL]
+        return all(
+            _run(view, axes, 1)[0] * self.images == view.size and _access_bytes(view, axes) == 16
+            for view in (self.x, self.out)
+        )
 
     @cached_property
     def rows(self) -> Rows:
@@ -125,13 +158,13 @@ class Product:
         return ceil_div(reach, CHUNK) + 1
 
     @property
-    def packed_order(self) -> str:
-        """With the channels outermost, the pixels of all images form one run."""
-        return "CNHW" if self.nchw else "NHWC"
+    def packed_orders(self) -> tuple[str, ...]:
+        """With the channels outermost, the pixels of all images form one run. The first suits most tiles."""
+        return ("CNHW", "NCHW") if self.nchw else ("NHWC",)
 
-    def packed(self) -> "Product":
-        """The same product, after x has been copied into a dense array in `packed_order`."""
-        return replace(self, x=_stored(self.x.dtype.name, self.x.shape, self.packed_order))
+    def packed(self, order: str) -> "Product":
+        """The same product, after x has been copied into a dense array with its axes in this order."""
+        return replace(self, x=_stored(self.x.dtype.name, self.x.shape, order))
 
     @property
     def packing_bytes(self) -> int:
@@ -162,7 +195,7 @@ class Product:
         else:
             yield self
 
-    def shape_argument(self, tile_pixels: int, tile_filters: int) -> np.void:
+    def shape_argument(self, tile_pixels: int, tile_filters: int, /, **own_fields: Any) -> np.void:
         x, weights, out = (_strides(view) for view in (self.x, self.weights, self.out))
         itemsize = self.x.dtype.itemsize
         filter_tiles = ceil_div(self.filters, tile_filters)
@@ -187,7 +220,7 @@ class Product:
             "tiles": ceil_div(self.pixels, tile_pixels) * filter_tiles,
             "width": reciprocal(self.rows.width),
             "height": reciprocal(self.rows.height),
-            "plane": reciprocal(self.x.shape[ROW] * self.x.shape[COLUMN]),
+            "plane": reciprocal(self.plane),
             "filter_tiles": reciprocal(filter_tiles),
             "row_chunks": reciprocal(self._row_chunks),
             "x_bytes": self.x_bytes,
@@ -197,7 +230,7 @@ class Product:
             "item_rows": tile_filters if self.nchw else tile_pixels,
         }
         shape: np.void = np.zeros(1, SHAPE)[0]
-        for name, value in fields.items():
+        for name, value in (fields | own_fields).items():
             shape[name] = value
         return shape
 

@@ -5,8 +5,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from dualimpl.launch import Argument
 from dualimpl.ops.conv1x1.product import CHUNK, Product
-from dualimpl.ops.plan import Family, Hardware
+from dualimpl.ops.plan import Family, Hardware, Planner
 from dualimpl.tensor import ceil_div, round_up
 
 TYPE_MACROS = {"float32": "F32", "float16": "F16", "int8": "QS8", "int16": "QS16"}
@@ -56,6 +57,10 @@ class Tile:
     def groups(self, product: Product, compute_units: int) -> int:
         return self.count(product)
 
+    def arguments(self, product: Product, planner: Planner) -> list[Argument]:
+        """Those that follow the four arrays."""
+        return [product.shape_argument(self.pixels, self.filters)]
+
 
 @dataclass(frozen=True, slots=True)
 class MmaTile(Tile):
@@ -68,6 +73,7 @@ class MmaTile(Tile):
     pipelines: int
     stages: int
     weight_stages: int
+    weight_parts: int
     band_filters: int
     x_bytes: int
     line_chunks: int
@@ -80,8 +86,7 @@ class MmaTile(Tile):
     def local_bytes(self) -> int:
         """The kernel declares this many, and does not build unless its own count is the same."""
         itemsize, nchw = np.dtype(self.dtype).itemsize, self.layout == "NCHW"
-        parts = 2 if self.dtype == "float32" else 1  # A float32 weight has a high and a low part.
-        weights = self.weight_stages * self.filters * self.depth * itemsize * parts
+        weights = self.weight_stages * self.weight_parts * self.filters * self.depth * itemsize
         x_stage = self.pixels * self.depth * itemsize
         if self.line_chunks:
             x_stage = (self.depth if nchw else self.pixels) * self.line_chunks * CHUNK * itemsize
@@ -106,6 +111,7 @@ class MmaTile(Tile):
             "PIPELINES": self.pipelines,
             "STAGES": self.stages,
             "WEIGHT_STAGES": self.weight_stages,
+            "WEIGHT_PARTS": self.weight_parts,
             "BAND_FILTERS": self.band_filters,
             "BAND_PITCH": self._band_pitch,
             "X_BYTES": self.x_bytes,

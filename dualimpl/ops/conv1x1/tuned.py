@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product as every_combination
-from math import inf
 from typing import NamedTuple
 
 from dualimpl.launch import Pointer
@@ -19,7 +18,7 @@ FEWEST_SPLIT_CHANNELS = 16
 # Reading this many channels across the grain of an array costs more than copying the array first.
 FEWEST_TRANSPOSED_CHANNELS = 16
 # What a launch that packs x adds, and each byte that it reads or writes. The tuner prints both.
-PACKING_NANOSECONDS, PACKING_NANOSECONDS_PER_BYTE = 7000, 0.27e-3
+PACKING_NANOSECONDS, PACKING_NANOSECONDS_PER_BYTE = 4900, 0.29e-3
 
 
 class Choice(NamedTuple):
@@ -48,9 +47,9 @@ def plan(
     if channels >= FEWEST_TRANSPOSED_CHANNELS and _is_transposed(weights.view, 1, 0):
         weights = densify(planner, weights)
     whole = Product(x_view, weights.view, bias.view if bias else None, out_view, nchw, position)
-    if _pays_to_pack(whole, planner.hardware):
-        x = densify(planner, x, reordered(x_view, "NHWC", whole.packed_order))
-        whole = replace(whole, x=reordered(x.view, whole.packed_order, "NHWC"))
+    if order := _packing_order(whole, planner.hardware):
+        x = densify(planner, x, reordered(x_view, "NHWC", order))
+        whole = replace(whole, x=reordered(x.view, order, "NHWC"))
     for product in whole.pieces():
         written = replace(out, view=reordered(product.out, "NHWC", layout))
         launch(planner, product, choose(product, planner.hardware), (x, weights, bias, written))
@@ -59,7 +58,7 @@ def plan(
 def launch(planner: Planner, product: Product, tile: Tile, pointers: tuple[Pointer | None, ...]) -> None:
     groups = tile.groups(product, planner.hardware.compute_units)
     sizes = [groups * tile.group_size], [tile.group_size]
-    arguments = [*pointers, product.shape_argument(tile.pixels, tile.filters)]
+    arguments = [*pointers, *tile.arguments(product, planner)]
     planner.launch(f"conv1x1/{tile.kernel}.cl", tile.kernel, tile.macros, *sizes, arguments)
 
 
@@ -107,18 +106,24 @@ def _is_usable(tile: GpuTile, product: Product, hardware: Hardware) -> bool:
     return tile.can_read(product) and tile.fits(hardware) and not is_refused
 
 
-def _pays_to_pack(product: Product, hardware: Hardware) -> bool:
-    """Whether to copy x first, into the order and alignment that the kernels read best."""
+def _packing_order(product: Product, hardware: Hardware) -> str | None:
+    """The order of axes to copy x into first, if the kernels then read it so much faster."""
     inner, outer = (COLUMN, CHANNEL) if product.nchw else (CHANNEL, COLUMN)
     if product.channels >= FEWEST_TRANSPOSED_CHANNELS and _is_transposed(product.x, inner, outer):
-        return True
-    if _pinned(product, hardware):
-        return False
+        return product.packed_orders[0]
+    # Nothing is gained where x is aligned already.
+    if _pinned(product, hardware) or product.x_bytes == 16:
+        return None
     for method in _methods(product, hardware):
-        if method != "portable" and (packed := _fastest(method, product.packed(), hardware)):
-            direct = _fastest(method, product, hardware)
-            return packed.nanoseconds + packing_nanoseconds(product) < (direct.nanoseconds if direct else inf)
-    return False
+        if method == "portable":
+            break
+        times: dict[str | None, float] = {}
+        for order in (None, *product.packed_orders):
+            if choice := _fastest(method, product.packed(order) if order else product, hardware):
+                times[order] = choice.nanoseconds + (packing_nanoseconds(product) if order else 0)
+        if times:
+            return min(times, key=times.__getitem__)
+    return None
 
 
 def packing_nanoseconds(product: Product) -> float:

@@ -38,8 +38,9 @@ _SPARSE_BYTES = 1 << 20
 def hardware_of(device: "Device", target: str | None = None) -> Hardware:
     """A device's limits, with its own target unless another is given."""
     chosen = cast("Target", target or device.target)
-    limits = device.work_group_size, device.local_bytes, device.compute_units, device.grants.has_large_local
-    return Hardware(chosen, *limits, refused=refused_by(device))
+    limits = device.work_group_size, device.local_bytes, device.compute_units
+    grants = device.grants.has_large_local, device.grants.has_tensor_maps
+    return Hardware(chosen, *limits, *grants, refused=refused_by(device))
 
 
 def validate(

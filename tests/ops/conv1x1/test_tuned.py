@@ -46,10 +46,10 @@ def launches(shape, filters, dtype="float32", layout="NCHW", stride=1, **hardwar
 
 
 def test_every_build_is_chosen_for_its_example():
-    assert set(examples()) == set(conv1x1_tuned.families())
-    for family, one in examples().items():
+    assert {tile.family for tile in examples()} == set(conv1x1_tuned.families())
+    for tile, one in examples().items():
         hardware = ops.Hardware(one.target, **one.hardware)
-        assert conv1x1_tuned.choose(Product.dense(*one[:5]), hardware).family == family
+        assert conv1x1_tuned.choose(Product.dense(*one[:5]), hardware).family == tile.family
 
 
 def test_shape_argument_matches_the_kernels_struct():

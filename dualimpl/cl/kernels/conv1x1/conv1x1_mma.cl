@@ -9,13 +9,18 @@
 // STATIONARY     1: a persistent work-group keeps to its filters, and loads all their weights once.
 // PIPELINES      how many of them share stationary weights. One can store while another multiplies.
 // WEIGHT_STAGES  how many steps of weights local memory holds
+// WEIGHT_PARTS   2: float32 weights are split in local memory, as wgmma needs. 1: in registers, which saves room.
 // X_BYTES        the narrowest aligned load of x that this build has
 // LINE_CHUNKS    if not 0, x need not be aligned, and a line of its tile takes this many 16-byte chunks
 
 #include "product.h"
 
+#include "tensor_cores/ptx.h"
+#include "tensor_cores/stages.h"
+#include "tensor_cores/biases.h"
+
 #include "mma/layout.h"
-#include "mma/ptx.h"
+#include "mma/copies.h"
 #include "mma/weights.h"
 #if !LINE_CHUNKS
 #include "mma/x_aligned.h"
@@ -24,12 +29,7 @@
 #else
 #include "mma/x_unaligned_nhwc.h"
 #endif
-#include "mma/fragments.h"
-#ifdef DUALIMPL_WGMMA
-#include "mma/wgmma.h"
-#else
-#include "mma/mma_sync.h"
-#endif
+#include "tensor_cores/fragments.h"
 #include "mma/store.h"
 
 // Where a step's inputs lie in local memory.
@@ -53,6 +53,7 @@ typedef struct {
 // The tiles go to the first pipelines of all work-groups, then to the second, and so on.
 INLINE int first_tile(void) { return (int)get_group_id(0) + (int)own_pipeline() * (int)get_num_groups(0); }
 INLINE int tile_stride(void) { return PIPELINES * (int)get_num_groups(0); }
+INLINE int first_filter(Shape shape, int tile) { return corner_of(shape, tile, PIXELS, FILTERS).filter; }
 
 INLINE void aim_reader(Reader *reader, __global const element *x, Shape shape, int tile) {
     reader->tile = tile;
@@ -94,30 +95,12 @@ INLINE void prefetch_later_tile(__global const element *x, Shape shape, int firs
         prefetch_to_l2(x + channel * shape.x_channel);
 }
 
-// A work-item fetches the bits of two neighbouring filters' biases, long before it needs them.
-INLINE uint2 fetch_biases(__global const element *bias, Shape shape, int tile) {
-    if (!bias || pipeline_member() >= FILTERS / 2) return 0;
-    int filter = corner_of(shape, tile, PIXELS, FILTERS).filter + 2 * pipeline_member();
-    __global const element *even = bias_of(bias, shape, filter), *odd = bias_of(bias, shape, filter + 1);
-#ifdef F16
-    return (uint2)(load_half(even, true), load_half(odd, true));
-#else
-    return as_uint2((float2)(*even, *odd));
-#endif
-}
-
-INLINE void share_biases(__local float2 *biases, uint2 fetched) {
-    uint2 bits = (uint2)(opaque(fetched.x), opaque(fetched.y));
-    float2 pair = ELEMENT_BYTES == 2 ? (float2)(to_number(bits.x), to_number(bits.y)) : as_float2(bits);
-    if (pipeline_member() < FILTERS / 2) biases[pipeline_member()] = pair;
-}
-
 __kernel __attribute__((reqd_work_group_size(PIPELINES * PIPELINE_SIZE, 1, 1))) void conv1x1_mma(CONV1X1_PARAMETERS) {
     __local uint4 declared[LOCAL_BYTES / 16] TILE_ALIGNMENT;
     Memory memory = own_memory((__local uchar *)declared);
     allow_wgmma();
     int tile = first_tile();
-    uint2 biases = fetch_biases(bias, shape, tile);
+    uint2 biases = fetch_biases(bias, shape, first_filter(shape, tile), pipeline_member());
 
     Reader reader;
     reader.stage = (Stage){0, 0};
@@ -125,11 +108,11 @@ __kernel __attribute__((reqd_work_group_size(PIPELINES * PIPELINE_SIZE, 1, 1))) 
     ROLLED for (int stage = 0; stage < STAGES - 1; stage++) {
         read_step(&reader, memory, x, weights, shape);
         if (STATIONARY && !stage)
-            read_all_weights(memory.weights, weights, shape, corner_of(shape, tile, PIXELS, FILTERS).filter);
+            read_all_weights(memory.weights, weights, shape, first_filter(shape, tile));
     }
     if (STATIONARY) {
         await_copies();
-        publish_weights();
+        publish_local_memory();
         barrier(CLK_LOCAL_MEM_FENCE);
     }
     if (COLUMNS_ARE_PIXELS && !PERSISTENT && !LINE_CHUNKS && shape.x_bytes >= 8 && !reader.filter)
@@ -145,21 +128,24 @@ __kernel __attribute__((reqd_work_group_size(PIPELINES * PIPELINE_SIZE, 1, 1))) 
         EACH_SUM(i, j) sums[i][j] = 0;
         if (STATIONARY) stage.weights = 0;
         await_step(memory.weights + stage.weights, shape);
-        share_biases(memory.biases, biases);
+        share_biases(memory.biases, biases, pipeline_member());
         int channel = 0;
         ROLLED do {
-            if (!STATIONARY) publish_weights();
+            if (!STATIONARY) publish_local_memory();
             pipeline_barrier();
             read_step(&reader, memory, x, weights, shape);
-            Inputs inputs = {memory.x + stage.x, memory.weights + stage.weights, corner.pixel};
+            Inputs inputs = {memory.x + stage.x, memory.weights + stage.weights, corner.pixel, FILTERS};
             if (has_tile) start_step(sums, partial, inputs, shape);
             stage = next_stage(stage);
             channel += DEPTH;
             if (channel < shape.channels) await_step(memory.weights + stage.weights, shape);
             end_step(sums, partial);
+            // Products run on into the next step, unless its copies would overwrite their weights.
+            if (!STATIONARY && WEIGHT_STAGES == STAGES) end_tile(sums, FILTERS);
         } while (channel < shape.channels);
-        if (PERSISTENT && !STATIONARY) biases = fetch_biases(bias, shape, tile + tile_stride());
-        end_tile(sums);
+        if (PERSISTENT && !STATIONARY)
+            biases = fetch_biases(bias, shape, first_filter(shape, tile + tile_stride()), pipeline_member());
+        end_tile(sums, FILTERS);
 
         EACH_SUM(i, j)
             sums[i][j] = fma(sums[i][j], (float4)(1 / (SCALE * SCALE)), memory.biases[4 * j + own_lane() % 4].xyxy);

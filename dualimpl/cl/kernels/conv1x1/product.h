@@ -57,6 +57,8 @@ typedef struct {
     Divisor filter_tiles;
     Divisor row_chunks;                       // for mma/x_unaligned_nchw.h
     int x_bytes, weights_bytes, out_bytes;    // the widest aligned access to each, up to 16 bytes
+    Divisor plane_boxes;                      // for conv1x1_tma, as is the next line
+    int images, tile_filters, band_pitch, band_bytes, x_stages, weight_stages, is_stationary;
     int position;                             // of the fixed point
     int item_rows;                            // for conv1x1_panel
 } Shape;

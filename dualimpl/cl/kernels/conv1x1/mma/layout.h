@@ -1,15 +1,9 @@
 // Who does what in a work-group, and where things lie in its local memory.
-//
-// A *stage* holds one step of x or of the weights, as *lines*. A line is one filter's or pixel's channels or, for x
-// in NCHW, one channel's pixels. In float32 a stage of weights has all their high parts, then all their low parts.
 
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define PIPELINE_SIZE (32 * PIXELS / WARP_PIXELS)
-#define BLOCKS (WARP_PIXELS / 16)  // of 16 pixels, in a warp
 
-#define DEPTH_BYTES (DEPTH * ELEMENT_BYTES)
-#define WEIGHT_LINES_BYTES (FILTERS * DEPTH_BYTES)
-#define WEIGHT_STAGE_BYTES (WEIGHT_LINES_BYTES * ELEMENT_BYTES / 2)
+#define WEIGHT_STAGE_BYTES (WEIGHT_PARTS * WEIGHT_LINES_BYTES)
 #define X_LINES (COLUMNS_ARE_PIXELS ? DEPTH : PIXELS)
 #define X_STAGE_BYTES (LINE_CHUNKS ? X_LINES * LINE_CHUNKS * 16 : PIXELS * DEPTH_BYTES)
 
@@ -28,7 +22,6 @@ typedef char the_planner_counts_the_same_bytes[BIASES_OFFSET + PIPELINES * FILTE
 
 INLINE uint own_pipeline(void) { return PIPELINES > 1 ? (uint)get_local_id(0) / PIPELINE_SIZE : 0; }
 INLINE uint pipeline_member(void) { return (uint)get_local_id(0) - own_pipeline() * PIPELINE_SIZE; }
-INLINE int own_lane(void) { return (uint)get_local_id(0) % 32; }
 
 // The first pixel of one of this warp's blocks, counted from the tile's.
 INLINE int block_pixel(int block) { return pipeline_member() / 32 * WARP_PIXELS + 16 * block; }
@@ -43,16 +36,6 @@ INLINE Memory own_memory(__local uchar *start) {
     return (Memory){start, start + X_OFFSET + own_pipeline() * STAGES * X_STAGE_BYTES,
                     start + BAND_OFFSET + own_pipeline() * BAND_BYTES,
                     (__local float2 *)(start + BIASES_OFFSET + own_pipeline() * FILTERS * 4)};
-}
-
-// Where a byte of line `line + more` lies in a stage. Pieces of a line are permuted so that the lines which a warp
-// reads at once fall in different banks; for the weights this is the order that wgmma expects.
-// `more` is a constant: its multiples of 8 become part of the load or store instruction.
-INLINE int stage_offset(int line_bytes, bool holds_pixels, uint line, uint more, uint byte) {
-    uint piece = holds_pixels && ELEMENT_BYTES == 4 ? 32 : 16;
-    line += more % 8;
-    uint turn = line / max(128 / line_bytes, 1) % (min(line_bytes, 128) / piece);
-    return line * line_bytes + (byte ^ turn * piece) + more / 8 * 8 * line_bytes;
 }
 
 // The part of a stage that one work-item copies: `bytes` bytes at `byte` of every `spacing`-th line from `line` on,
@@ -79,16 +62,4 @@ INLINE bool takes_part(Share share, int pass) {
 
 INLINE int share_offset(Share share, int pass) {
     return stage_offset(share.line_bytes, share.holds_pixels, share.line, pass * share.spacing, share.byte);
-}
-
-// 16 lines by 32 bytes of a stage, and whether its four 8 x 16-byte matrices go along the lines first.
-typedef struct {
-    int line_bytes, line, more, byte;
-    bool along_first;
-} Patch;
-
-// Lane 8 * m + r names row r of matrix m.
-INLINE int lane_offset(Patch patch, uint lane) {
-    uint down = patch.along_first ? lane / 16 : lane / 8 % 2, along = patch.along_first ? lane / 8 % 2 : lane / 16;
-    return stage_offset(patch.line_bytes, false, patch.line + down * 8 + lane % 8, patch.more, patch.byte + along * 16);
 }

@@ -81,9 +81,9 @@ INLINE void read_all_weights(__local uchar *stages, __global const element *weig
     commit_copies();
 }
 
-// In float32 a work-item splits the weights that it copied itself, which takes no barrier.
+// A work-item splits the weights that it copied itself, which takes no barrier.
 INLINE void split_weights(__local uchar *stage, Shape shape) {
-#ifdef F32
+#if WEIGHT_PARTS == 2
     if (has_wide_weights(shape)) {
         Share share = weights_share(16);
         UNROLL EACH_PASS(share, WEIGHT_PASSES) if (takes_part(share, pass)) {

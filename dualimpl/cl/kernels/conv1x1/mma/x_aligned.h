@@ -60,18 +60,18 @@ INLINE void read_pixels(const PixelSource *source, __local uchar *stage, Shape s
 }
 
 // A lane's registers for one of its warp's blocks, from `channel` of the step on.
-INLINE uint4 load_pixels(__local const uchar *stage, Shape shape, int tile_pixel, int block, int channel, uint lane) {
+INLINE uint4 load_pixels(Inputs inputs, Shape shape, int block, int channel, uint lane) {
     if (!COLUMNS_ARE_PIXELS) {
         Patch patch = {DEPTH_BYTES, block_pixel(0), 16 * block, channel * ELEMENT_BYTES, false};
-        return load_matrices(stage, patch, lane, false);
+        return load_matrices(inputs.x, patch, lane, false);
     }
     if (ELEMENT_BYTES == 2) {
         Patch patch = {PIXELS * 2, 0, channel, block_pixel(block) * 2, true};
-        return load_matrices(stage, patch, lane, true);
+        return load_matrices(inputs.x, patch, lane, true);
     }
     // ldmatrix cannot transpose 32-bit values.
     int first = stage_offset(PIXELS * 4, true, lane % 4, 0, (block_pixel(0) + lane / 4) * 4);
 #define WORD(down, along)                                                                                      \
-    *(__local const uint *)(stage + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
+    *(__local const uint *)(inputs.x + (channel + down) * PIXELS * 4 + (first ^ (16 * block + along) * 4))
     return (uint4)(WORD(0, 0), WORD(0, 8), WORD(4, 0), WORD(4, 8));
 }

@@ -65,9 +65,10 @@ INLINE uint load_one(__local const uchar *stage, Shape shape, int tile_pixel, in
 }
 
 // A lane's registers for one of its warp's blocks, from `channel` of the step on.
-INLINE uint4 load_pixels(__local const uchar *stage, Shape shape, int tile_pixel, int block, int channel, uint lane) {
+INLINE uint4 load_pixels(Inputs inputs, Shape shape, int block, int channel, uint lane) {
 #define ONE(down, odd, along) \
-    load_one(stage, shape, tile_pixel, block_pixel(block) + lane / 4 + down, lane % 4 * 2 + odd, channel + along)
+    load_one(inputs.x, shape, inputs.tile_pixel, block_pixel(block) + lane / 4 + down, lane % 4 * 2 + odd, \
+             channel + along)
 #define PAIR(down, along) join_halves(ONE(down, 0, along), ONE(down, 1, along))
     return (uint4)(PAIR(0, 0), PAIR(8, 0), PAIR(0, 8), PAIR(8, 8));
 }

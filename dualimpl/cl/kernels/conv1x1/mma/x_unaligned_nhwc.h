@@ -40,8 +40,8 @@ INLINE uint load_pair(__local const uchar *stage, Shape shape, int tile_pixel, i
 }
 
 // A lane's registers for one of its warp's blocks, from `channel` of the step on.
-INLINE uint4 load_pixels(__local const uchar *stage, Shape shape, int tile_pixel, int block, int channel, uint lane) {
+INLINE uint4 load_pixels(Inputs inputs, Shape shape, int block, int channel, uint lane) {
 #define PAIR(down, along) \
-    load_pair(stage, shape, tile_pixel, block_pixel(block) + lane / 4 + down, lane % 4 * 2, channel + along)
+    load_pair(inputs.x, shape, inputs.tile_pixel, block_pixel(block) + lane / 4 + down, lane % 4 * 2, channel + along)
     return (uint4)(PAIR(0, 0), PAIR(8, 0), PAIR(0, 8), PAIR(8, 8));
 }

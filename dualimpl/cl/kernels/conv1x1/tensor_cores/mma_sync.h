@@ -1,9 +1,8 @@
 // A step's products by `mma.sync`, which NVIDIA's cards have from Ampere on, or by the same in plain OpenCL C.
 
 INLINE void allow_wgmma(void) {}
-INLINE void publish_weights(void) {}
 INLINE void end_step(Sums sums[BLOCKS], Sums partial) {}
-INLINE void end_tile(Sums sums[BLOCKS]) {}
+INLINE void end_tile(Sums sums[BLOCKS], int filters) {}
 
 #ifndef DUALIMPL_PTX
 // Two registers of a pixel times two of a filter. Each is two halves, or a float cut to TF32's 11 bits.
@@ -56,6 +55,7 @@ INLINE void start_step(Sums sums[BLOCKS], Sums partial, Inputs inputs, Shape sha
         Fragment pixels[BLOCKS], filters;
         EACH_BLOCK(i) load_fragment(&pixels[i], inputs, shape, i, k);
         UNROLL for (int j = 0; j < FILTERS / 8; j += 2) {
+            if (FEWEST_FILTERS < FILTERS && 8 * j >= inputs.filters) break;
             load_filters(&filters, inputs.weights, j, k);
             EACH_BLOCK(i) UNROLL for (int n = 0; n < 2; n++)
                 sums[i][j + n] = multiply(sums[i][j + n], &pixels[i], &filters, n);
@@ -70,7 +70,8 @@ INLINE void start_step(Sums sums[BLOCKS], Sums partial, Inputs inputs, Shape sha
         Fragment high_filters[FRAGMENTS], low_filters[FRAGMENTS];
         EACH_FRAGMENT(k) {
             load_filters(&high_filters[k], inputs.weights, j, k);
-            load_filters(&low_filters[k], inputs.weights + WEIGHT_LINES_BYTES, j, k);
+            if (WEIGHT_PARTS == 1) split_fragment(&high_filters[k], &low_filters[k]);
+            else load_filters(&low_filters[k], inputs.weights + WEIGHT_LINES_BYTES, j, k);
         }
         EACH_BLOCK(i) UNROLL for (int n = 0; n < 2; n++) {
             float4 step_sums = 0;
