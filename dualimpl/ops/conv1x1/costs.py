@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, Product
+from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, SECTOR_BYTES, Product
 from dualimpl.ops.conv1x1.tiles import MmaTile, PlainTile
 from dualimpl.ops.conv1x1.tma import TmaTile
 from dualimpl.tensor import ceil_div
@@ -22,7 +22,6 @@ Method = Literal["wgmma", "mma.sync", "portable"]
 
 # About what the host takes for a call. Faster tiles tie, so that small layers share a build.
 CALL_NANOSECONDS = 10_000
-_SECTOR_BYTES = 32  # the least that the cache reads or writes
 
 
 class Terms(NamedTuple):
@@ -80,7 +79,7 @@ def _further_x_copies(tile: GpuTile, product: Product) -> float:
 def _further_weights_copies(tile: GpuTile, product: Product, tiles: int, compute_units: int) -> float:
     """For one step of all `tiles`. The copy engine is slow on rows that do not start on sectors."""
     if isinstance(tile, TmaTile):
-        is_slow = product.weights.strides[0] % _SECTOR_BYTES != 0
+        is_slow = product.weights.strides[0] % SECTOR_BYTES != 0
         return tiles if is_slow and not tile.shares(product, compute_units).is_stationary else 0
     is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
     return (1 if is_stationary else tiles) * (16 / product.weights_bytes - 1)
@@ -95,7 +94,7 @@ def _shared_sectors(tile: GpuTile, product: Product) -> float:
     else:
         row_bytes = product.filters * product.out.dtype.itemsize
         meetings = product.pixels * (ceil_div(product.filters, tile.filters) - 1)
-    return meetings if row_bytes % _SECTOR_BYTES else 0
+    return meetings if row_bytes % SECTOR_BYTES else 0
 
 
 def table_of(kind: type[GpuTile]) -> Path:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualimpl.ops.copy.divisor import reciprocal
-from dualimpl.ops.plan import transposed
-from dualimpl.tensor import View, ceil_div
+from dualimpl.ops.plan import is_dense, transposed
+from dualimpl.tensor import View, ceil_div, round_up
 
 INDEX_LIMIT = 1 << 30  # for a count or an offset that kernels keep in an int, with room for a tile's excess
 IMAGE, ROW, COLUMN, CHANNEL = range(4)
 CHUNK = 8  # halves in an aligned load of 16 bytes
+SECTOR_BYTES = 32  # the least that the cache reads or writes
 
 _DIVISOR = [("value", "u4"), ("multiplier", "u4"), ("shift", "u4")]
 # Mirrors `Shape` in product.h.
@@ -165,6 +166,17 @@ class Product:
     def packed(self, order: str) -> "Product":
         """The same product, after x has been copied into a dense array with its axes in this order."""
         return replace(self, x=_stored(self.x.dtype.name, self.x.shape, order))
+
+    @property
+    def can_pad_weights(self) -> bool:
+        """Whether the weights are dense, aligned halves, but only every other filter starts on a sector."""
+        is_aligned = is_dense(self.weights) and self.weights_bytes == 16
+        return is_aligned and self.weights.dtype == np.float16 and self.channels % (2 * CHUNK) != 0
+
+    def with_padded_weights(self) -> "Product":
+        """The same product, after the weights have been copied so that every filter starts on a sector."""
+        strides = round_up(self.weights.strides[0], SECTOR_BYTES), self.weights.dtype.itemsize
+        return replace(self, weights=View(self.weights.dtype, self.weights.shape, strides, 0))
 
     @property
     def packing_bytes(self) -> int:

@@ -5,19 +5,21 @@ from dataclasses import replace
 from itertools import product as every_combination
 from typing import NamedTuple
 
+import numpy as np
+
 from dualimpl.launch import Pointer
 from dualimpl.ops.conv1x1.costs import CALL_NANOSECONDS, GpuTile, Method, all_rows, rows_for
-from dualimpl.ops.conv1x1.product import CHANNEL, COLUMN, INDEX_LIMIT, Product, reordered, strided
+from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, COLUMN, INDEX_LIMIT, Product, reordered, strided
 from dualimpl.ops.conv1x1.tiles import TYPE_MACROS, PanelTile, Tile
-from dualimpl.ops.copy import densify
-from dualimpl.ops.plan import Family, Hardware, Planner
+from dualimpl.ops.copy import densify, scatter
+from dualimpl.ops.plan import Family, Hardware, Planner, as_input
 from dualimpl.tensor import View
 
 # With fewer channels, the error of float32 on tensor cores could exceed that of a plain float32 sum.
 FEWEST_SPLIT_CHANNELS = 16
 # Reading this many channels across the grain of an array costs more than copying the array first.
 FEWEST_TRANSPOSED_CHANNELS = 16
-# What a launch that packs x adds, and each byte that it reads or writes. The tuner prints both.
+# What a launch that copies an input adds, and each byte that it reads or writes. The tuner prints both.
 PACKING_NANOSECONDS, PACKING_NANOSECONDS_PER_BYTE = 4900, 0.29e-3
 
 
@@ -50,6 +52,9 @@ def plan(
     if order := _packing_order(whole, planner.hardware):
         x = densify(planner, x, reordered(x_view, "NHWC", order))
         whole = replace(whole, x=reordered(x.view, order, "NHWC"))
+    if _pays_to_pad_weights(whole, planner.hardware):
+        whole = whole.with_padded_weights()
+        weights = _padded(planner, weights, whole.weights)
     for product in whole.pieces():
         written = replace(out, view=reordered(product.out, "NHWC", layout))
         launch(planner, product, choose(product, planner.hardware), (x, weights, bias, written))
@@ -120,14 +125,39 @@ def _packing_order(product: Product, hardware: Hardware) -> str | None:
         times: dict[str | None, float] = {}
         for order in (None, *product.packed_orders):
             if choice := _fastest(method, product.packed(order) if order else product, hardware):
-                times[order] = choice.nanoseconds + (packing_nanoseconds(product) if order else 0)
+                times[order] = choice.nanoseconds + (
+                    packing_nanoseconds(product.packing_bytes) if order else 0
+                )
         if times:
             return min(times, key=times.__getitem__)
     return None
 
 
-def packing_nanoseconds(product: Product) -> float:
-    return PACKING_NANOSECONDS + PACKING_NANOSECONDS_PER_BYTE * product.packing_bytes
+def _pays_to_pad_weights(product: Product, hardware: Hardware) -> bool:
+    """Hopper's copy engine takes about twice as long over a filter that does not start on a sector."""
+    if (
+        not product.can_pad_weights
+        or "wgmma" not in _methods(product, hardware)
+        or _pinned(product, hardware)
+    ):
+        return False
+    direct, padded = (_fastest("wgmma", each, hardware) for each in (product, product.with_padded_weights()))
+    copying = packing_nanoseconds(2 * product.weights.size * product.weights.dtype.itemsize)
+    return bool(direct and padded and padded.nanoseconds + copying < direct.nanoseconds)
+
+
+def _padded(planner: Planner, weights: Pointer, view: View) -> Pointer:
+    def in_chunks(halves: View) -> View:
+        filters, channels = halves.shape
+        return View(np.dtype("V16"), (filters, channels // CHUNK), (halves.strides[0], 16), halves.offset)
+
+    scratch = planner.scratch(in_chunks(view))
+    scatter(planner, replace(weights, view=in_chunks(weights.view)), scratch)
+    return as_input(replace(scratch, view=view))
+
+
+def packing_nanoseconds(nbytes: int) -> float:
+    return PACKING_NANOSECONDS + PACKING_NANOSECONDS_PER_BYTE * nbytes
 
 
 def _is_transposed(view: View, inner: int, outer: int) -> bool:

@@ -102,3 +102,12 @@ def test_large_layers_take_the_engine_only_where_the_driver_can_describe_arrays(
     layer = Product.dense((200, 2048, 7, 7), 640, 1, "float16", layout)
     assert choose(layer, ops.Hardware("nvidia")).kernel == "conv1x1_tma"
     assert choose(layer, ops.Hardware("nvidia", has_tensor_maps=False)).kernel != "conv1x1_tma"
+
+
+@pytest.mark.parametrize(("channels", "launches"), [(584, 2), (592, 1)])
+def test_filters_that_straddle_sectors_are_padded_first(channels, launches):
+    x, weights = noise(1, 8, 48, channels), noise(513, channels)[1:]
+    report = di.check(di.conv1x1, x, weights, layout="NHWC", target="nvidia", hardware={"compute_units": 1})
+    assert report.ok, str(report)
+    assert len(report.job.launches) == launches
+    assert report.job.launches[-1].kernel == "conv1x1_tma"

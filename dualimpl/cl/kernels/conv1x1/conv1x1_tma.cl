@@ -75,7 +75,8 @@ INLINE Warp start_warp(CONV1X1_PARAMETERS, __global uchar *descriptions, __local
         make_signals(warp.weights, 4 * GROUPS);
         publish_local_memory();
     }
-    partial_barrier(GROUPS, 32 * WARPS);
+    // The twins have no signals to wait for, and PoCL 3 would mix up `warp` at this barrier.
+    if (HAS_COPY_ENGINE) partial_barrier(GROUPS, 32 * WARPS);
     if (warp.multiplies && own_warp() % 4 == 0)
         warp.map = open_out(out, shape, descriptions + group * MAP_BYTES, warp.band);
     return warp;
