@@ -11,6 +11,7 @@ from dualimpl.launch import Pointer
 from dualimpl.ops.conv1x1.costs import CALL_NANOSECONDS, GpuTile, Method, all_rows, rows_for
 from dualimpl.ops.conv1x1.product import CHANNEL, CHUNK, COLUMN, INDEX_LIMIT, Product, reordered, strided
 from dualimpl.ops.conv1x1.tiles import TYPE_MACROS, PanelTile, Tile
+from dualimpl.ops.conv1x1.tma import TmaTile
 from dualimpl.ops.copy import densify, scatter
 from dualimpl.ops.plan import Family, Hardware, Planner, as_input
 from dualimpl.tensor import View
@@ -19,6 +20,10 @@ from dualimpl.tensor import View
 FEWEST_SPLIT_CHANNELS = 16
 # Reading this many channels across the grain of an array costs more than copying the array first.
 FEWEST_TRANSPOSED_CHANNELS = 16
+# With fewer channels, weights are better kept in local memory than padded and read again for each tile.
+FEWEST_PADDED_CHANNELS = 512
+# How much longer such layers take without padding: 0.1 to 0.45 of their time, as measured on an H200.
+PADDING_GAIN = 0.2
 # What a launch that copies an input adds, and each byte that it reads or writes. The tuner prints both.
 PACKING_NANOSECONDS, PACKING_NANOSECONDS_PER_BYTE = 4900, 0.29e-3
 
@@ -135,15 +140,16 @@ def _packing_order(product: Product, hardware: Hardware) -> str | None:
 
 def _pays_to_pad_weights(product: Product, hardware: Hardware) -> bool:
     """Hopper's copy engine takes about twice as long over a filter that does not start on a sector."""
-    if (
-        not product.can_pad_weights
-        or "wgmma" not in _methods(product, hardware)
-        or _pinned(product, hardware)
-    ):
+    if not product.can_pad_weights or product.channels < FEWEST_PADDED_CHANNELS or _pinned(product, hardware):
         return False
-    direct, padded = (_fastest("wgmma", each, hardware) for each in (product, product.with_padded_weights()))
+    padded = "wgmma" in _methods(product, hardware) and _fastest(
+        "wgmma", product.with_padded_weights(), hardware
+    )
+    if not padded or not isinstance(padded.tile, TmaTile):
+        return False
     copying = packing_nanoseconds(2 * product.weights.size * product.weights.dtype.itemsize)
-    return bool(direct and padded and padded.nanoseconds + copying < direct.nanoseconds)
+    stay = padded.tile.shares(product, hardware.compute_units).is_stationary
+    return not stay and PADDING_GAIN * padded.nanoseconds > copying
 
 
 def _padded(planner: Planner, weights: Pointer, view: View) -> Pointer:
