@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dualimpl.conformance.compare import Tolerance, differing, rounding_tolerance
 from dualimpl.conformance.explain import elements
@@ -17,7 +18,7 @@ from dualimpl.conformance.explain.dependence import Dependence, compare_inputs
 from dualimpl.conformance.explain.influence import Influence, compare_influence
 from dualimpl.conformance.explain.perturbing import Budget, Mask, Unanswered
 from dualimpl.conformance.explain.symmetry import Asymmetry, find_asymmetry, find_mixed_up
-from dualimpl.conformance.explain.trials import LoadSite, Trials
+from dualimpl.conformance.explain.trials import LoadSite, Response, Trials
 from dualimpl.conformance.job import Index, Job, Operand
 from dualimpl.errors import BuildError
 from dualimpl.findings import Position, element_name
@@ -88,53 +89,54 @@ class Flow:
                 found.extra[:] = [one for one in found.extra if one[0] != name]
         return found
 
-    def _has_no_effect(self, name: str, indices: list[Index]) -> bool:
-        """Whether the kernel ignores these elements too, as it does a weight that meets zero padding."""
-        with suppress(Unanswered):
-            if self.writer:
-                trials = Trials(self.job, self.output, self.index, self.writer, self.simulated)
-                drawn = np.random.default_rng(0).uniform(1, _LARGE, len(indices))
-                effects = (trials.effect(name, indices, sign * drawn, Budget(1, 1)) for sign in (1, -1))
-                return trials.can_change(name) and all(one.noise and not one.kernel for one in effects)
-        return False
-
-    def _could_steer(self, name: str, indices: list[Index]) -> bool:
-        """Whether other values would bring these elements in. A histogram uses those of other bins so."""
-        with suppress(Unanswered):
-            if indices and self.writer:
-                trials = Trials(self.job, self.output, self.index, self.writer, self.simulated)
-                contents = self.job.operand(name).over(self.job.memory)
-                drawn = contents.flat[np.random.default_rng(0).integers(contents.size, size=len(indices))]
-                return (
-                    trials.can_change(name) and trials.effect(name, indices, drawn, Budget(1, 1)).kernel != 0
-                )
-        return False
-
     @cached_property
     def _trials(self) -> Trials | None:
-        """Made only where nothing else explains the element."""
-        found = self.dependence
-        is_explained = found.missing or found.extra or found.undecided or self.slice.suspicions
-        if is_explained or self.repairs or not (self.writer and found.agreed):
-            return None
         try:
             return Trials(self.job, self.output, self.index, self.writer, self.simulated)
         except Unanswered:
             return None
 
+    def _effect(self, name: str, indices: list[Index], values: NDArray[Any]) -> Response:
+        """Of giving those elements these values. It is not clear if that cannot be tried."""
+        with suppress(Unanswered):
+            if indices and self._trials and self._trials.can_change(name):
+                return self._trials.effect(name, indices, values, Budget(1, 1))
+        return Response(0, 0, 0)
+
+    def _has_no_effect(self, name: str, indices: list[Index]) -> bool:
+        """Whether the kernel ignores these elements too, as it does a weight that meets zero padding."""
+        drawn = np.random.default_rng(0).uniform(1, _LARGE, len(indices))
+        effects = (self._effect(name, indices, sign * drawn) for sign in (1, -1))
+        return all(one.noise and not one.kernel for one in effects)
+
+    def _could_steer(self, name: str, indices: list[Index]) -> bool:
+        """Whether other values would bring these elements in. A histogram uses those of other bins so."""
+        contents = self.job.operand(name).over(self.job.memory)
+        drawn = contents.flat[np.random.default_rng(0).integers(contents.size, size=len(indices))]
+        return self._effect(name, indices, drawn).kernel != 0
+
+    @cached_property
+    def _last_trials(self) -> Trials | None:
+        """Those on the use of the inputs, which are made only where nothing else explains the element."""
+        found = self.dependence
+        is_explained = found.missing or found.extra or found.undecided or self.slice.suspicions
+        return None if is_explained or self.repairs or not found.agreed else self._trials
+
     @cached_property
     def asymmetry(self) -> Asymmetry | None:
-        return find_asymmetry(self._trials, self._loads(self.slice.loads)) if self._trials else None
+        trials = self._last_trials
+        return find_asymmetry(trials, self._loads(self.slice.loads)) if trials else None
 
     @cached_property
     def influence(self) -> Influence:
-        if self.asymmetry or not self._trials:
+        if self.asymmetry or not self._last_trials:
             return Influence()
-        return compare_influence(self._trials, self._loads(self.slice.sources))
+        return compare_influence(self._last_trials, self._loads(self.slice.sources))
 
     @cached_property
     def mixed_up(self) -> list[LoadSite]:
-        return find_mixed_up(self._trials, self._loads(self.slice.sources)) if self._trials else []
+        trials = self._last_trials
+        return find_mixed_up(trials, self._loads(self.slice.sources)) if trials else []
 
     @cached_property
     def repairs(self) -> list["Repair"]:

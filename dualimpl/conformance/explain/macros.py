@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dualimpl.conformance.job import Job
 from dualimpl.findings import Position
 from dualimpl.launch import Program
+from dualimpl.numba_sim.observe.mutation.spelling import outside_brackets
 
 _DEFINITION = re.compile(
     r"^[ \t]*#[ \t]*define[ \t]+(?P<name>\w+)(?:\((?P<parameters>[^)]*)\))?"
@@ -19,7 +20,6 @@ _DEFINITION = re.compile(
 )
 _NO_EXPRESSION = re.compile(r"[;{}#]")
 _OPERATOR = re.compile(r"\w\s*[-+*/%<>=!&|^?]")
-_BRACKETED = re.compile(r"[(\[][^][()]*[)\]]")
 
 
 class EditedMacro(NamedTuple):
@@ -53,11 +53,8 @@ def _enclosed(body: str, parameters: list[str]) -> str:
         stands_alone = before.endswith(tuple("([,")) and after.startswith(tuple(")],"))
         return f"({match[0]})" if match[0] in parameters and not stands_alone else match[0]
 
-    outermost, count = body, 1
-    while count:
-        outermost, count = _BRACKETED.subn("_", outermost)
     inner = re.sub(r"\w+", word, body)
-    return f" ({inner})" if _OPERATOR.search(outermost) else inner
+    return f" ({inner})" if _OPERATOR.search(outside_brackets(body)) else inner
 
 
 def _texts(program: Program) -> dict[str, str]:

@@ -40,8 +40,8 @@ class Response(NamedTuple):
 class Trials:
     """`actual` is the simulator's value. Raises Unanswered if a replay does not make it again."""
 
-    def __init__(self, job: Job, output: Operand, index: Index, writer: Index, actual: Any) -> None:
-        if output.reference is None or len(job.launches) > 1 or output.view.dtype.kind not in "iuf":
+    def __init__(self, job: Job, output: Operand, index: Index, writer: Index | None, actual: Any) -> None:
+        if not (output.reference and writer) or len(job.launches) > 1 or output.view.dtype.kind not in "iuf":
             raise Unanswered
         self._job, self._output, self._index, self._reference = job, output, index, output.reference
         self._memory = [buffer.copy() for buffer in job.memory]

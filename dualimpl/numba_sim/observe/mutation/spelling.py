@@ -61,11 +61,16 @@ def filled(formula: str, a: str, b: str = "") -> str:
     return formula.format(a=_enclosed(a, level), b=_enclosed(b, level + bool(level)))
 
 
-def _precedence(text: str) -> int:
+def outside_brackets(text: str) -> str:
+    """With `_` for each pair of brackets or parentheses, and all that is in it."""
     count = 1
     while count:
-        text, count = _BRACKETED.subn("", text)
-    return min(_PRECEDENCE.get(word, _ATOM) for word in text.split(" "))
+        text, count = _BRACKETED.subn("_", text)
+    return text
+
+
+def _precedence(text: str) -> int:
+    return min(_PRECEDENCE.get(word, _ATOM) for word in outside_brackets(text).split(" "))
 
 
 def _enclosed(text: str, level: int) -> str:
