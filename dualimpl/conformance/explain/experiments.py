@@ -26,6 +26,7 @@ from dualimpl.numba_sim.observe.mutation.changes import Change, Mutant, constant
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit, EditTable
 from dualimpl.numba_sim.observe.mutation.formulas import SAME
 from dualimpl.numba_sim.observe.mutation.mutants import Scope
+from dualimpl.numba_sim.observe.mutation.omissions import Omissions
 from dualimpl.numba_sim.observe.mutation.outline import Site, outline_of
 from dualimpl.numba_sim.observe.mutation.runs import QuickReplay
 from dualimpl.numba_sim.observe.replays import has_global_atomics
@@ -65,6 +66,7 @@ class Experiment:
         self.last, self._has_run = table.values[element.item].tolist(), table.times.max(axis=0)
         names = (parameter.name for parameter in observed.build.declared.parameters)
         self.scope = Scope(outline, dict(zip(names, observed.launch.args, strict=True)), observed.grid)
+        self.omissions = Omissions(outline, self.scope, observed)
 
         started = time.thread_time()
         element.value([])
@@ -126,8 +128,10 @@ class Experiment:
         if not (site.position.column and self._has_run[site.slot]):
             return False
         numbers = 0, 1, 1000, -1000, self.last[site.slot] + 1
-        values = (self.value(Change(site, SAME, constant(number))) for number in numbers)
-        return any(str(value) != str(self.actual) for value in values)  # as text, NaN equals NaN
+        return any(self.moves_element(Change(site, SAME, constant(number))) for number in numbers)
+
+    def moves_element(self, mutant: Mutant) -> bool:
+        return str(self.value(mutant)) != str(self.actual)  # as text, NaN equals NaN
 
 
 def is_right_as_it_is(wrong: WrongElement) -> bool:
@@ -143,7 +147,7 @@ class OneElement:
     """Computes the element under a mutant, with as few work-items as it takes."""
 
     def __init__(self, wrong: WrongElement, table: EditTable, step_limit: int) -> None:
-        job, output, self._place, writer, _ = wrong
+        job, output, self._place, writer = wrong.job, wrong.output, wrong.place, wrong.writer
         assert output.expected is not None
         observed = hooked(job)
         build, grid = observed.build, observed.grid

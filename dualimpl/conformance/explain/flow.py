@@ -147,7 +147,7 @@ class Flow:
             return []
         inputs, found = {part.name for part in self.slice.sources or self.slice.steering}, self.dependence
         output = replace(self.output, tolerance=self._rounding or self.output.tolerance)
-        wrong = WrongElement(self.job, output, self.index, self.writer, inputs)
+        wrong = WrongElement(self.job, output, self.index, self.writer, inputs, not self.slice.sources)
         try:
             return find_repairs(wrong, steering_first=bool(found.missing or found.extra or found.undecided))
         except BuildError:  # the build that holds the mutants may pass a limit
@@ -189,9 +189,7 @@ class Flow:
     def _repaired(self) -> Iterator[Conclusion]:
         count, shown = self.repairs[0].mended, self.repairs[:_MOST_REPAIRS]
         mended = "the wrong element" if count == 1 else f"all {count:,} wrong elements that were tried"
-        text = f"one small change makes {mended} right"
-        if shown[0].varies:
-            text = f"another whole number in one variable, chosen for each, makes {mended} right"
+        text = f"{shown[0].means} makes {mended} right"
         if self._rounding:
             text += ", to within rounding"
         if others := self.repairs[len(shown) :]:

@@ -4,7 +4,6 @@ There is seldom time for all of them, so the likely ones come first.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -17,7 +16,7 @@ from dualimpl.conformance.explain.perturbing import Unanswered
 from dualimpl.conformance.explain.samples import WrongElement
 from dualimpl.errors import BuildError
 from dualimpl.findings import Position
-from dualimpl.numba_sim.observe.mutation import mutants
+from dualimpl.numba_sim.observe.mutation import mutants, omissions
 from dualimpl.numba_sim.observe.mutation.changes import Mutant
 from dualimpl.numba_sim.observe.mutation.outline import Site
 from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
@@ -25,6 +24,7 @@ from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 _MOST_RUNS = 50_000
 _SECONDS = 0.5
 _MOST_MACROS = 4  # each takes a build
+_FIRST_TIE_BREAKS = 16  # show whether there are any ties that matter
 _MOST_GROWTH = 2  # of the work that a group does
 
 Kind = Callable[[Site], Iterable[Mutant]]
@@ -42,16 +42,13 @@ _ONLY_THESE_INPUTS = Doubt("the kernel is then still wrong on other inputs")
 
 
 class Repair(NamedTuple):
-    """A change that mended so many wrong elements, and spoiled no right one.
-
-    One that `varies` sets a variable to a number that differs from element to element.
-    """
+    """A change that mended so many wrong elements, and spoiled no right one. `means` gives its sort."""
 
     text: str
     position: Position
     mended: int
     doubt: Doubt | None = None
-    varies: bool = False
+    means: str = "one small change"
 
 
 def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
@@ -61,6 +58,9 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     except Unanswered:
         return []
     repairs = _until_unanswered(_small_changes(experiment, steering_first))
+    if all(one.doubt for one in repairs):
+        experiment.allow(_MOST_RUNS, _SECONDS / 5)
+        repairs += _until_unanswered(_other_tie_breaks(experiment))
     if all(one.doubt for one in repairs):
         repairs += _enclosed_macros(wrong, experiment)
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
@@ -119,21 +119,35 @@ def _enclosed_macros(wrong: WrongElement, experiment: Experiment) -> Iterator[Re
                 yield Repair(f"with more parentheses in the macro {name}", position, experiment.wrong_count)
 
 
+def _other_tie_breaks(experiment: Experiment) -> Iterator[Repair]:
+    """The right rule may need values that the kernel never reads, so each element may take any choices."""
+    element = experiment.element
+    for site in experiment.outline.sites:
+        choices = omissions.tie_breaks(site)
+        if any(experiment.moves_element(one) for one in choices[:_FIRST_TIE_BREAKS]):
+            is_hopeful = any(element.is_right(experiment.value(one)) for one in choices)
+            if is_hopeful and experiment.is_mended_by_some(choices):
+                text = f"the two sides of {site.text} are sometimes equal"
+                means = "another choice between equal values, made for each,"
+                yield Repair(text, site.position, experiment.wrong_count, means=means)
+                return
+
+
 def _other_counts(experiment: Experiment) -> Iterator[Repair]:
     """Only variables with one assignment count, since the start of a sum could make up for any error."""
-    assignments = Counter(site.assigns for site in experiment.outline.sites)
-    for site in (site for site in experiment.outline.sites if assignments[site.assigns] == 1):
-        if site.assigns and (count := solving.other_count(experiment, site)) is not None:
-            text = f"this one needs {site.assigns.text} = {count},"
+    for variable, (site, *others) in experiment.outline.assignments.items():
+        if not others and (count := solving.other_count(experiment, site)) is not None:
+            text = f"this one needs {variable.text} = {count},"
             if (own := solving.own_count(experiment, site)) is not None:
                 text += f" and not {own},"
-            yield Repair(text, site.position, experiment.wrong_count, varies=True)
+            means = "another whole number in one variable, chosen for each,"
+            yield Repair(text, site.position, experiment.wrong_count, means=means)
             return
 
 
 def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
     """A later round's changes explain less, and are tried only if no earlier one mends the kernel."""
-    sites, scope = experiment.outline.sites, experiment.scope
+    sites, scope, omitted = experiment.outline.sites, experiment.scope, experiment.omissions
     moves = Rearrangements(experiment.outline, scope, experiment.last, experiment.grid)
     replaced: list[Kind] = [scope.vector_widths, mutants.other_operators, scope.other_values]
     added: list[Kind] = [scope.added_terms, mutants.offsets, mutants.functions, scope.added_bounds]
@@ -145,7 +159,9 @@ def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
         ([*replaced, moves.exchanges, *added], sites),
         ([scope.unlikely_values, literals], sites),
         ([moves.older_values, moves.newer_values, *reductions, moves.moved_operations], sites),
+        ([omitted.rescalings, omitted.statements], sites),
         ([mutants.powers_of_two, numbers], sites),
+        ([omitted.reads, omitted.compound_terms], sites),
         ([*replaced, *added, literals, numbers], experiment.outline.repeated),
         ([moves.two_offsets, scope.unlikely_terms], sites),
         ([mutants.dropped_values], sites),

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from dualimpl.conformance.compare import Allowance, Tolerance, bits, differing, rounding_tolerance
 from dualimpl.conformance.explain.perturbing import Unanswered, call_quietly
 from dualimpl.conformance.job import Index, Job, Operand
-from dualimpl.frontend.ir.instruction import Call
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.observe.mutation.edits import Edit, EditTable
@@ -41,6 +40,7 @@ class WrongElement(NamedTuple):
     place: Index
     writer: Index
     inputs: Collection[str]  # that it is made from, or else that it depends on
+    is_chosen: bool = False  # they only decide which value it gets, as in an argmax
 
 
 class Work(NamedTuple):
@@ -112,9 +112,9 @@ class Sample:
 
     def work(self, edits: Sequence[Edit]) -> Work:
         table = self._replay.table
-        table.times[:], started = 0, table.clock
+        table.times[:] = 0
         with self._replay.checked(table.watching_all(edits)):
-            return Work(table.clock - started, np.asarray(table.times.any(axis=0)))
+            return Work(table.clock, np.asarray(table.times.any(axis=0)))
 
     def is_mended_by_some(self, mutants: Iterable[Sequence[Edit]]) -> bool:
         """Whether each element is right under at least one of the mutants, or is right already."""
@@ -172,7 +172,7 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
     arrays = (one.over(job.memory) for one in job.operands if one.name in wrong.inputs)
     if samples[0].distinct_errors < _ENOUGH_ERRORS or any(map(_is_uniform, arrays)):
         with suppress(Unanswered):
-            job, output = _on_other_inputs(wrong, partial(_drawn_anew, np.random.default_rng(0)))
+            job, output = on_new_draw(wrong, 0)
             samples.append(Sample(job, output, hooked(job), groups, table))
     if output.view.dtype.kind == "f" and _has_exp_and_max(observed):
         with suppress(Unanswered):
@@ -180,6 +180,12 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
             output = replace(output, tolerance=_rough_tolerance(np.asarray(output.expected)))
             samples.append(Sample(job, output, hooked(job), groups, table, finite_only=True))
     return samples
+
+
+def on_new_draw(wrong: WrongElement, seed: int) -> tuple[Job, Operand]:
+    """A shuffle makes no ties, which a right kernel may settle otherwise than the reference."""
+    generator = np.random.default_rng(seed)
+    return _on_other_inputs(wrong, partial(_shuffled if wrong.is_chosen else _drawn_anew, generator))
 
 
 def on_other_floats(wrong: WrongElement, groups: list[int], table: EditTable) -> Sample:
@@ -207,6 +213,10 @@ def _is_uniform(array: NDArray[Any]) -> bool:
     return array.dtype.kind in "iuf" and array.size > 1 and bool(array.min() == array.max())
 
 
+def _shuffled(generator: np.random.Generator, array: NDArray[Any]) -> Any:
+    return generator.permutation(array.ravel()).reshape(array.shape)
+
+
 def _drawn_anew(generator: np.random.Generator, array: NDArray[Any]) -> Any:
     """From its own values, which the kernel is sure to take, unless there is only one."""
     if _is_uniform(array):
@@ -219,9 +229,8 @@ def _has_exp_and_max(observed: Observed) -> bool:
 
     So on ordinary inputs, a mutant that does away with the maximum hides every fault in handling it.
     """
-    makers = (site.maker for site in outline_of(observed.build).sites)
-    callees = " ".join(one.callee for one in makers if isinstance(one, Call))
-    return "exp" in callees and "max" in callees
+    outline = outline_of(observed.build)
+    return outline.has_exp and any(site.is_maximum for site in outline.sites)
 
 
 def _magnified(array: NDArray[Any]) -> Any:

@@ -11,5 +11,6 @@ outline         what the source has around each operand: its parts, the values i
 changes         a mutant, as edits and as words
 mutants         lists the changes of one operand that are worth trying
 rearrangements  lists those that move something, change several operands, or combine work-items' values
+omissions       lists those that add a term of several steps, a read or an assignment
 runs            runs a mutant, with all checks or quickly
 """

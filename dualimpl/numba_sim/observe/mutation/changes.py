@@ -1,11 +1,14 @@
 """A mutant, as the edits that make it and as words."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit
-from dualimpl.numba_sim.observe.mutation.formulas import FORMULAS, OVER, SAME
-from dualimpl.numba_sim.observe.mutation.outline import Site, Term
+from dualimpl.numba_sim.observe.mutation.formulas import ELEMENT_TYPES, FORMULAS, OVER, SAME
+from dualimpl.numba_sim.observe.mutation.outline import Site, Term, Variable
 from dualimpl.numba_sim.observe.mutation.spelling import filled, number_text
 
 
@@ -14,6 +17,23 @@ def constant(number: float) -> Term:
 
 
 ZERO, ONE, TWO, HALF = map(constant, (0, 1, 2, 0.5))
+
+
+@dataclass(eq=False, kw_only=True)
+class Subscripted(Term):
+    """An array's element, which the kernel need not read. Its slot is the subscript's.
+
+    It can only be a change's `b`.
+    """
+
+    region: int
+    start: int
+    dtype: np.dtype[Any]
+
+    def read_by(self, edit: Edit, lane: int) -> Edit:
+        size, type_ = self.dtype.itemsize, ELEMENT_TYPES.index(self.dtype) + 1
+        start, stride = self.start + lane * size, self.lanes * size
+        return edit._replace(b=self.slot, region=self.region, element_type=type_, start=start, stride=stride)
 
 
 class Change(NamedTuple):
@@ -33,6 +53,8 @@ class Change(NamedTuple):
             Edit(site.slot + n, formula, a.slot + n % a.lanes, b.slot + n % b.lanes, number)
             for n in range(site.lanes)
         ]
+        if isinstance(b, Subscripted):
+            return [b.read_by(edit, n % b.lanes) for n, edit in enumerate(edits)]
         if site.reads and a is site.reads.previous:  # it takes the variable's value just before that changes
             edits += [Edit(a.slot + n, SAME, site.reads.slot + n) for n in range(a.lanes)]
         return edits
@@ -66,9 +88,55 @@ class Change(NamedTuple):
         return text
 
 
+class Compound(NamedTuple):
+    """A change whose second operand is itself a formula: of the change's `b`, and of `c`."""
+
+    change: Change
+    inner: str
+    c: Term
+
+    @property
+    def site(self) -> Site:
+        return self.change.site
+
+    def edits(self) -> list[Edit]:
+        c, inner = self.c, self.inner
+        return [
+            edit._replace(inner=inner, c=c.slot + n % c.lanes, constant=edit.constant or c.constant)
+            for n, edit in enumerate(self.change.edits())
+        ]
+
+    @property
+    def text(self) -> str:
+        change = self.change
+        return change._replace(b=Term(filled(self.inner, change.b.text, self.c.text))).text
+
+
+class Statement(NamedTuple):
+    """A new assignment, made whenever a value passes the site. `reads` are the variable's."""
+
+    site: Site
+    variable: Variable
+    formula: str
+    term: Term
+    reads: Sequence[Edit]
+
+    def edits(self) -> list[Edit]:
+        site, variable, formula, term, reads = self
+        slots = (
+            (site.slot + n, variable.slot + n, term.slot + n % term.lanes) for n in range(variable.lanes)
+        )
+        return [*reads, *(Edit(at, formula, a, b, term.constant, target=a) for at, a, b in slots)]
+
+    @property
+    def text(self) -> str:
+        name = self.variable.text
+        return f"one more assignment, {name} = {filled(self.formula, name, self.term.text)},"
+
+
 class Pair(NamedTuple):
-    first: Change
-    second: Change
+    first: Change | Compound
+    second: Change | Compound
 
     def edits(self) -> list[Edit]:
         return self.first.edits() + self.second.edits()
@@ -90,4 +158,4 @@ class Rewrite(NamedTuple):
         return list(self.listed)
 
 
-Mutant = Change | Pair | Rewrite
+Mutant = Change | Compound | Statement | Pair | Rewrite

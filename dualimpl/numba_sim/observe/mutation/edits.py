@@ -5,18 +5,21 @@ that passed last, and when.
 """
 
 import ctypes
+import math
 import struct
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.engine.scratch import address_of
-from dualimpl.numba_sim.native import exported, state_at, view, words_at
-from dualimpl.numba_sim.observe.mutation.formulas import NUMBERS, SAME, apply_formula
+from dualimpl.numba_sim.native import Record, exported, native, region_in, state_at, view, words_at
+from dualimpl.numba_sim.observe.mutation.formulas import NUMBERS, SAME, apply_formula, read_element
 
 NONE = -1  # in place of a slot or a work-item
+CLOCK = -2  # in place of the slot `c`: `constant`, plus a number that grows throughout the run
 
 
 class Edit(NamedTuple):
@@ -24,7 +27,10 @@ class Edit(NamedTuple):
 
     With `unless`, it does nothing if that slot holds `constant`; or, with `since` too, if a value has passed
     through that slot since one last passed through `since`. With `span`, the formula combines what `a` holds
-    in a run of so many work-items.
+    in a run of so many work-items. With `target`, the result goes to that slot instead.
+
+    With `region`, `b` is a subscript, and stands for the `element_type` at `start + b * stride` there. With
+    `inner`, the second operand is that formula of `b` and `c`.
     """
 
     slot: int
@@ -35,6 +41,13 @@ class Edit(NamedTuple):
     unless: int = NONE
     since: int = NONE
     span: int = 0
+    target: int = NONE
+    inner: str = ""
+    c: int = NONE
+    region: int = 0
+    element_type: int = 0
+    start: int = 0
+    stride: int = 0
 
 
 class Header(ctypes.Structure):
@@ -46,12 +59,26 @@ class Header(ctypes.Structure):
 class Row(ctypes.Structure):
     """An edit, whose formula is 0 if the slot is not in use."""
 
-    _fields_ = (*abi.words("formula a b"), ("constant", ctypes.c_double), *abi.words("unless since span"))
+    _fields_ = (
+        *abi.words("formula a b"),
+        ("constant", ctypes.c_double),
+        *abi.words("unless since span target inner c region element_type start stride"),
+    )
 
 
 HEADER_SIZE, ROW_SIZE = ctypes.sizeof(Header), ctypes.sizeof(Row)
-_ROW = struct.Struct("3qd3q")
+_ROW = struct.Struct("3qd10q")
 _header_at, _row_at, _doubles_at = map(view, (Header, Row, np.float64))
+
+
+@native
+def second_operand(state: Record, row: Record, b: float, c: float) -> float:
+    if row.region:
+        region, offset = region_in(state, row.region), row.start + b * row.stride
+        if not 0 <= offset <= region.size - row.stride + row.start % row.stride:
+            return math.nan
+        b = read_element(row.element_type, region.base + offset, 0.0)
+    return apply_formula(row.inner, b, c) if row.inner else b
 
 
 @exported
@@ -77,7 +104,9 @@ def pass_through_slot(state_address: int, slot: int, bits: int) -> int:
     elif applies:
         a = row.constant if row.a == NONE else values[row.a]
         b = row.constant if row.b == NONE else values[row.b]
-        values[slot] = apply_formula(row.formula, a, b)
+        c = values[row.c] if row.c >= 0 else row.constant + header.clock * (row.c == CLOCK)
+        result_slot = slot if row.target == NONE else row.target
+        values[result_slot] = apply_formula(row.formula, a, second_operand(state, row, b, c))
     header.clock += 1
     times[slot] = header.clock
     result: int = words[slot]
@@ -99,7 +128,7 @@ class EditTable:
 
     @property
     def clock(self) -> int:
-        """Counts the values that pass through slots in use."""
+        """Counts the values that passed through slots in use in the last run."""
         return int(self._header.clock)
 
     def watching_all(self, edits: Sequence[Edit] = ()) -> list[Edit]:
@@ -108,12 +137,23 @@ class EditTable:
 
     def load(self, edits: Sequence[Edit], only_item: int = NONE) -> None:
         """With `only_item`, the group's other work-items end at once."""
-        self._header.only_item = only_item
+        self._header.only_item, self._header.clock = only_item, 0
         for slot in self._in_use:
             self._rows[slot].formula = 0
-        self._in_use = {slot for one in edits for slot in (one.slot, one.a, one.b, one.unless, one.since)}
-        self._in_use -= {NONE}
-        for slot, formula, *fields in [*(Edit(slot, SAME, slot) for slot in self._in_use), *edits]:
-            _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, NUMBERS[formula], *fields)
+        used = ((one.slot, one.a, one.b, one.c, one.unless, one.since) for one in edits)
+        self._in_use = {slot for slots in used for slot in slots if slot >= 0}
+        for slot in self._in_use:
+            _ROW.pack_into(self._memory, HEADER_SIZE + slot * ROW_SIZE, *_unchanged(slot))
+        for one in edits:
+            _ROW.pack_into(self._memory, HEADER_SIZE + one.slot * ROW_SIZE, *_fields(one))
         if edits and edits[0].since != NONE:
             self.times[:] = 0
+
+
+def _fields(edit: Edit) -> tuple[float, ...]:
+    return NUMBERS[edit.formula], *edit[2:9], NUMBERS[edit.inner], *edit[10:]
+
+
+@cache
+def _unchanged(slot: int) -> tuple[float, ...]:
+    return _fields(Edit(slot, SAME, slot))

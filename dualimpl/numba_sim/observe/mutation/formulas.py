@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from dualimpl.numba_sim.native import native
+from dualimpl.numba_sim.native import native, view
 
 SAME, PLUS, MINUS, TIMES, OVER = "{a}", "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} / {b}"
 AT_MOST, AT_LEAST = "min({a}, {b})", "max({a}, {b})"
 OVER_ROUNDED_UP = "({a} + {b} - 1) / {b}"
+OTHER, EXP_OF_DIFFERENCE, NUDGED = "{b}", "exp({a} - {b})", "{a}, nudged up or down by a hash of {b}"
 CLAMPS = "clamp({a}, 0, {b})", "clamp({a}, -{b}, {b})"
 
 FORMULAS: dict[str, Callable[[float, float], float]] = {
     "{a}": lambda a, _: a,
+    "{b}": lambda _, b: b,
     "{a} + {b}": lambda a, b: a + b,
     "{a} - {b}": lambda a, b: a - b,
     "{a} * {b}": lambda a, b: a * b,
@@ -49,13 +52,16 @@ FORMULAS: dict[str, Callable[[float, float], float]] = {
     "floor({a})": lambda a, _: np.floor(a),
     "ceil({a})": lambda a, _: np.ceil(a),
     "exp({a})": lambda a, _: math.exp(a),
+    "exp({a} - {b})": lambda a, b: math.exp(a - b),
     "log({a})": lambda a, _: math.log(a),
     "log2({a})": lambda a, _: math.log(a) / math.log(2),
     "tanh({a})": lambda a, _: math.tanh(a),
     "sin({a})": lambda a, _: math.sin(a),
     "cos({a})": lambda a, _: math.cos(a),
+    NUDGED: lambda a, b: a + math.copysign(abs(a) * 1e-12 + 1e-300, math.sin(b * b)),
 }
-NUMBERS = {text: number for number, text in enumerate(FORMULAS, 1)}
+NUMBERS = {text: number for number, text in enumerate(["", *FORMULAS])}
+ELEMENT_TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]
 
 
 def _by_number(formulas: Sequence[Callable[[float, float], float]]) -> Callable[[int, float, float], float]:
@@ -68,4 +74,10 @@ def _by_number(formulas: Sequence[Callable[[float, float], float]]) -> Callable[
     return native(lambda number, a, b: low(number, a, b) if number <= half else high(number - half, a, b))
 
 
+def _reader(dtype: np.dtype[Any]) -> Callable[[float, float], float]:
+    elements_at = view(dtype.type)
+    return lambda address, _: elements_at(int(address))[0]
+
+
 apply_formula = _by_number(list(FORMULAS.values()))
+read_element = _by_number(list(map(_reader, ELEMENT_TYPES)))

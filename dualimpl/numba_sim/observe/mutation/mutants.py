@@ -57,7 +57,7 @@ def other_operators(site: Site) -> Iterator[Change]:
 
 def offsets(site: Site) -> Iterator[Change]:
     """Off by one, or by a half."""
-    if not site.is_condition and _is_new(site, PLUS):
+    if not site.is_condition and is_new(site, PLUS):
         terms = (ONE, HALF) if site.is_float else (ONE,)
         yield from (Change(site, formula, site, term) for term in terms for formula in (PLUS, MINUS))
 
@@ -67,7 +67,7 @@ def functions(site: Site) -> Iterator[Change]:
     if site.is_condition:
         return
     steps = [(TIMES, TWO), (OVER, TWO), (AT_LEAST, ZERO), *[(AT_MOST, ONE), (CLAMPS[0], ONE)] * site.is_float]
-    yield from (Change(site, formula, site, term) for formula, term in steps if _is_new(site, formula))
+    yield from (Change(site, formula, site, term) for formula, term in steps if is_new(site, formula))
     yield from (Change(site, formula, site) for formula in (_OF_FLOATS if site.is_float else _OF_INTEGERS))
     if site.is_float:
         yield from (Change(site, formula, ONE, site) for formula in (OVER, MINUS))
@@ -114,6 +114,8 @@ class Scope:
         if site.literal is not None:
             yield from (Change(site, SAME, term) for term in (ZERO, ONE, *_extremes(site)))
             yield from offsets(site)
+        elif isinstance(site.user, ir.ElementPointer):  # the first element, where a reduction has its result
+            yield Change(site, SAME, ZERO)
         yield from (Change(site, SAME, term) for term in self._substitutes(site) if _is_likely(site, term))
         if site.reads and not site.copies and site.lanes == site.reads.lanes:
             yield Change(site, SAME, site.reads.previous)
@@ -122,8 +124,8 @@ class Scope:
         return (Change(site, SAME, term) for term in self._substitutes(site) if not _is_likely(site, term))
 
     def added_terms(self, site: Site) -> Iterator[Change]:
-        """One more term or factor. Indices go with indices, and data with data."""
-        return _combined(site, _ARITHMETIC, (term for term in self._terms(site) if _are_alike(site, term)))
+        """One more term or factor."""
+        return _combined(site, _ARITHMETIC, self.like_terms(site))
 
     def vector_widths(self, site: Site) -> Iterator[Change]:
         """A count of vectors in place of a count of elements, or the reverse."""
@@ -132,31 +134,35 @@ class Scope:
 
     def added_bounds(self, site: Site) -> Iterator[Change]:
         formulas = AT_MOST, AT_LEAST, *["{a} % {b}"] * site.is_index
-        return _combined(site, formulas, (term for term in self._terms(site) if _are_alike(site, term)))
+        return _combined(site, formulas, self.like_terms(site))
 
     def unlikely_terms(self, site: Site) -> Iterator[Change]:
         """The same from all other values, the ids and the kernel's integer literals among them."""
-        terms = [term for term in self._terms(site) if not _are_alike(site, term)]
+        terms = [term for term in self.terms(site) if not _are_alike(site, term)]
         return _combined(site, _OF_TWO, terms if site.is_float else [*terms, *self._literals, *self._ids])
 
     def value_of(self, site: Site, elsewhere: Site) -> Term | None:
         """The literal or the variable that a site is, if it can be named elsewhere too."""
         if site.literal is not None:
             return constant(site.literal)
-        return next((term for term in self._named(elsewhere) if term.text == site.text), None)
+        return next((term for term in self.named(elsewhere) if term.text == site.text), None)
 
     def _substitutes(self, site: Site) -> list[Term]:
         if site.is_condition or (site.parts and not site.text.startswith("get_")):
             return []
-        return [*self._terms(site), *self._ids * (not site.is_float)]
+        return [*self.terms(site), *self._ids * (not site.is_float)]
 
-    def _named(self, site: Site) -> list[Term]:
+    def named(self, site: Site) -> list[Term]:
         hidden = {site.text, *(term.text for term in site.visible)}
         arguments = self._arguments if self._kernel_scope in site.scopes else []
         return [*site.visible, *(term for term in arguments if term.text not in hidden)]
 
-    def _terms(self, site: Site) -> list[Term]:
-        terms = self._named(site)
+    def like_terms(self, site: Site) -> list[Term]:
+        """Indices go with indices, and data with data."""
+        return [term for term in self.terms(site) if _are_alike(site, term)]
+
+    def terms(self, site: Site) -> list[Term]:
+        terms = self.named(site)
         if site.lanes == 1:
             terms += [
                 Term(term.text + lane_name(n, term.lanes), term.slot + n, "float" if term.is_float else "i32")
@@ -179,11 +185,11 @@ def _extremes(site: Site) -> list[Term]:
 
 def _combined(site: Site, formulas: Iterable[str], terms: Iterable[Term]) -> Iterator[Change]:
     if site.literal is None and not site.is_condition:
-        formulas = [one for one in formulas if _is_new(site, one)]
+        formulas = [one for one in formulas if is_new(site, one)]
         yield from (Change(site, formula, site, term) for term in terms for formula in formulas)
 
 
-def _is_new(site: Site, formula: str) -> bool:
+def is_new(site: Site, formula: str) -> bool:
     """A term of a term is a term of the whole sum, where it is tried. So with the factors of floats."""
     outer = symbol_of(site.user) if site.literal is None else ""
     if formula in (PLUS, MINUS):

@@ -59,6 +59,7 @@ class Site(Term):
     literal: float | None
     is_converted: bool  # from another type, or from a scalar to a vector
     parts: list["Site"]
+    subscript: "Site | None" = None  # if it is an array's element
     reads: Variable | None = None
     assigns: Variable | None = None
     visible: list[Term] = field(default_factory=list)
@@ -77,6 +78,18 @@ class Site(Term):
     @property
     def is_condition(self) -> bool:
         return self.type == "i1"
+
+    @property
+    def is_element(self) -> bool:
+        return isinstance(self.maker, ir.Load) and not self.reads
+
+    @property
+    def callee(self) -> str:
+        return self.maker.callee if isinstance(self.maker, ir.Call) else ""
+
+    @property
+    def is_maximum(self) -> bool:
+        return "max" in self.callee
 
 
 class Outline:
@@ -101,9 +114,18 @@ class Outline:
         for one, site in self._sites.items():
             site.assigns = self._variables.get(one.assigns)
         self.sites = [self._sites[one] for one in operands if one in self._sites]
+        self.places = {site: place for place, site in enumerate(self.sites)}
+        self.assignments: dict[Variable, list[Site]] = defaultdict(list)
+        for site in self.sites:
+            if site.assigns:
+                self.assignments[site.assigns].append(site)
+        self.has_exp = any("exp" in site.callee for site in self.sites)
         self.loops = list(self._loops(body))
         self._mark_indices()
         self._find_visible()
+
+    def before(self, site: Site) -> list[Site]:
+        return self.sites[: self.places[site]]
 
     def _functions(self) -> dict[str, Function]:
         """The kernel and all that it calls."""
@@ -139,6 +161,8 @@ class Outline:
             maker = definitions.get(value)
             places = (maker and maker.where, one.user.where)
             where = next((at for at in places if at and self._debug.position(at).column), where)
+            address = definitions.get(maker.operands[0]) if isinstance(maker, ir.Load) else None
+            subscripts = by_user[address] if isinstance(address, ir.ElementPointer) else []
             self._sites[one] = Site(
                 speller.text(value),
                 one.slot,
@@ -150,6 +174,7 @@ class Outline:
                 literal=literal(value),
                 is_converted=value != one.value,
                 parts=by_user[maker] if maker else [],
+                subscript=subscripts[-1] if subscripts else None,
                 reads=variables.get(maker.operands[0] if isinstance(maker, ir.Load) else value),
             )
             by_user[one.user].append(self._sites[one])
@@ -168,7 +193,7 @@ class Outline:
             site.visible = [term for term in visible.values() if term.text != site.text]
             if site.assigns:
                 known[site.assigns.scope, site.assigns.text] = site.assigns
-            if isinstance(site.maker, ir.Load) and not site.reads and UNKNOWN not in site.text:
+            if site.is_element and UNKNOWN not in site.text:
                 known[site.scopes[0], site.text] = site
 
     @cached_property
@@ -202,9 +227,6 @@ class Outline:
                 yield sites
 
     def _mark_indices(self) -> None:
-        assignments = defaultdict(list)
-        for site in self.sites:
-            assignments[site.assigns].append(site)
         pending = [site for site in self.sites if isinstance(site.user, ir.ElementPointer)]
         while pending:
             if not (site := pending.pop()).is_index:
@@ -212,7 +234,7 @@ class Outline:
                 pending += site.parts
                 if site.reads:
                     site.reads.is_index = True
-                    pending += assignments[site.reads]
+                    pending += self.assignments[site.reads]
 
 
 @lru_cache(maxsize=8)

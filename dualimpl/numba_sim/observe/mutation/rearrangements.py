@@ -21,7 +21,7 @@ class Rearrangements:
 
     def __init__(self, outline: Outline, scope: Scope, last: Sequence[float], grid: Grid) -> None:
         self._sites, self._loops, self._scope, self._last = outline.sites, outline.loops, scope, last
-        self._places = {site: place for place, site in enumerate(outline.sites)}
+        self._outline, self._places = outline, outline.places
         self._spans = {"work_group": grid.group_size, "sub_group": grid.sub_group_size}
 
     def exchanges(self, site: Site) -> Iterator[Pair]:
@@ -53,7 +53,7 @@ class Rearrangements:
         """An assignment moved into a loop that follows it, out of its loop, or into the branch before it."""
         if not (site.assigns and isinstance(site.user, ir.Store)):
             return
-        variable, before = site.assigns, self._sites[: self._places[site]]
+        variable, before = site.assigns, self._outline.before(site)
         for loop in self._loops:
             head, step = loop[0], loop[-1]
             iteration = f"iteration of the loop on line {head.position.line}"
@@ -73,7 +73,7 @@ class Rearrangements:
     def resets(self, site: Site) -> Iterator[Rewrite]:
         """A variable that the loop at this site updates, given its first value again before that loop."""
         for loop in (loop for loop in self._loops if loop[0] is site):
-            before, onwards = self._sites[: self._places[site]], self._sites[self._places[site] :]
+            before, onwards = self._outline.before(site), self._sites[self._places[site] :]
             for variable in filter(None, dict.fromkeys(one.assigns for one in loop)):
                 assignments = [one for one in before if one.assigns is variable]
                 if len(assignments) > 1:
@@ -100,7 +100,7 @@ class Rearrangements:
 
     def newer_values(self, site: Site) -> Iterator[Change]:
         """A variable that has gone stale: in its place, its formula on the values as they are now."""
-        for one in self._sites[: self._places[site]] if site.reads else ():
+        for one in self._outline.before(site) if site.reads else ():
             if one.assigns is site.reads and (formula := _formula_of(one)) in FORMULAS:
                 terms = [part.reads or part for part in one.parts]
                 if all(term.fits(site) for term in terms):

@@ -57,7 +57,7 @@ def lane_name(lane: int, lanes: int) -> str:
 
 def filled(formula: str, a: str, b: str = "") -> str:
     """A formula with its operands, in parentheses where they need them."""
-    level = _precedence(formula) if formula != "{a}" and not formula.endswith(")") else 0
+    level = _precedence(formula) if formula not in ("{a}", "{b}") and not formula.endswith(")") else 0
     return formula.format(a=_enclosed(a, level), b=_enclosed(b, level + bool(level)))
 
 
