@@ -8,8 +8,10 @@ flow                for a computed value: the steps and inputs that made it
 dependence          which other inputs the reference uses, found by perturbing them
 influence, symmetry which inputs it uses in another way, found by trials on changed inputs
 repairs             which small change of the kernel makes it right, among many mutants
+ranking             if none does, which lines have mutants that move the output like its errors
+definitions         where the values are made that such a line, or a wrong load, uses
 experiments         holds a mutant against one element, and then against samples of many
 samples             chooses those, and other inputs for them
-macros              copies of the source in which a macro has more parentheses
+macros              finds macros, and copies the source with more parentheses in one
 solving             finds a number that a mutant needs
 """

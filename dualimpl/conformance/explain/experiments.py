@@ -23,7 +23,7 @@ from dualimpl.conformance.explain.samples import (
 )
 from dualimpl.frontend.ir.instruction import Store
 from dualimpl.numba_sim.observe.mutation.changes import Change, Mutant, constant
-from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit, EditTable
+from dualimpl.numba_sim.observe.mutation.edits import ALL_ITEMS, Edit, EditTable, Items
 from dualimpl.numba_sim.observe.mutation.formulas import SAME
 from dualimpl.numba_sim.observe.mutation.mutants import Scope
 from dualimpl.numba_sim.observe.mutation.omissions import Omissions
@@ -41,7 +41,8 @@ _NEAR = 1e-3  # of a value that need only be within rounding; a sample then appl
 class Experiment:
     """Raises Unanswered if mutants cannot show anything here, and once the runs or the seconds are used up.
 
-    Without a change, the element is `actual`, and `last` has each slot's last value for its writer.
+    Without a change, the element is `actual`, and `last` has each slot's last value for its writer. `work`
+    counts the values that pass through hooks meanwhile.
     """
 
     def __init__(self, wrong: WrongElement, runs: int, seconds: float) -> None:
@@ -54,13 +55,15 @@ class Experiment:
         table = EditTable(outline.slot_count, observed.grid.group_size)
         self._wrong, self._table = wrong, table
         self._samples = samples_for(wrong, observed, table)
-        self.wrong_count = self._samples[0].wrong_count
+        first = self._samples[0]
+        self.groups, self.wrong_count, self.has_faults = first.groups, first.wrong_count, first.has_faults
         self.distinct_errors = sum(one.distinct_errors for one in self._samples)
         if self.distinct_errors < _FEWEST_ERRORS:
             raise Unanswered
 
         self.element = element = OneElement(wrong, table, self._samples[0].step_limit)
         self.actual = element.value(table.watching_all())
+        self.work = table.clock
         if element.is_right(self.actual):
             raise Unanswered
         self.last, self._has_run = table.values[element.item].tolist(), table.times.max(axis=0)
@@ -68,11 +71,12 @@ class Experiment:
         self.scope = Scope(outline, dict(zip(names, observed.launch.args, strict=True)), observed.grid)
         self.omissions = Omissions(outline, self.scope, observed)
 
+        self.can_optimise = len(outline.sites) <= _MOST_SITES_TO_OPTIMISE
         started = time.thread_time()
         element.value([])
         is_slow = time.thread_time() - started > _LONG_RUN
         # Most faults are found early, so optimised code is built only after a first part of the time.
-        self._will_optimise = is_slow and len(outline.sites) <= _MOST_SITES_TO_OPTIMISE
+        self._will_optimise = is_slow and self.can_optimise
         self._seconds_once_optimised = seconds * (1 - _FIRST_PART)
         self._budget = Budget(runs, seconds * (_FIRST_PART if self._will_optimise else 1))
 
@@ -98,7 +102,7 @@ class Experiment:
     @cached_property
     def _other_sample(self) -> Sample | None:
         try:
-            return on_other_floats(self._wrong, self._samples[0].groups, self._table)
+            return on_other_floats(self._wrong, self.groups, self._table)
         except Unanswered:
             return None
 
@@ -123,9 +127,12 @@ class Experiment:
     def _own_work(self) -> Work:
         return self._samples[0].work([])
 
+    def has_run(self, site: Site) -> bool:
+        return bool(site.position.column and self._has_run[site.slot])
+
     def matters(self, site: Site) -> bool:
         """Whether some other value there moves the element."""
-        if not (site.position.column and self._has_run[site.slot]):
+        if not self.has_run(site):
             return False
         numbers = 0, 1, 1000, -1000, self.last[site.slot] + 1
         return any(self.moves_element(Change(site, SAME, constant(number))) for number in numbers)
@@ -152,9 +159,10 @@ class OneElement:
         observed = hooked(job)
         build, grid = observed.build, observed.grid
         group, self.item = divmod(grid.number(writer), grid.group_size)
-        groups = list(range(grid.group_count)) if has_global_atomics(build) else [group]
-        self._only_item = NONE if build.has_barriers or has_global_atomics(build) else self.item
-        self.replay = QuickReplay(observed, groups, table, step_limit)
+        self._groups = list(range(grid.group_count)) if has_global_atomics(build) else [group]
+        is_alone = not (build.has_barriers or has_global_atomics(build))
+        self._items = Items(self.item, grid.group_size) if is_alone else ALL_ITEMS
+        self.replay = QuickReplay(observed, self._groups, table, step_limit)
         self.replay.prepare(optimised=False)
         self._values = output.over(observed.memory)
         self._first = self._values[self._place]
@@ -166,10 +174,18 @@ class OneElement:
         elif rule is Allowance.ROUNDING:
             self.allowed = _NEAR * abs(self.expected)
 
+    def widened(self, times: int, groups: list[int]) -> tuple[list[int], Items]:
+        """Some of these groups, and items in them, that are the element's and so many times as many."""
+        if times < self._items.step:
+            step = self._items.step // times | 1  # an even one might keep to one column
+            return self._groups, Items(self.item % step, step)
+        more = [one for one in groups if one not in self._groups][: times // self._items.step - 1]
+        return sorted(self._groups + more), ALL_ITEMS
+
     def value(self, edits: Sequence[Edit]) -> float:
         """NaN if the mutant does not end."""
         self._values[self._place] = self._first
-        has_ended = self.replay.run_quickly(edits, self._only_item)
+        has_ended = self.replay.run_quickly(edits, self._items)
         return float(self._values[self._place]) if has_ended else math.nan
 
     def is_right(self, value: float) -> bool:

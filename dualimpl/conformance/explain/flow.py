@@ -3,11 +3,11 @@
 The slice is the steps that made the value and no others. Each part is worked out when it is first asked for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +25,17 @@ from dualimpl.findings import Position, element_name
 from dualimpl.ranges import Element, box_text, elements_text
 
 if TYPE_CHECKING:
+    from dualimpl.conformance.explain.ranking import RankedLine
     from dualimpl.conformance.explain.repairs import Repair
+    from dualimpl.conformance.explain.samples import WrongElement
     from dualimpl.numba_sim.observe.slices.result import Elements, Slice
 
 _MOST_PLACES = 2  # in the source, for one remark
 _MOST_REPAIRS = 3
 _LARGE = 100  # an input's value, enough to get past a clamp
 _MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
+
+_Found = TypeVar("_Found")
 
 
 class Conclusion(NamedTuple):
@@ -141,30 +145,62 @@ class Flow:
     @cached_property
     def repairs(self) -> list["Repair"]:
         from dualimpl.conformance.explain.repairs import find_repairs  # slow to import
+
+        found = self.dependence
+        steering_first = bool(found.missing or found.extra or found.undecided)
+        return self._from_mutants(partial(find_repairs, steering_first=steering_first))
+
+    @cached_property
+    def ranked_lines(self) -> list["RankedLine"]:
+        """Only where nothing firmer points at a line."""
+        from dualimpl.conformance.explain.ranking import rank_lines  # slow to import
+
+        if self._is_mended or self._is_only_rounded or self.dependence.extra or self.slice.suspicions:
+            return []
+        avoiding = [one.position for one in self.repairs]  # their mutants would match the errors in full
+        return self._from_mutants(partial(rank_lines, left_out=avoiding))
+
+    @property
+    def _is_mended(self) -> bool:
+        return any(not one.doubt for one in self.repairs)
+
+    def _from_mutants(self, search: Callable[["WrongElement"], list[_Found]]) -> list[_Found]:
         from dualimpl.conformance.explain.samples import WrongElement
 
         if not (self.writer and self.slice.steps):
             return []
-        inputs, found = {part.name for part in self.slice.sources or self.slice.steering}, self.dependence
+        inputs = {part.name for part in self.slice.sources or self.slice.steering}
         output = replace(self.output, tolerance=self._rounding or self.output.tolerance)
-        wrong = WrongElement(self.job, output, self.index, self.writer, inputs, not self.slice.sources)
         try:
-            return find_repairs(wrong, steering_first=bool(found.missing or found.extra or found.undecided))
-        except BuildError:  # the build that holds the mutants may pass a limit
+            return search(
+                WrongElement(self.job, output, self.index, self.writer, inputs, not self.slice.sources)
+            )
+        except (Unanswered, BuildError):  # the build that holds the mutants may pass a limit
             return []
 
     @cached_property
+    def _rounding_rule(self) -> Tolerance | None:
+        output, view = self.output, self.output.view
+        if output.expected is None or view.dtype.kind != "f":
+            return None
+        return rounding_tolerance(np.broadcast_to(output.expected, view.shape), view.dtype)
+
+    @cached_property
+    def _is_only_rounded(self) -> bool:
+        if not (rule := self._rounding_rule):
+            return False
+        expected = np.broadcast_to(np.asarray(self.output.expected), self.output.view.shape)[self.index]
+        return not differing(np.asarray(self.simulated), np.asarray(expected), rule)
+
+    @property
     def _rounding(self) -> Tolerance | None:
         """For mutants, in place of a comparison of bits, which even the right kernel seldom passes."""
-        output, view = self.output, self.output.view
-        if output.expected is None or view.dtype.kind != "f" or isinstance(output.tolerance, Tolerance):
-            return None
-        expected = np.broadcast_to(output.expected, view.shape)
-        rule = rounding_tolerance(expected, view.dtype)
-        return rule if differing(np.asarray(self.simulated), np.asarray(expected[self.index]), rule) else None
+        is_kept = isinstance(self.output.tolerance, Tolerance) or self._is_only_rounded
+        return None if is_kept else self._rounding_rule
 
     def conclusions(self) -> Iterator[Conclusion]:
-        if self.repairs:
+        """The firmest first."""
+        if self._is_mended:
             yield from self._repaired()
         element, found = element_name(self.output.name, self.index), self.dependence
         if found.missing or found.undecided:
@@ -177,14 +213,44 @@ class Flow:
         if found.extra:
             loads = _among(self._loads(self.slice.sources), found.extra)
             text = f"the kernel used {self._text(found.extra)}, which the reference does not"
-            yield Conclusion(text, self._reads(loads))
+            yield from self._misread(Conclusion(text, self._reads(loads)))
+        if self.ranked_lines:
+            yield from self._ranked()
+        if self.repairs and not self._is_mended:
+            yield from self._repaired()
         if self.asymmetry:
             yield self._asymmetric(self.asymmetry)
+        elif self.influence.swaps:
+            yield from self._misread(self._swapped())
         elif self.influence.unlike:
             yield self._unlike()
         elif loads := self.mixed_up:
             listed = self._text(_elements_of(loads))
             yield Conclusion(f"the kernel may mix up {listed}: it is right when they are all equal")
+        yield from self._too_narrow()
+
+    def _ranked(self) -> Iterator[Conclusion]:
+        places = [(f"{one.text} at", one.position) for one in self.ranked_lines]
+        yield Conclusion(
+            "these lines are only suspected: a change there moves the output in step with its errors", places
+        )
+        yield from _made_elsewhere([at for one in self.ranked_lines for at in one.definitions], places)
+
+    def _misread(self, conclusion: Conclusion) -> Iterator[Conclusion]:
+        """With what goes into the addresses of its loads, unless a change has located the fault."""
+        from dualimpl.conformance.explain.definitions import of_address  # slow to import
+
+        yield conclusion
+        if not self._is_mended:
+            places = [place for _, load in conclusion.places for place in of_address(self.job, load)]
+            yield from _made_elsewhere(places, conclusion.places, "the address is made from other lines")
+
+    def _too_narrow(self) -> Iterator[Conclusion]:
+        from dualimpl.conformance.explain.definitions import of_target  # slow to import
+
+        for at in [one.position for one in self.slice.suspicions if one.kind == "narrowing"][:1]:
+            text = f"a value does not fit its variable at {at}"
+            yield from _made_elsewhere(of_target(self.job, at), [("", at)], text)
 
     def _repaired(self) -> Iterator[Conclusion]:
         count, shown = self.repairs[0].mended, self.repairs[:_MOST_REPAIRS]
@@ -202,6 +268,8 @@ class Flow:
                 yield Conclusion(text, [(doubt.text, doubt.position)])
             else:
                 yield Conclusion(f"{text}: {doubt.text}")
+        else:
+            yield from _made_elsewhere([at for one in shown for at in one.definitions], places)
 
     def _left_out(self, element: str) -> Iterator[Conclusion]:
         found = self.dependence
@@ -232,12 +300,13 @@ class Flow:
         # Where work-items merge their results, what a line read may have been lost long after it.
         return Conclusion(text, [] if self._trials and self._trials.has_barriers else places)
 
+    def _swapped(self) -> Conclusion:
+        used, wanted = min(self.influence.swaps, key=self._size_of_input)
+        text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
+        return Conclusion(text, self._places("it read that at", _among(self.influence.unlike, [used])))
+
     def _unlike(self) -> Conclusion:
-        unlike, swaps = self.influence.unlike, self.influence.swaps
-        if swaps:
-            used, wanted = min(swaps, key=self._size_of_input)
-            text = f"the kernel uses {element_name(*used)} where the reference uses {element_name(*wanted)}"
-            return Conclusion(text, self._places("it read that at", _among(unlike, [used])))
+        unlike = self.influence.unlike
         if (factor := self.influence.factor) != 1:
             scaled, odd = self._text(self.influence.alike), self._text(_elements_of(unlike))
             text = (
@@ -309,6 +378,20 @@ class Flow:
     def _places(words: str, loads: Sequence[LoadSite]) -> list[tuple[str, Position]]:
         lines = {(one.position.file, one.position.line): one.position for one in loads}
         return [(words, position) for position in list(lines.values())[:_MOST_PLACES]]
+
+
+def _made_elsewhere(
+    definitions: Sequence[tuple[str, Position]],
+    named: Sequence[tuple[str, Position]],
+    text: str = "the fault may lie where a value is made",
+) -> Iterator[Conclusion]:
+    """The first definitions on other lines than those that are named already."""
+    by_line: dict[str, tuple[str, Position]] = {}
+    for place in definitions:
+        if all(str(place[1]) != str(at) for _, at in named):
+            by_line.setdefault(str(place[1]), place)
+    if by_line:
+        yield Conclusion(text, list(by_line.values())[:_MOST_PLACES])
 
 
 def _elements_of(loads: Sequence[LoadSite]) -> list[Element]:

@@ -4,16 +4,18 @@ There is seldom time for all of them, so the likely ones come first.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import islice, product
 from typing import NamedTuple
 
-from dualimpl.conformance.explain import macros, solving
+from dualimpl.conformance.explain import definitions, macros, solving
+from dualimpl.conformance.explain.definitions import Place
 from dualimpl.conformance.explain.experiments import Experiment, is_right_as_it_is
 from dualimpl.conformance.explain.perturbing import Unanswered
 from dualimpl.conformance.explain.samples import WrongElement
+from dualimpl.conformance.job import Job
 from dualimpl.errors import BuildError
 from dualimpl.findings import Position
 from dualimpl.numba_sim.observe.mutation import mutants, omissions
@@ -24,6 +26,7 @@ from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 _MOST_RUNS = 50_000
 _SECONDS = 0.5
 _MOST_MACROS = 4  # each takes a build
+_ROUND_BEFORE_TIES = 1  # which tries `>=` for `>`
 _FIRST_TIE_BREAKS = 16  # show whether there are any ties that matter
 _MOST_GROWTH = 2  # of the work that a group does
 
@@ -49,20 +52,18 @@ class Repair(NamedTuple):
     mended: int
     doubt: Doubt | None = None
     means: str = "one small change"
+    definitions: Sequence[Place] = ()
 
 
 def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     """At most one for each line. With `steering_first`, addresses and conditions are tried before data."""
-    try:
-        experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
-    except Unanswered:
-        return []
-    repairs = _until_unanswered(_small_changes(experiment, steering_first))
-    if all(one.doubt for one in repairs):
-        experiment.allow(_MOST_RUNS, _SECONDS / 5)
-        repairs += _until_unanswered(_other_tie_breaks(experiment))
-    if all(one.doubt for one in repairs):
-        repairs += _enclosed_macros(wrong, experiment)
+    experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
+    repairs = _until_unanswered(_small_changes(wrong.job, experiment, steering_first))
+    # A change among a macro's arguments may only make up for the parentheses that it lacks.
+    positions = [one.position for one in repairs if not one.doubt]
+    repairs[:0] = _enclosed_macros(
+        wrong, experiment, positions or [s.position for s in experiment.outline.sites]
+    )
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
         experiment.allow(_MOST_RUNS, _SECONDS / 10)
         repairs = _until_unanswered(_other_counts(experiment))
@@ -79,7 +80,7 @@ def _until_unanswered(found: Iterable[Repair]) -> list[Repair]:
     return repairs
 
 
-def _small_changes(experiment: Experiment, steering_first: bool) -> Iterator[Repair]:
+def _small_changes(job: Job, experiment: Experiment, steering_first: bool) -> Iterator[Repair]:
     """The search ends after the first round with a repair that is not in doubt."""
 
     def rank(site: Site) -> tuple[bool, bool]:
@@ -87,17 +88,23 @@ def _small_changes(experiment: Experiment, steering_first: bool) -> Iterator[Rep
         return site.steers != steering_first, not site.is_condition
 
     matters, lines, is_located = cache(experiment.matters), set(), False
-    for kinds, sites in _rounds(experiment):
+    for number, (kinds, sites) in enumerate(_rounds(experiment)):
         for kind, site in sorted(product(kinds, sites), key=lambda pair: rank(pair[1])):
             is_open = site.line not in lines and matters(site)
             for mutant in filter(experiment.is_mended_by, kind(site) if is_open else ()):
                 doubt = _doubt(experiment, mutant, site, has_all_inputs=not steering_first)
                 is_located |= not doubt
-                yield Repair(f"with {mutant.text}", site.position, experiment.wrong_count, doubt)
+                made = definitions.of_macros(job, site) + definitions.of_variables(experiment.outline, site)
+                yield Repair(
+                    f"with {mutant.text}", site.position, experiment.wrong_count, doubt, definitions=made
+                )
                 if doubt is not _ONLY_THESE_INPUTS:
                     lines.add(site.line)
                     break
         if is_located:
+            return
+        if number == _ROUND_BEFORE_TIES and (tie := _other_tie_break(experiment)):
+            yield tie
             return
 
 
@@ -111,15 +118,17 @@ def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs
     return _ONLY_THESE_INPUTS if experiment.fails_on_other_inputs(mutant) else None
 
 
-def _enclosed_macros(wrong: WrongElement, experiment: Experiment) -> Iterator[Repair]:
-    words = {word for site in experiment.outline.sites for word in re.findall(r"\w+", site.position.text)}
+def _enclosed_macros(
+    wrong: WrongElement, experiment: Experiment, used_at: list[Position]
+) -> Iterator[Repair]:
+    words = {word for position in used_at for word in re.findall(r"\w+", position.text)}
     for name, position, job in islice(macros.with_parentheses(wrong.job, words), _MOST_MACROS):
         with suppress(BuildError, Unanswered):  # a parameter may be a type or a member's name
             if is_right_as_it_is(wrong._replace(job=job)):
                 yield Repair(f"with more parentheses in the macro {name}", position, experiment.wrong_count)
 
 
-def _other_tie_breaks(experiment: Experiment) -> Iterator[Repair]:
+def _other_tie_break(experiment: Experiment) -> Repair | None:
     """The right rule may need values that the kernel never reads, so each element may take any choices."""
     element = experiment.element
     for site in experiment.outline.sites:
@@ -129,8 +138,8 @@ def _other_tie_breaks(experiment: Experiment) -> Iterator[Repair]:
             if is_hopeful and experiment.is_mended_by_some(choices):
                 text = f"the two sides of {site.text} are sometimes equal"
                 means = "another choice between equal values, made for each,"
-                yield Repair(text, site.position, experiment.wrong_count, means=means)
-                return
+                return Repair(text, site.position, experiment.wrong_count, means=means)
+    return None
 
 
 def _other_counts(experiment: Experiment) -> Iterator[Repair]:
@@ -153,15 +162,16 @@ def _rounds(experiment: Experiment) -> list[tuple[list[Kind], list[Site]]]:
     added: list[Kind] = [scope.added_terms, mutants.offsets, mutants.functions, scope.added_bounds]
     reductions: list[Kind] = [moves.reductions] if experiment.has_barriers else []
     literals = partial(solving.other_literals, experiment)
+    misprints = partial(solving.misprinted_literals, experiment)
     numbers = partial(solving.added_numbers, experiment)
     return [
         ([moves.moved_statements, moves.resets], sites),
         ([*replaced, moves.exchanges, *added], sites),
-        ([scope.unlikely_values, literals], sites),
+        ([scope.unlikely_values, misprints], sites),
         ([moves.older_values, moves.newer_values, *reductions, moves.moved_operations], sites),
         ([omitted.rescalings, omitted.statements], sites),
-        ([mutants.powers_of_two, numbers], sites),
-        ([omitted.reads, omitted.compound_terms], sites),
+        ([mutants.powers_of_two, numbers, literals], sites),
+        ([omitted.reads, omitted.guards, omitted.compound_terms], sites),
         ([*replaced, *added, literals, numbers], experiment.outline.repeated),
         ([moves.two_offsets, scope.unlikely_terms], sites),
         ([mutants.dropped_values], sites),

@@ -106,6 +106,7 @@ class Sample:
             with replay.checked([]) as outcome:
                 replay.step_limit *= 4
                 if outcome.stop == abi.RUNNING:
+                    self.has_faults = bool(outcome.faults)
                     self._wrong_elsewhere = list(self._wrong_in_bystanders())
                     return self._values.copy()
         raise Unanswered

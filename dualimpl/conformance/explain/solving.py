@@ -33,6 +33,12 @@ def other_literals(experiment: Experiment, site: Site) -> Iterator[Change]:
             yield from _solved(experiment, partial(_change, site, SAME), site.literal, step)
 
 
+def misprinted_literals(experiment: Experiment, site: Site) -> Iterator[Change]:
+    """Another number in place of a 0 or a 1 is more likely to make up for a missing term or factor."""
+    if site.literal not in (0, 1):
+        yield from other_literals(experiment, site)
+
+
 def added_numbers(experiment: Experiment, site: Site) -> Iterator[Change]:
     """A term, a factor or a bound. Each starts from a number with which it changes nothing."""
     if site.literal is not None or site.is_index or site.is_condition:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.conformance.explain import dependence, influence, repairs
+from dualimpl.conformance.explain import dependence, influence, ranking, repairs
 
 X = np.random.default_rng(0).normal(size=(4, 12)).astype(np.float32)
 TAPS, BIAS = np.float32([[1, 2], [3, 5]]), np.float32([0.5])
@@ -38,7 +38,8 @@ def no_time_limit(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_mutants(monkeypatch):
     """A mutant that mends the kernel would replace most of these remarks."""
-    monkeypatch.setattr(repairs, "_MOST_RUNS", 0)
+    for module in (repairs, ranking):
+        monkeypatch.setattr(module, "_MOST_RUNS", 0)
 
 
 def filtered(right, wrong):

@@ -50,10 +50,20 @@ class Edit(NamedTuple):
     stride: int = 0
 
 
+class Items(NamedTuple):
+    """Every so many work-items of a group. `first` is less than `step`."""
+
+    first: int
+    step: int
+
+
+ALL_ITEMS = Items(0, 1)
+
+
 class Header(ctypes.Structure):
     """`state.watcher_data` points at it, and a Row for each slot follows."""
 
-    _fields_ = abi.words("only_item clock slot_count values times")
+    _fields_ = abi.words("first_item item_step clock slot_count values times")
 
 
 class Row(ctypes.Structure):
@@ -121,7 +131,7 @@ class EditTable:
         self.times = np.zeros((group_size, slot_count), np.int64)
         self._memory = bytearray(HEADER_SIZE + slot_count * ROW_SIZE)
         self._header = Header.from_buffer(self._memory)
-        Header.__init__(self._header, NONE, 0, slot_count, address_of(self.values), address_of(self.times))
+        Header.__init__(self._header, 0, 1, 0, slot_count, address_of(self.values), address_of(self.times))
         self._rows = (Row * slot_count).from_buffer(self._memory, HEADER_SIZE)
         self.address = ctypes.addressof(self._header)
         self._in_use: Iterable[int] = ()
@@ -135,9 +145,9 @@ class EditTable:
         """The same mutant with every slot in use, so that `values` and `times` describe the whole run."""
         return [*(Edit(slot, SAME, slot) for slot in range(len(self._rows))), *edits]
 
-    def load(self, edits: Sequence[Edit], only_item: int = NONE) -> None:
-        """With `only_item`, the group's other work-items end at once."""
-        self._header.only_item, self._header.clock = only_item, 0
+    def load(self, edits: Sequence[Edit], items: Items = ALL_ITEMS) -> None:
+        """A group's other work-items than `items` end at once."""
+        (self._header.first_item, self._header.item_step), self._header.clock = items, 0
         for slot in self._in_use:
             self._rows[slot].formula = 0
         used = ((one.slot, one.a, one.b, one.c, one.unless, one.since) for one in edits)

@@ -12,7 +12,15 @@ SAME, PLUS, MINUS, TIMES, OVER = "{a}", "{a} + {b}", "{a} - {b}", "{a} * {b}", "
 AT_MOST, AT_LEAST = "min({a}, {b})", "max({a}, {b})"
 OVER_ROUNDED_UP = "({a} + {b} - 1) / {b}"
 OTHER, EXP_OF_DIFFERENCE, NUDGED = "{b}", "exp({a} - {b})", "{a}, nudged up or down by a hash of {b}"
+SEEDS_APART = 1 << 16  # each stretch of so many values of `b` has its own odds of a nudge upwards
 CLAMPS = "clamp({a}, 0, {b})", "clamp({a}, -{b}, {b})"
+
+
+def _nudged(a: float, b: float) -> float:
+    """Just enough to settle a tie. An infinity stays as it is."""
+    sign = math.copysign(1, math.sin(b * b) + 0.9 * math.sin(b // SEEDS_APART))
+    return a + sign * (min(abs(a), 1e300) * 1e-15 + 1e-300)
+
 
 FORMULAS: dict[str, Callable[[float, float], float]] = {
     "{a}": lambda a, _: a,
@@ -58,7 +66,7 @@ FORMULAS: dict[str, Callable[[float, float], float]] = {
     "tanh({a})": lambda a, _: math.tanh(a),
     "sin({a})": lambda a, _: math.sin(a),
     "cos({a})": lambda a, _: math.cos(a),
-    NUDGED: lambda a, b: a + math.copysign(abs(a) * 1e-12 + 1e-300, math.sin(b * b)),
+    NUDGED: _nudged,
 }
 NUMBERS = {text: number for number, text in enumerate(["", *FORMULAS])}
 ELEMENT_TYPES = [np.dtype(code) for code in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")]

@@ -67,9 +67,12 @@ class Entry(Emitted):
     slot_count: int
 
     def emit(self, out: Writer) -> None:
-        only = out.let(f"load i64, ptr {out.at(out.state('watcher_data', 'ptr'), Header.only_item.offset)}")
-        for_all, for_this = out.let(f"icmp eq i64 {only}, {NONE}"), out.let(f"icmp eq i64 {only}, %item")
-        out.branch_unless(out.let(f"or i1 {for_all}, {for_this}"), "%finished")
+        header = out.state("watcher_data", "ptr")
+        first, step = (
+            out.let(f"load i64, ptr {out.at(header, field.offset)}")
+            for field in (Header.first_item, Header.item_step)
+        )
+        out.branch_unless(out.let(f"icmp eq i64 {out.let(f'urem i64 %item, {step}')}, {first}"), "%finished")
         for axis in range(3):
             local = f"%local.id{axis}"
             ids = (

@@ -30,6 +30,7 @@ from dualimpl.numba_sim.observe.mutation.formulas import (
     OVER,
     PLUS,
     SAME,
+    SEEDS_APART,
     TIMES,
 )
 from dualimpl.numba_sim.observe.mutation.mutants import Scope, is_new
@@ -84,6 +85,18 @@ class Omissions:
             for inner, b, c in operands if is_new(site, formula) else ():
                 if b.slot != NONE or c.slot != NONE:
                     yield Compound(Change(site, formula, site, b), inner, c)
+
+    def guards(self, site: Site) -> Iterator[Compound]:
+        """A value that should be 0 past a bound, as in padding or under a causal mask."""
+        is_used_as_it_is = isinstance(site.user, ir.Store) or symbol_of(site.user) in ("+", "-")
+        if site.is_index or site.is_condition or site.literal is not None or not is_used_as_it_is:
+            return
+        integers = [one for one in self._scope.named(site) if one.lanes == 1 and not one.is_float]
+        counters = [one for one in integers if one.is_index]
+        lengths = [one for one in self._elements(site, counters) if one.lanes == 1 and one.dtype.kind != "f"]
+        for bound, counter, inner in product((*integers, *lengths), counters, ("{a} > {b}", "{a} >= {b}")):
+            if bound is not counter:
+                yield Compound(Change(site, TIMES, site, bound), inner, counter)
 
     def reads(self, site: Site) -> Iterator[Change]:
         """An element as one more term or factor, or in place of a literal, another element or a subscript."""
@@ -142,7 +155,7 @@ def tie_breaks(site: Site) -> Sequence[Rewrite]:
     if any(one.is_index or one.literal is not None for one in parts):
         return []
     edit = Edit(site.slot, f"{{a}} {symbol} {{b}}", parts[0].slot, parts[1].slot, inner=NUDGED, c=CLOCK)
-    return [Rewrite("", [edit._replace(constant=1000 * seed)]) for seed in range(_MOST_TIE_BREAKS)]
+    return [Rewrite("", [edit._replace(constant=SEEDS_APART * seed)]) for seed in range(_MOST_TIE_BREAKS)]
 
 
 def _rescaled(site: Site, old: Term, new: Term) -> Compound:

@@ -10,6 +10,7 @@ from dualimpl.findings import Position
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.module import Function, unescape
 from dualimpl.frontend.ir.syntax import vector
+from dualimpl.frontend.signatures import DeclaredKernel
 from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.lanes import LanePointer
 from dualimpl.numba_sim.observe.mutation.edits import NONE
@@ -84,6 +85,11 @@ class Site(Term):
         return isinstance(self.maker, ir.Load) and not self.reads
 
     @property
+    def is_id(self) -> bool:
+        """Whether it asks for an id or a size of the launch."""
+        return self.text.startswith("get_") and bool(self.callee)
+
+    @property
     def callee(self) -> str:
         return self.maker.callee if isinstance(self.maker, ir.Call) else ""
 
@@ -103,7 +109,9 @@ class Outline:
         self._slots = {one.assigns: (one.variable_slot, one.type) for one in operands if one.assigns}
         self._variables: dict[Hashable, Variable] = {}
         self._sites: dict[Operand, Site] = {}
-        functions = {function.location: (symbol, function) for symbol, function in self._functions().items()}
+        functions = {
+            function.location: (symbol, function) for symbol, function in functions_of(build.declared).items()
+        }
         by_function = defaultdict(list)
         for one in operands:
             by_function[id(one.function)].append(one)
@@ -126,15 +134,6 @@ class Outline:
 
     def before(self, site: Site) -> list[Site]:
         return self.sites[: self.places[site]]
-
-    def _functions(self) -> dict[str, Function]:
-        """The kernel and all that it calls."""
-        module, functions, pending = self._build.declared.module, {}, [self._build.declared.symbol]
-        while pending:
-            if (symbol := pending.pop()) not in functions and module.defines(symbol):
-                functions[symbol] = module.function(symbol)
-                pending += [one.callee for one in functions[symbol].body if isinstance(one, ir.Call)]
-        return functions
 
     def _add_function(self, symbol: str, function: Function, operands: list[Operand]) -> None:
         definitions = {**operands[0].function.definitions, **{one.user.result: one.user for one in operands}}
@@ -235,6 +234,16 @@ class Outline:
                 if site.reads:
                     site.reads.is_index = True
                     pending += self.assignments[site.reads]
+
+
+def functions_of(kernel: DeclaredKernel) -> dict[str, Function]:
+    """The kernel and all that it calls."""
+    module, functions, pending = kernel.module, {}, [kernel.symbol]
+    while pending:
+        if (symbol := pending.pop()) not in functions and module.defines(symbol):
+            functions[symbol] = module.function(symbol)
+            pending += [one.callee for one in functions[symbol].body if isinstance(one, ir.Call)]
+    return functions
 
 
 @lru_cache(maxsize=8)

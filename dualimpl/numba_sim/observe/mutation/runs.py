@@ -12,7 +12,7 @@ from dualimpl.numba_sim.engine.outcome import Outcome
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.engine.scheduler import run_groups
 from dualimpl.numba_sim.engine.workspace import Workspace
-from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit, EditTable
+from dualimpl.numba_sim.observe.mutation.edits import ALL_ITEMS, Edit, EditTable, Items
 from dualimpl.numba_sim.observe.replays import Observed
 
 
@@ -59,11 +59,11 @@ class QuickReplay(MutantReplay):
         self._first_state, self._run_groups = bytes(self._main.block), jit.callable_from_python(run_groups)
         self._reads_its_writes = any(buffer.read for buffer in self.memory.written)
 
-    def run_quickly(self, edits: Sequence[Edit], only_item: int = NONE) -> bool:
+    def run_quickly(self, edits: Sequence[Edit], items: Items = ALL_ITEMS) -> bool:
         """Whether it came to its end. A buffer that is never read keeps what earlier runs wrote."""
         if self._reads_its_writes:
             self.memory.rewind()
-        self.table.load(edits, only_item)
+        self.table.load(edits, items)
         self._main.block[:] = self._first_state
         self._shared.stop = self._shared.next_group = 0
         self._run_groups(self._main.address)

@@ -1,0 +1,130 @@
+"""Where the values are made that a line uses. A fault often shows where its value is used, far from that."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dualimpl.conformance.explain import macros
+from dualimpl.conformance.job import Job
+from dualimpl.findings import Position
+from dualimpl.frontend.compilation import compile_program
+from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.signatures import DeclaredKernel, declared_kernel
+from dualimpl.numba_sim.compile.builtins.overloads import source_name
+from dualimpl.numba_sim.observe.mutation.outline import Outline, Site, functions_of
+
+Place = tuple[str, Position]
+"""Words, and the position that they lead up to."""
+
+_COMPUTING = ir.Binary, ir.ElementPointer, ir.Select, ir.Phi
+
+
+def of_macros(job: Job, site: Site) -> list[Place]:
+    """Those that an operand comes from."""
+    return macros.behind(job, site.position, site.literal)
+
+
+def of_variables(outline: Outline, site: Site) -> list[Place]:
+    """The one assignment of a variable that an operand is or compares, if the fault could as well lie there.
+
+    That is so if the variable has another type than the operand, or if no other line reads it.
+    """
+    places = []
+    for read in site.parts if site.is_condition else [site]:
+        if read.reads and len(assignments := outline.assignments.get(read.reads, [])) == 1:
+            lines = {one.line for one in outline.sites if one.reads is read.reads}
+            is_widened = read.reads.type != read.type and read.type != "i64"
+            if (is_widened or len(lines) == 1) and not assignments[0].is_id:
+                places.append((f"{read.text} is set at", assignments[0].position))
+    return places
+
+
+def of_address(job: Job, load: Position) -> list[Place]:
+    """The macros, variables and helpers that go into a load's address, the nearest first.
+
+    Ids, literals and the steps of loop counters are left out, since there is little to get wrong in them.
+    """
+    places = macros.behind(job, load)
+    for function in _functions(job):
+        for one in function.at(load):
+            if isinstance(one, ir.Call) or (isinstance(one, ir.Load) and not function.variable(one)):
+                places += function.origins(one.operands)
+    return places
+
+
+def of_target(job: Job, assignment: Position) -> list[Place]:
+    """The declaration of the variable that a position assigns to."""
+    return [
+        (f"{variable.name} is declared at", variable.position)
+        for function in _functions(job)
+        for one in function.at(assignment)
+        if isinstance(one, ir.Store) and (variable := function.variable(one))
+    ]
+
+
+class _Variable(NamedTuple):
+    name: str
+    position: Position
+
+
+class _Function:
+    def __init__(self, kernel: DeclaredKernel, body: list[ir.Instruction]) -> None:
+        self._kernel, self._body = kernel, body
+        self._makers = {one.result: one for one in self._body if one.result}
+        self._declares = {one.operands[0]: one for one in self._body if isinstance(one, ir.Declare)}
+        self._stores: dict[str, list[ir.Store]] = defaultdict(list)
+        for one in self._body:
+            if isinstance(one, ir.Store):
+                self._stores[one.operands[0]].append(one)
+        compared = (self._makers.get(one.operands[0]) for one in self._body if isinstance(one, ir.Compare))
+        self._compared = {one.operands[0] for one in compared if isinstance(one, ir.Load)}
+
+    def _position(self, one: ir.Instruction) -> Position:
+        return self._kernel.debug.position(one.where or (self._kernel.location, None))
+
+    def at(self, position: Position) -> list[ir.Instruction]:
+        """The accesses and calls there."""
+        wanted = position.file, position.line, position.column
+        found = ((one, self._position(one)) for one in self._body if isinstance(one, ir.Access | ir.Call))
+        return [one for one, at in found if (at.file, at.line, at.column) == wanted]
+
+    def variable(self, access: ir.Instruction) -> _Variable | None:
+        if not (declare := self._declares.get(access.operands[0])):
+            return None
+        return _Variable(self._kernel.debug.declaration(declare.debug_entry).name, self._position(declare))
+
+    def _steps(self, values: list[str]) -> list[ir.Instruction]:
+        """The instructions of some expressions, down to the variables that they read."""
+        steps = list(filter(None, map(self._makers.get, values)))
+        for one in steps:  # which grows
+            steps += (new for new in map(self._makers.get, one.operands) if new and new not in steps)
+        return steps
+
+    def origins(self, values: list[str]) -> Iterator[Place]:
+        module, pending, seen = self._kernel.module, self._steps(values), set()
+        for one in pending:  # which grows
+            if isinstance(one, ir.Call) and module.defines(one.callee):
+                start = self._kernel.debug.position((module.function(one.callee).location, None))
+                yield f"{_name(self._kernel, one.callee)} is defined at", start
+            elif isinstance(one, ir.Load) and (variable := self.variable(one)) and variable not in seen:
+                seen.add(variable)
+                for store in self._stores[one.operands[0]]:
+                    steps = self._steps(store.operands[1:])
+                    pending += steps
+                    if any(isinstance(step, _COMPUTING) for step in steps) and not self._counts(store, steps):
+                        yield f"{variable.name} is set at", self._position(store)
+
+    def _counts(self, store: ir.Store, steps: list[ir.Instruction]) -> bool:
+        address = store.operands[0]
+        return address in self._compared and any(address in step.operands for step in steps)
+
+
+def _name(kernel: DeclaredKernel, symbol: str) -> str:
+    return next(source_name(old[1:]) for old, new in kernel.module.names.items() if new == symbol)
+
+
+def _functions(job: Job) -> Iterator[_Function]:
+    """The kernels, and all that they call."""
+    for program, name in dict.fromkeys((launch.program, launch.kernel) for launch in job.launches):
+        kernel = declared_kernel(compile_program(program, job.limits), name)
+        yield from (_Function(kernel, one.body) for one in functions_of(kernel).values())

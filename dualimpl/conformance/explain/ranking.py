@@ -1,0 +1,128 @@
+"""Ranks the lines of a kernel that no mutant mends, by how their mutants move the output.
+
+A change at the fault tends to move each element in proportion to its error: it leaves the right ones alone,
+and moves the others far or little, up or down, as they are off. So each mutant gets the correlation of its
+effects with the errors, over many elements and several draws of the inputs, and a line gets its best
+mutant's. That is only evidence: lines that pass the same value on rank much alike.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualimpl.conformance.compare import bits
+from dualimpl.conformance.explain.definitions import Place, of_macros
+from dualimpl.conformance.explain.experiments import Experiment
+from dualimpl.conformance.explain.perturbing import Budget, Unanswered
+from dualimpl.conformance.explain.samples import WrongElement, hooked, on_new_draw
+from dualimpl.conformance.job import Job, Operand
+from dualimpl.findings import Position
+from dualimpl.numba_sim.observe.mutation import mutants
+from dualimpl.numba_sim.observe.mutation.changes import Change
+from dualimpl.numba_sim.observe.mutation.edits import Edit
+from dualimpl.numba_sim.observe.mutation.outline import Site
+from dualimpl.numba_sim.observe.mutation.runs import QuickReplay
+from dualimpl.numba_sim.observe.mutation.spelling import UNKNOWN
+
+Floats = NDArray[np.float64]
+
+_MOST_RUNS = 4000
+_SECONDS = 0.2
+_MOST_DRAWS = 4  # the inputs as they are among them
+_MOST_WORK = 200_000  # values that pass through hooks, for one mutant
+_FEWEST_ERRORS = 6  # distinct ones; fewer would match some mutant by chance
+_LEAST_CORRELATION = 0.4
+_NEAR_THE_BEST = 0.75
+_MOST_LINES = 3
+
+
+class RankedLine(NamedTuple):
+    text: str
+    position: Position
+    definitions: Sequence[Place]
+
+
+def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[RankedLine]:
+    """The few that stand out, the best first. None if the simulator finds a fault, which says more."""
+    experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
+    if experiment.has_faults:
+        return []
+    probes = list(_probes(wrong, experiment))
+    errors = _roots(np.concatenate([one.errors for one in probes]))
+    if np.count_nonzero(errors) < _FEWEST_ERRORS:
+        return []
+    best: dict[tuple[str, int], tuple[float, Site]] = {}
+    budget = Budget(_MOST_RUNS, _SECONDS)
+    with suppress(Unanswered), np.errstate(all="ignore"):
+        for mutant in _mutants(experiment, {(at.file, at.line) for at in left_out}):
+            budget.spend()
+            site, edits = mutant.site, mutant.edits()
+            effects = _roots(np.concatenate([one.effects(edits) for one in probes]))
+            correlation = float(abs(effects @ errors) / np.sqrt((effects @ effects) * (errors @ errors)))
+            if correlation > best.get(site.line, (_LEAST_CORRELATION,))[0]:  # which a NaN is not
+                best[site.line] = correlation, site
+    ranked = sorted(best.values(), key=lambda pair: -pair[0])[:_MOST_LINES]
+    return [
+        RankedLine(_text(site, correlation), site.position, of_macros(wrong.job, site))
+        for correlation, site in ranked
+        if correlation >= _NEAR_THE_BEST * ranked[0][0]
+    ]
+
+
+def _text(site: Site, correlation: float) -> str:
+    change = "a change" if site.text == UNKNOWN else f"a change of {site.text}"
+    return f"{change}, with correlation {correlation:.2f},"
+
+
+def _roots(values: Floats) -> Floats:
+    """So that a few large errors do not decide alone."""
+    return np.asarray(np.copysign(np.sqrt(np.abs(values)), values))
+
+
+def _mutants(experiment: Experiment, left_out: Collection[tuple[str, int]]) -> Iterator[Change]:
+    """One of each site in turn, so that all lines have had their chance if the time runs out."""
+    kinds = mutants.offsets, mutants.other_operators, mutants.functions, experiment.scope.other_values
+    ran = filter(experiment.has_run, experiment.outline.sites)
+    sites = [one for one in ran if not one.is_id and one.line not in left_out]
+    by_site = [chain(*(kind(site) for kind in kinds), mutants.dropped_values(site)) for site in sites]
+    return filter(None, chain.from_iterable(zip_longest(*by_site)))
+
+
+def _probes(wrong: WrongElement, experiment: Experiment) -> Iterator["_Probe"]:
+    draws = min(max(_MOST_WORK // experiment.work, 1), _MOST_DRAWS) if wrong.output.reference else 1
+    times_the_element = max(_MOST_WORK // (draws * experiment.work), 1)
+    yield _Probe(wrong.job, wrong.output, experiment, times_the_element)
+    for seed in range(1, draws):
+        with suppress(Unanswered):
+            yield _Probe(*on_new_draw(wrong, seed), experiment, times_the_element)
+
+
+class _Probe:
+    """The elements of some work-items, which do so many times the work that the wrong element takes."""
+
+    def __init__(self, job: Job, output: Operand, experiment: Experiment, times_the_element: int) -> None:
+        observed, element = hooked(job), experiment.element
+        groups, self._items = element.widened(times_the_element, experiment.groups)
+        self._replay = QuickReplay(observed, groups, element.replay.table, element.replay.step_limit)
+        self._replay.prepare(optimised=experiment.can_optimise)
+        values, first = output.over(observed.memory), output.over(job.memory)
+        if not self._replay.run_quickly([], self._items):
+            raise Unanswered
+        expected = np.broadcast_to(np.asarray(output.expected), values.shape)
+        is_whole = len(groups) == observed.grid.group_count and self._items.step == 1
+        places = np.flatnonzero(np.asarray(bits(values) != bits(first)) | is_whole)
+        self._places = places = places[np.isfinite(values.flat[places]) & np.isfinite(expected.flat[places])]
+        self._values, self._first = values.flat, first.flat[places]
+        self._unchanged = values.flat[places].astype(np.float64)
+        self.errors = expected.flat[places] - self._unchanged
+
+    def effects(self, edits: Sequence[Edit]) -> Floats:
+        """How far a mutant moves each element. NaN if it does not end."""
+        self._values[self._places] = self._first
+        has_ended = self._replay.run_quickly(edits, self._items)
+        return np.asarray(self._values[self._places] - (self._unchanged if has_ended else math.nan))
