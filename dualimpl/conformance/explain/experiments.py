@@ -56,6 +56,9 @@ class Experiment:
         self._wrong, self._table = wrong, table
         self._samples = samples_for(wrong, observed, table)
         first = self._samples[0]
+        # Most mutants that mend one element by chance fail in any other group, which is quicker to run.
+        can_screen = len(first.groups) > 2 and not has_global_atomics(observed.build)
+        self._screens = [Sample(job, output, observed, first.groups[-1:], table)] if can_screen else []
         self.groups, self.wrong_count, self.has_faults = first.groups, first.wrong_count, first.has_faults
         self.distinct_errors = sum(one.distinct_errors for one in self._samples)
         if self.distinct_errors < _FEWEST_ERRORS:
@@ -94,7 +97,7 @@ class Experiment:
     def is_mended_by(self, mutant: Mutant) -> bool:
         if not self.element.is_right(self.value(mutant)):
             return False
-        return all(sample.is_mended_by(mutant.edits()) for sample in self._samples)
+        return all(sample.is_mended_by(mutant.edits()) for sample in (*self._screens, *self._samples))
 
     def fails_on_other_inputs(self, mutant: Mutant) -> bool:
         return bool(self._other_sample and not self._other_sample.is_mended_by(mutant.edits()))

@@ -32,7 +32,7 @@ from dualimpl.numba_sim.observe.mutation.spelling import UNKNOWN
 Floats = NDArray[np.float64]
 
 _MOST_RUNS = 4000
-_SECONDS = 0.2
+_SECONDS = 0.12
 _MOST_DRAWS = 4  # the inputs as they are among them
 _MOST_WORK = 200_000  # values that pass through hooks, for one mutant
 _FEWEST_ERRORS = 6  # distinct ones; fewer would match some mutant by chance
@@ -57,7 +57,7 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
     if np.count_nonzero(errors) < _FEWEST_ERRORS:
         return []
     best: dict[tuple[str, int], tuple[float, Site]] = {}
-    budget = Budget(_MOST_RUNS, _SECONDS)
+    budget = Budget(_MOST_RUNS, wrong.seconds(_SECONDS))
     with suppress(Unanswered), np.errstate(all="ignore"):
         for mutant in _mutants(experiment, {(at.file, at.line) for at in left_out}):
             budget.spend()
@@ -76,7 +76,7 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
 
 def _text(site: Site, correlation: float) -> str:
     change = "a change" if site.text == UNKNOWN else f"a change of {site.text}"
-    return f"{change}, with correlation {correlation:.2f},"
+    return f"{change}, with correlation {correlation:.3f},"
 
 
 def _roots(values: Floats) -> Floats:

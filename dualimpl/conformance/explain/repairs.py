@@ -24,7 +24,7 @@ from dualimpl.numba_sim.observe.mutation.outline import Site
 from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 
 _MOST_RUNS = 50_000
-_SECONDS = 0.5
+_SECONDS = 0.35
 _MOST_MACROS = 4  # each takes a build
 _ROUND_BEFORE_TIES = 1  # which tries `>=` for `>`
 _FIRST_TIE_BREAKS = 16  # show whether there are any ties that matter
@@ -57,7 +57,7 @@ class Repair(NamedTuple):
 
 def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     """At most one for each line. With `steering_first`, addresses and conditions are tried before data."""
-    experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
+    experiment = Experiment(wrong, _MOST_RUNS, wrong.seconds(_SECONDS))
     repairs = _until_unanswered(_small_changes(wrong.job, experiment, steering_first))
     # A change among a macro's arguments may only make up for the parentheses that it lacks.
     positions = [one.position for one in repairs if not one.doubt]
@@ -65,7 +65,7 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
         wrong, experiment, positions or [s.position for s in experiment.outline.sites]
     )
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
-        experiment.allow(_MOST_RUNS, _SECONDS / 10)
+        experiment.allow(_MOST_RUNS, wrong.seconds(_SECONDS / 10))
         repairs = _until_unanswered(_other_counts(experiment))
     by_line: dict[tuple[str, int], Repair] = {}
     for one in [one for one in repairs if not one.doubt] or repairs:

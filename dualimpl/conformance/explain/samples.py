@@ -23,6 +23,7 @@ from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics
 from dualimpl.numba_sim.observe.units import UNITS
 
 _MOST_GROUPS = 16
+_FEW_ELEMENTS = 1 << 17
 _MOST_ITEMS_WITH_ATOMICS = 1 << 14
 _MOST_INSTRUCTIONS = 4000  # a longer kernel takes seconds to build with hooks
 _FEWEST_STEPS, _MOST_STEPS = 1 << 14, 1 << 28
@@ -41,6 +42,11 @@ class WrongElement(NamedTuple):
     writer: Index
     inputs: Collection[str]  # that it is made from, or else that it depends on
     is_chosen: bool = False  # they only decide which value it gets, as in an argmax
+
+    def seconds(self, for_large_launch: float) -> float:
+        """A small launch has more, since its slice and its reference take next to none."""
+        is_small = sum(one.view.size for one in self.job.operands) < _FEW_ELEMENTS
+        return for_large_launch * (3 if is_small else 1)
 
 
 class Work(NamedTuple):

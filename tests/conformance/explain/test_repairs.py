@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dualimpl as di
-from dualimpl.conformance.explain import repairs, samples
+from dualimpl.conformance.explain import ranking, repairs, samples
 
 X = np.random.default_rng(0).integers(1, 200, (4, 2, 3)).astype(np.int32)
 WANTED = np.sqrt(((X & 15) ** 2).sum(2))
@@ -52,6 +52,7 @@ SHARED = """kernel void k(global const float *x, global float *y, float offset) 
 @pytest.fixture(autouse=True)
 def no_time_limit(monkeypatch):
     monkeypatch.setattr(repairs, "_SECONDS", 600)
+    monkeypatch.setattr(ranking, "_MOST_RUNS", 0)
 
 
 def checked(source, wanted=WANTED):

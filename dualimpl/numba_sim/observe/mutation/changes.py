@@ -33,7 +33,9 @@ class Subscripted(Term):
     def read_by(self, edit: Edit, lane: int) -> Edit:
         size, type_ = self.dtype.itemsize, ELEMENT_TYPES.index(self.dtype) + 1
         start, stride = self.start + lane * size, self.lanes * size
-        return edit._replace(b=self.slot, region=self.region, element_type=type_, start=start, stride=stride)
+        return edit._replace(
+            b=self.slot, region=self.region, element_type=type_, size=size, start=start, stride=stride
+        )
 
 
 class Change(NamedTuple):

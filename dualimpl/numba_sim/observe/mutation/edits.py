@@ -29,8 +29,8 @@ class Edit(NamedTuple):
     through that slot since one last passed through `since`. With `span`, the formula combines what `a` holds
     in a run of so many work-items. With `target`, the result goes to that slot instead.
 
-    With `region`, `b` is a subscript, and stands for the `element_type` at `start + b * stride` there. With
-    `inner`, the second operand is that formula of `b` and `c`.
+    With `region`, `b` is a subscript, and stands for the `size` bytes of `element_type` at
+    `start + b * stride` there. With `inner`, the second operand is that formula of `b` and `c`.
     """
 
     slot: int
@@ -46,6 +46,7 @@ class Edit(NamedTuple):
     c: int = NONE
     region: int = 0
     element_type: int = 0
+    size: int = 0
     start: int = 0
     stride: int = 0
 
@@ -72,12 +73,12 @@ class Row(ctypes.Structure):
     _fields_ = (
         *abi.words("formula a b"),
         ("constant", ctypes.c_double),
-        *abi.words("unless since span target inner c region element_type start stride"),
+        *abi.words("unless since span target inner c region element_type size start stride"),
     )
 
 
 HEADER_SIZE, ROW_SIZE = ctypes.sizeof(Header), ctypes.sizeof(Row)
-_ROW = struct.Struct("3qd10q")
+_ROW = struct.Struct("3qd11q")
 _header_at, _row_at, _doubles_at = map(view, (Header, Row, np.float64))
 
 
@@ -85,7 +86,7 @@ _header_at, _row_at, _doubles_at = map(view, (Header, Row, np.float64))
 def second_operand(state: Record, row: Record, b: float, c: float) -> float:
     if row.region:
         region, offset = region_in(state, row.region), row.start + b * row.stride
-        if not 0 <= offset <= region.size - row.stride + row.start % row.stride:
+        if not 0 <= offset <= region.size - row.size:
             return math.nan
         b = read_element(row.element_type, region.base + offset, 0.0)
     return apply_formula(row.inner, b, c) if row.inner else b

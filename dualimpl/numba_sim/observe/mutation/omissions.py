@@ -103,7 +103,8 @@ class Omissions:
         if site.is_index or site.is_condition:
             return
         subscripts = [one for one in self._outline.before(site) if isinstance(one.user, ir.ElementPointer)]
-        indices = {one.text: one for one in (*subscripts, *site.visible) if one.is_index and one.lanes == 1}
+        at_hand = (*(one for one in subscripts if one.scopes[0] in site.scopes), *site.visible)
+        indices = {one.text: one for one in at_hand if one.is_index and one.lanes == 1 and not one.is_float}
         is_plain = site.is_element or site.literal is not None or site.text in indices
         formulas = [OTHER] * is_plain
         formulas += [one for one in (PLUS, TIMES, MINUS) if site.literal is None and is_new(site, one)]

@@ -1,0 +1,219 @@
+"""Faults beyond a change of one operand: omissions, ties, definitions elsewhere, and lines that are ranked.
+
+In the sources, «right¦wrong» plants the fault.
+"""
+
+import re
+
+import numpy as np
+import pytest
+
+import dualimpl as di
+from dualimpl.conformance.explain import dependence, influence, ranking, repairs
+
+X, Z = np.random.default_rng(0).normal(size=(2, 12, 8)).astype(np.float32)
+LENGTHS = np.int32([3, 8, 1, 5, 7, 2] * 2)
+ROWS = """%s
+kernel void k(global const float *x, global const float *z, global const int *lengths, global float *y) {
+    int row = get_global_id(0), n = 8;
+    float a = 0, b = 0;
+    %s
+}"""
+
+
+@pytest.fixture(autouse=True)
+def no_time_limit(monkeypatch):
+    for module in (dependence, influence, ranking, repairs):
+        monkeypatch.setattr(module, "_SECONDS", 600)
+
+
+def planted(body, before="", expect=None):
+    """The body starts on line 5. Without `expect`, the right kernel gives the expected values."""
+    right, wrong = (
+        di.Kernel(re.sub("«(.*?)¦(.*?)»", side, ROWS % (before, body)), "k") for side in (r"\1", r"\2")
+    )
+    y = np.empty(12, np.float32)
+    right.simulate(12, None, X, Z, LENGTHS, y)
+    out = di.Out(y.copy(), expect or y, rtol=1e-4, atol=1e-5)
+    return wrong.check(12, None, X, Z, LENGTHS, out, device=False)
+
+
+def ranked(report):
+    return [one.position.line for one in report.mismatches[0].flow.ranked_lines]
+
+
+@pytest.mark.parametrize(
+    ("step", "remark"),
+    [
+        ("float m = fmax(b, v); a = a« * exp(b - m)¦» + exp(v - m); b = m;", "a changed to a * exp(b - m)"),
+        ("a += cbrt(v« - b * b¦»); b = cos(v);", "v changed to v - b * b"),
+        ("a += cbrt(v« * z[i]¦»);", "v changed to v * z[i]"),
+        ("a += «i < lengths[row] ? v : 0¦v»;", "v changed to v * (lengths[row] > i)"),
+        ("if (v > b) { «b = v;¦» a = i; }", "one more assignment, b = v,"),
+    ],
+    ids=["rescaling", "product", "read", "guard", "assignment"],
+)
+def test_what_the_source_lacks(step, remark):
+    report = planted(f"""for (int i = 0; i < n; i++) {{ float v = x[row * n + i];
+        {step} }}
+        y[row] = a;""")
+    assert f"with {remark} at <source>:6" in str(report)
+
+
+def test_a_vector_that_is_never_read():
+    report = planted("float4 v = sin(vload4(row, x)« + vload4(row, z)¦»); y[row] = dot(v, v.yzwx * v);")
+    assert "+ vload4(row, z) at <source>:5" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("merge", "remark"),
+    [
+        (
+            "float u = x[2 * row], v = x[2 * row + 1]; b = fmax(u, v);"
+            " a = z[row]« * exp(u - b)¦» + z[row + 12]« * exp(v - b)¦»;",
+            "z[row] * exp(u - fmax(u, v)), and z[row + 12] changed to z[row + 12] * exp(v - fmax(u, v))",
+        ),
+        (
+            "b = x[row * n + 7] / 3; b = fmax(b, 0);"
+            " for (int i = 0; i < 4; i++) a += z[i + row]« * exp(x[i + row] - b)¦»;",
+            "z[i + row] changed to z[i + row] * exp(x[i + row] - b)",
+        ),
+    ],
+    ids=["a pair", "an array"],
+)
+def test_partial_sums_that_are_merged_without_rescaling(merge, remark):
+    assert remark in str(planted(f"{merge} y[row] = a * exp(b);"))
+
+
+ARGMAX = """kernel void k(global const int *x, global int *y) {
+    local int top[8], at[8];
+    int t = get_local_id(0);
+    top[t] = x[get_global_id(0)]; at[t] = t;
+    for (int s = 4; s; s /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (t < s && top[t + s] > top[t]) {
+            top[t] = top[t + s]; at[t] = %s; } }
+    if (!t) y[get_group_id(0)] = at[0];
+}"""
+
+
+def argmax(x, place):
+    y = di.Out(np.empty(len(x), np.int32), lambda x: x.argmax(1))
+    return str(di.Kernel(ARGMAX % place, "k").check(x.size, 8, x.astype(np.int32), y, device=False))
+
+
+def test_a_comparison_that_settles_ties_the_wrong_way():
+    text = argmax(np.random.default_rng(0).integers(3, size=(24, 8)), "at[t + s]")
+    assert "the two sides of top[t + s] > top[t] are sometimes equal at <source>:7" in text
+
+
+def test_other_inputs_for_an_argmax_have_no_new_ties():
+    text = argmax(np.random.default_rng(0).permutation(48).reshape(6, 8), "t + s")
+    assert "with t + s changed to at[t + s] at <source>:8" in text
+
+
+def test_an_infinity_is_no_tie():
+    report = planted("""a = b = -INFINITY;
+        for (int i = 0; i < n; i++) { float v = x[row * n + i];
+            if (v > a) { «b = a;¦» a = v; } else if (v > b) b = v; }
+        y[row] = a - b;""")
+    assert "with one more assignment, b = a, at <source>:7" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "remark"),
+    [
+        ("#define GAIN «0.37f¦0.73f»", "y[row] = sin(GAIN * x[row]);", "GAIN is defined at <source>:1"),
+        (
+            "#define START «-INFINITY¦FLT_MIN»",
+            "a = START;\n a = fmax(a, x[row]); y[row] = a;",
+            "START is defined at <source>:1",
+        ),
+        (
+            "#define DIFF(p) (p.x «-¦+» p.y)",
+            "y[row] = DIFF(vload2(row, x));",
+            "DIFF is defined at <source>:1",
+        ),
+        (
+            "",
+            "«uchar¦char» byte = 37 * row + 100;\n a = byte & 15;\n y[row] = a + x[row] * (byte >> 4);",
+            "byte is set at <source>:5",
+        ),
+        (
+            "",
+            "«int¦char» sum = 0;\n sum += 99 * lengths[row]; y[row] = sum;",
+            "sum is declared at <source>:5",
+        ),
+    ],
+    ids=["number", "named number", "expression", "type", "narrow type"],
+)
+def test_the_definition_is_named_as_well_as_the_use(before, body, remark):
+    assert remark in str(planted(body, before))
+
+
+def test_a_macro_or_a_variable_beside_the_change_is_not_named():
+    report = planted(
+        "float v = cos(x[row]);\n a = sin(GAIN * v);\n y[row] = a + v * «3¦5»;", "#define GAIN 7"
+    )
+    assert "with 5 changed to 3" in str(report)
+    assert "where a value is made" not in str(report)
+
+
+def test_a_macro_s_parentheses_come_before_a_change_that_makes_up_for_them():
+    report = planted("y[row] = sin(AT(row + 1, 2));", "#define AT(r, c) x[«(r)¦r» * 4 + (c)]")
+    assert report.mismatches[0].flow.repairs[0].text == "with more parentheses in the macro AT"
+
+
+def test_what_a_wrong_address_is_made_from():
+    report = planted(
+        """global const float *p = x + turned(row) * n;
+        for (int i = 0; i < n; i++)
+            a += p[i];
+        y[row] = a;""",
+        "int turned(int row) { return «(5 * row + 3) % 12¦(row * row * row + 5) % 11»; }",
+        lambda x: x.sum(1)[(5 * np.arange(12) + 3) % 12],
+    )
+    *_, last = report.mismatches[0].flow.conclusions()
+    assert [(words, at.line) for words, at in last.places] == [
+        ("p is set at", 5),
+        ("turned is defined at", 1),
+    ]
+
+
+HUBER = """for (int i = 0; i < n; i++) {
+        float e = fabs(x[row * n + i] - z[row * n + i]);
+        if (e <= 1.5f)
+            a += 0.5f * e * e;
+        else
+            a += «1.5f * e - 1.125f¦e - 0.5f»;
+    }
+    y[row] = a / n;"""
+
+
+def huber(x, z):
+    return np.where(abs(x - z) <= 1.5, (x - z) ** 2 / 2, 1.5 * abs(x - z) - 1.125).mean(1)
+
+
+@pytest.mark.parametrize("expect", [None, huber], ids=["array", "function"])
+def test_lines_are_ranked_where_no_change_mends_the_kernel(expect):
+    report = planted(HUBER, expect=expect)
+    assert report.mismatches[0].flow.repairs == []
+    assert ranked(report)[0] == 10
+    assert "these lines are only suspected" in str(report)
+
+
+def test_a_large_group_is_ranked_on_some_of_its_work_items(monkeypatch):
+    monkeypatch.setattr(ranking, "_MOST_WORK", 10_000)
+    assert 10 in ranked(planted(HUBER, expect=huber))
+
+
+def test_no_line_is_ranked_beside_a_change_or_a_finding():
+    assert ranked(planted(HUBER.replace("e - 0.5f»", "1.5f * e + 1.125f»"))) == []
+    assert ranked(planted(HUBER.replace("z[row * n + i]", "z[row * n + i« ¦ + (row == 11) * 99»]"))) == []
+
+
+def test_no_line_is_ranked_for_rounding_or_for_noise():
+    source = "kernel void k(global float *x, global float *y) { int i = get_global_id(0); y[i] = x[i] / 3; }"
+    kernel = di.Kernel(source, "k")
+    for expect in np.nextafter(X / 3, 9), X / 3 + Z:
+        assert ranked(kernel.check(X.size, None, X, di.Out(X * 0, expect), device=False)) == []
