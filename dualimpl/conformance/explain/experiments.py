@@ -99,6 +99,15 @@ class Experiment:
             return False
         return all(sample.is_mended_by(mutant.edits()) for sample in (*self._screens, *self._samples))
 
+    def may_hide_maximum(self, site: Site) -> bool:
+        """Whether it goes into a softmax's maximum, while no reference can show what large inputs need."""
+        if self._wrong.output.reference or not (self.outline.has_exp and math.isfinite(self.actual)):
+            return False
+        maxima = [one for one in self.outline.sites if one.is_maximum]
+        variables = {part.reads for one in maxima for part in one.parts} | {one.assigns for one in maxima}
+        is_start = site.literal is not None and site.assigns in variables - {None}
+        return is_start or any(site is one or site in one.parts for one in maxima)
+
     def fails_on_other_inputs(self, mutant: Mutant) -> bool:
         return bool(self._other_sample and not self._other_sample.is_mended_by(mutant.edits()))
 

@@ -232,7 +232,7 @@ class Flow:
     def _ranked(self) -> Iterator[Conclusion]:
         places = [(f"{one.text} at", one.position) for one in self.ranked_lines]
         yield Conclusion(
-            "these lines are only suspected: a change there moves the output in step with its errors", places
+            "these lines are only suspected: changes there move the output in step with its errors", places
         )
         yield from _made_elsewhere([at for one in self.ranked_lines for at in one.definitions], places)
 

@@ -2,14 +2,16 @@
 
 A change at the fault tends to move each element in proportion to its error: it leaves the right ones alone,
 and moves the others far or little, up or down, as they are off. So each mutant gets the correlation of its
-effects with the errors, over many elements and several draws of the inputs, and a line gets its best
-mutant's. That is only evidence: lines that pass the same value on rank much alike.
+effects with the errors, over many elements and several draws of the inputs, and a line gets the mean of its
+best few. That is only evidence: lines that pass the same value on rank much alike.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, zip_longest
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +38,9 @@ _SECONDS = 0.12
 _MOST_DRAWS = 4  # the inputs as they are among them
 _MOST_WORK = 200_000  # values that pass through hooks, for one mutant
 _FEWEST_ERRORS = 6  # distinct ones; fewer would match some mutant by chance
-_LEAST_CORRELATION = 0.4
+_LEAST_CORRELATION = 1 / 3
 _NEAR_THE_BEST = 0.75
+_MUTANTS_OF_A_LINE = 3
 _MOST_LINES = 3
 
 
@@ -45,6 +48,16 @@ class RankedLine(NamedTuple):
     text: str
     position: Position
     definitions: Sequence[Place]
+
+
+class _Match(NamedTuple):
+    correlation: float
+    site: Site
+
+    @property
+    def text(self) -> str:
+        operand = "" if self.site.text == UNKNOWN else f", best for a change of {self.site.text},"
+        return f"correlation {self.correlation:.3f}{operand}"
 
 
 def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[RankedLine]:
@@ -56,7 +69,7 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
     errors = _roots(np.concatenate([one.errors for one in probes]))
     if np.count_nonzero(errors) < _FEWEST_ERRORS:
         return []
-    best: dict[tuple[str, int], tuple[float, Site]] = {}
+    by_line: dict[tuple[str, int], list[_Match]] = defaultdict(list)
     budget = Budget(_MOST_RUNS, wrong.seconds(_SECONDS))
     with suppress(Unanswered), np.errstate(all="ignore"):
         for mutant in _mutants(experiment, {(at.file, at.line) for at in left_out}):
@@ -64,19 +77,24 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
             site, edits = mutant.site, mutant.edits()
             effects = _roots(np.concatenate([one.effects(edits) for one in probes]))
             correlation = float(abs(effects @ errors) / np.sqrt((effects @ effects) * (errors @ errors)))
-            if correlation > best.get(site.line, (_LEAST_CORRELATION,))[0]:  # which a NaN is not
-                best[site.line] = correlation, site
-    ranked = sorted(best.values(), key=lambda pair: -pair[0])[:_MOST_LINES]
+            if math.isfinite(correlation):
+                by_line[site.line].append(_Match(correlation, site))
+    ranked = _best_first(map(_of_line, by_line.values()))[:_MOST_LINES]
     return [
-        RankedLine(_text(site, correlation), site.position, of_macros(wrong.job, site))
-        for correlation, site in ranked
-        if correlation >= _NEAR_THE_BEST * ranked[0][0]
+        RankedLine(one.text, one.site.position, of_macros(wrong.job, one.site))
+        for one in ranked
+        if one.correlation >= max(_LEAST_CORRELATION, _NEAR_THE_BEST * ranked[0].correlation)
     ]
 
 
-def _text(site: Site, correlation: float) -> str:
-    change = "a change" if site.text == UNKNOWN else f"a change of {site.text}"
-    return f"{change}, with correlation {correlation:.3f},"
+def _best_first(matches: Iterable[_Match]) -> list[_Match]:
+    return sorted(matches, key=lambda one: -one.correlation)
+
+
+def _of_line(matches: list[_Match]) -> _Match:
+    """One mutant may match by luck, but at the fault several do."""
+    best = _best_first(matches)[:_MUTANTS_OF_A_LINE]
+    return _Match(fmean(one.correlation for one in best), best[0].site)
 
 
 def _roots(values: Floats) -> Floats:

@@ -115,6 +115,8 @@ def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs
         return Doubt("the kernel then never makes the assignment at", elsewhere[0].position)
     if experiment.has_barriers and has_all_inputs and growth > _MOST_GROWTH:
         return Doubt(f"the kernel then does {growth:.1f} times as much work")
+    if experiment.may_hide_maximum(site):
+        return Doubt("on these inputs, other numbers would serve for the maximum")
     return _ONLY_THESE_INPUTS if experiment.fails_on_other_inputs(mutant) else None
 
 

@@ -85,6 +85,15 @@ def test_partial_sums_that_are_merged_without_rescaling(merge, remark):
     assert remark in str(planted(f"{merge} y[row] = a * exp(b);"))
 
 
+def test_doing_without_the_maximum_is_no_repair_even_if_expect_is_an_array():
+    report = planted("""b = -INFINITY;
+        for (int i = 0; i < n; i++) { float v = x[row * n + i], m = fmax(b, v);
+            a = a« * exp(b - m)¦» + exp(v - m);
+            b = m; }
+        y[row] = exp(x[row * n] - b) / a;""")
+    assert [one.position.line for one in report.mismatches[0].flow.repairs] == [7]
+
+
 ARGMAX = """kernel void k(global const int *x, global int *y) {
     local int top[8], at[8];
     int t = get_local_id(0);

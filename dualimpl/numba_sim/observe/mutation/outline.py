@@ -95,7 +95,7 @@ class Site(Term):
 
     @property
     def is_maximum(self) -> bool:
-        return "max" in self.callee
+        return "max" in self.callee and not self.steers
 
 
 class Outline:
