@@ -5,6 +5,7 @@ mismatch            what was found, as data and as text
 loads, elements     the elements that a work-item loaded
 origins, suspects   for a moved value: where it came from, and which variable holds the wrong address
 flow                for a computed value: the steps and inputs that made it
+conclusions         puts what the rest found out about it into words
 dependence          which other inputs the reference uses, found by perturbing them
 influence, symmetry which inputs it uses in another way, found by trials on changed inputs
 repairs             which small change of the kernel makes it right, among many mutants

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dualimpl.conformance.explain.conclusions import Conclusions
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.job import Index
 from dualimpl.findings import Position, element_name, work_item_name
@@ -137,7 +138,7 @@ class Mismatch:
         """What holding the slice against the reference showed, and then the slice."""
         assert self.flow
         lines = []
-        for conclusion in self.flow.conclusions():
+        for conclusion in Conclusions(self.flow):
             lines += conclusion.text.splitlines()
             for words, position in conclusion.places:
                 lines += [f"  {words} {position}", *(f"  {line}" for line in _code(position))]

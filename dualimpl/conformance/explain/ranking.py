@@ -39,6 +39,7 @@ _MOST_DRAWS = 4  # the inputs as they are among them
 _MOST_WORK = 200_000  # values that pass through hooks, for one mutant
 _FEWEST_ERRORS = 6  # distinct ones; fewer would match some mutant by chance
 _LEAST_CORRELATION = 1 / 3
+_DEVIATIONS = 3
 _NEAR_THE_BEST = 0.75
 _MUTANTS_OF_A_LINE = 3
 _MOST_LINES = 3
@@ -80,10 +81,11 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
             if math.isfinite(correlation):
                 by_line[site.line].append(_Match(correlation, site))
     ranked = _best_first(map(_of_line, by_line.values()))[:_MOST_LINES]
+    by_chance = math.tanh(_DEVIATIONS / math.sqrt(errors.size - 3))  # by Fisher's transformation
     return [
         RankedLine(one.text, one.site.position, of_macros(wrong.job, one.site))
         for one in ranked
-        if one.correlation >= max(_LEAST_CORRELATION, _NEAR_THE_BEST * ranked[0].correlation)
+        if one.correlation >= max(_LEAST_CORRELATION, by_chance, _NEAR_THE_BEST * ranked[0].correlation)
     ]
 
 

@@ -60,10 +60,9 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     experiment = Experiment(wrong, _MOST_RUNS, wrong.seconds(_SECONDS))
     repairs = _until_unanswered(_small_changes(wrong.job, experiment, steering_first))
     # A change among a macro's arguments may only make up for the parentheses that it lacks.
-    positions = [one.position for one in repairs if not one.doubt]
-    repairs[:0] = _enclosed_macros(
-        wrong, experiment, positions or [s.position for s in experiment.outline.sites]
-    )
+    mended_at = [one.position for one in repairs if not one.doubt]
+    everywhere = [site.position for site in experiment.outline.sites]
+    repairs[:0] = _enclosed_macros(wrong, experiment, mended_at or everywhere)
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
         experiment.allow(_MOST_RUNS, wrong.seconds(_SECONDS / 10))
         repairs = _until_unanswered(_other_counts(experiment))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import PurePath
 
+from dualimpl.conformance.explain.conclusions import Conclusions
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
 from dualimpl.conformance.report.result import CheckResult
@@ -110,7 +111,7 @@ def _flow(flow: Flow) -> Iterator[tuple[Position, str, str]]:
     for step in flow.slice.steps:
         yield step.position, "note", "; ".join(step.details)
         yield from ((one.position, "error", one.text) for one in step.suspicions)
-    for conclusion in flow.conclusions():
+    for conclusion in Conclusions(flow):
         yield from ((position, "error", conclusion.text) for _, position in conclusion.places)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import dualimpl as di
 from dualimpl.conformance.explain import dependence, influence, ranking, repairs
+from dualimpl.conformance.explain.conclusions import Conclusions
 
 X = np.random.default_rng(0).normal(size=(4, 12)).astype(np.float32)
 TAPS, BIAS = np.float32([[1, 2], [3, 5]]), np.float32([0.5])
@@ -81,20 +82,20 @@ def test_inputs_that_a_reduction_drops_are_named_with_a_function_or_without():
 def test_a_remark_points_at_the_faulty_line(right, wrong, remark, line):
     report = filtered(right, wrong)
     assert remark in str(report)
-    *_, last = report.mismatches[0].flow.conclusions()
+    *_, last = Conclusions(report.mismatches[0].flow)
     assert [position.line for _, position in last.places] == [line]
     assert f'class="line error" id="line-0-{line}"' in report.html()
 
 
 def test_a_fault_that_touches_every_input_blames_none_of_them():
     report = filtered("= sum;", "= 2 * sum;")
-    assert list(report.mismatches[0].flow.conclusions()) == []
+    assert list(Conclusions(report.mismatches[0].flow)) == []
     assert "made from x[0:2, 0:2], taps[:, :], bias[0]" in str(report)
 
 
 def test_an_input_that_moves_the_results_apart_is_named_but_its_line_is_not():
     """The fault could as well be in what multiplies it."""
-    (conclusion,) = filtered("= *bias", "= -*bias").mismatches[0].flow.conclusions()
+    (conclusion,) = Conclusions(filtered("= *bias", "= -*bias").mismatches[0].flow)
     assert "a change of bias[0] moves the kernel's result and the reference's apart" in conclusion.text
     assert not conclusion.places
 
@@ -108,7 +109,7 @@ def test_a_missing_clamp_blames_no_input():
     x, w = np.float32([3, -1, 2, -3.5]), np.float32([2, -1, 1, 0.5])
     y = di.Out(BIAS.copy(), lambda x, w: np.clip(x @ w, 0, 6), atol=1e-5)
     report = di.Kernel(source, "k").check(1, None, x, w, y, device=False)
-    assert list(report.mismatches[0].flow.conclusions()) == []
+    assert list(Conclusions(report.mismatches[0].flow)) == []
 
 
 def test_a_right_factor_is_not_blamed_for_a_wrong_one():
@@ -120,7 +121,7 @@ def test_a_right_factor_is_not_blamed_for_a_wrong_one():
     }"""
     y = di.Out(BIAS.copy(), lambda x, gain, bias: (x[0] - x.mean()) * gain + bias, atol=1e-5)
     report = di.Kernel(source, "k").check(1, None, np.arange(96, dtype="f4"), BIAS * 3, BIAS, y, device=False)
-    assert "gain" not in "".join(one.text for one in report.mismatches[0].flow.conclusions())
+    assert "gain" not in "".join(one.text for one in Conclusions(report.mismatches[0].flow))
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_a_second_pass_that_stops_early_is_named(second_loop, remark):
     }}"""
     y = di.Out(BIAS.copy(), lambda x: x.sum() + x @ x, atol=1e-5)
     report = di.Kernel(source, "k").check(1, None, X[0], y, device=False)
-    places = [place for one in report.mismatches[0].flow.conclusions() for place in one.places]
+    places = [place for one in Conclusions(report.mismatches[0].flow) for place in one.places]
     assert [(words[: len(remark)], at.line) for words, at in places] == ([(remark, 4)] if remark else [])
 
 
@@ -207,7 +208,7 @@ def test_a_long_sum_names_its_mixed_up_scales_or_its_wrong_factor(right, wrong, 
     x, scales = np.linspace(0, 1, 400, dtype="f4"), np.float32([1, 2, 3, 5])
     y = di.Out(BIAS.copy(), lambda x, scales, spread: x @ scales.repeat(100) / np.sqrt(spread + 1), rtol=1e-4)
     report = di.Kernel(source, "k").check(1, None, x, scales, BIAS, y, device=False)
-    (conclusion,) = report.mismatches[0].flow.conclusions()
+    (conclusion,) = Conclusions(report.mismatches[0].flow)
     assert remark in conclusion.text
     assert [position.line for _, position in conclusion.places] == lines
 

@@ -10,6 +10,7 @@ import pytest
 
 import dualimpl as di
 from dualimpl.conformance.explain import dependence, influence, ranking, repairs
+from dualimpl.conformance.explain.conclusions import Conclusions
 
 X, Z = np.random.default_rng(0).normal(size=(2, 12, 8)).astype(np.float32)
 LENGTHS = np.int32([3, 8, 1, 5, 7, 2] * 2)
@@ -182,7 +183,7 @@ def test_what_a_wrong_address_is_made_from():
         "int turned(int row) { return «(5 * row + 3) % 12¦(row * row * row + 5) % 11»; }",
         lambda x: x.sum(1)[(5 * np.arange(12) + 3) % 12],
     )
-    *_, last = report.mismatches[0].flow.conclusions()
+    *_, last = Conclusions(report.mismatches[0].flow)
     assert [(words, at.line) for words, at in last.places] == [
         ("p is set at", 5),
         ("turned is defined at", 1),
@@ -225,4 +226,5 @@ def test_no_line_is_ranked_for_rounding_or_for_noise():
     source = "kernel void k(global float *x, global float *y) { int i = get_global_id(0); y[i] = x[i] / 3; }"
     kernel = di.Kernel(source, "k")
     for expect in np.nextafter(X / 3, 9), X / 3 + Z:
+        assert ranked(kernel.check(16, None, X[:2], di.Out(X[:2] * 0, expect[:2]), device=False)) == []
         assert ranked(kernel.check(X.size, None, X, di.Out(X * 0, expect), device=False)) == []
