@@ -9,10 +9,12 @@ conclusions         puts what the rest found out about it into words
 dependence          which other inputs the reference uses, found by perturbing them
 influence, symmetry which inputs it uses in another way, found by trials on changed inputs
 repairs             which small change of the kernel makes it right, among many mutants
+doubts              whether such a change may only avoid the fault
 ranking             if none does, which lines have mutants that move the output like its errors
 definitions         where the values are made that such a line, or a wrong load, uses
 experiments         holds a mutant against one element, and then against samples of many
 samples             chooses those, and other inputs for them
-macros              finds macros, and copies the source with more parentheses in one
+names               finds macros, constants and types in the source's text
+macros              copies of the source in which a macro has more parentheses
 solving             finds a number that a mutant needs
 """

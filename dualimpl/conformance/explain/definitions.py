@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dualimpl.conformance.explain import macros
+from dualimpl.conformance.explain import names
 from dualimpl.conformance.job import Job
 from dualimpl.findings import Position
 from dualimpl.frontend.compilation import compile_program
@@ -19,9 +19,17 @@ Place = tuple[str, Position]
 _COMPUTING = ir.Binary, ir.ElementPointer, ir.Select, ir.Phi
 
 
-def of_macros(job: Job, site: Site) -> list[Place]:
-    """Those that an operand comes from."""
-    return macros.behind(job, site.position, site.literal)
+def of_operand(job: Job, site: Site) -> list[Place]:
+    """The macros and constants that it comes from."""
+    return _places(names.behind(job, site.position, site.literal))
+
+
+def of_line(job: Job, position: Position) -> list[Place]:
+    return _places(names.on_line(job, position))
+
+
+def _places(found: list[names.Named]) -> list[Place]:
+    return [(f"{one.name} is defined at", one.position) for one in found]
 
 
 def of_variables(outline: Outline, site: Site) -> list[Place]:
@@ -42,9 +50,9 @@ def of_variables(outline: Outline, site: Site) -> list[Place]:
 def of_address(job: Job, load: Position) -> list[Place]:
     """The macros, variables and helpers that go into a load's address, the nearest first.
 
-    Ids, literals and the steps of loop counters are left out, since there is little to get wrong in them.
+    Ids, literals and the steps of loop counters are left out, unless the address has nothing else.
     """
-    places = macros.behind(job, load)
+    places = _places(names.behind(job, load))
     for function in _functions(job):
         for one in function.at(load):
             if isinstance(one, ir.Call) or (isinstance(one, ir.Load) and not function.variable(one)):
@@ -53,13 +61,16 @@ def of_address(job: Job, load: Position) -> list[Place]:
 
 
 def of_target(job: Job, assignment: Position) -> list[Place]:
-    """The declaration of the variable that a position assigns to."""
-    return [
-        (f"{variable.name} is declared at", variable.position)
-        for function in _functions(job)
-        for one in function.at(assignment)
-        if isinstance(one, ir.Store) and (variable := function.variable(one))
-    ]
+    """The declaration of the variable that a position assigns to, and of its type."""
+    places = []
+    for function in _functions(job):
+        for one in function.at(assignment):
+            if isinstance(one, ir.Store) and (variable := function.variable(one)):
+                places += [
+                    (f"{variable.name} is declared at", variable.position),
+                    *of_line(job, variable.position),
+                ]
+    return places
 
 
 class _Variable(NamedTuple):
@@ -102,6 +113,8 @@ class _Function:
 
     def origins(self, values: list[str]) -> Iterator[Place]:
         module, pending, seen = self._kernel.module, self._steps(values), set()
+        is_plain = not any(isinstance(one, ir.Binary) for one in pending)
+        direct = set(pending) if is_plain else set()
         for one in pending:  # which grows
             if isinstance(one, ir.Call) and module.defines(one.callee):
                 start = self._kernel.debug.position((module.function(one.callee).location, None))
@@ -111,7 +124,9 @@ class _Function:
                 for store in self._stores[one.operands[0]]:
                     steps = self._steps(store.operands[1:])
                     pending += steps
-                    if any(isinstance(step, _COMPUTING) for step in steps) and not self._counts(store, steps):
+                    is_computed = any(isinstance(step, _COMPUTING) for step in steps)
+                    is_id = one in direct and any(isinstance(step, ir.Call) for step in steps)
+                    if (is_computed or is_id) and not self._counts(store, steps):
                         yield f"{variable.name} is set at", self._position(store)
 
     def _counts(self, store: ir.Store, steps: list[ir.Instruction]) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualimpl.conformance.compare import bits
-from dualimpl.conformance.explain.definitions import Place, of_macros
+from dualimpl.conformance.explain.definitions import Place, of_line, of_operand
 from dualimpl.conformance.explain.experiments import Experiment
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
 from dualimpl.conformance.explain.samples import WrongElement, hooked, on_new_draw
@@ -63,7 +63,7 @@ class _Match(NamedTuple):
 
 def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[RankedLine]:
     """The few that stand out, the best first. None if the simulator finds a fault, which says more."""
-    experiment = Experiment(wrong, _MOST_RUNS, _SECONDS)
+    job, experiment = wrong.job, Experiment(wrong, _MOST_RUNS, _SECONDS)
     if experiment.has_faults:
         return []
     probes = list(_probes(wrong, experiment))
@@ -83,7 +83,7 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
     ranked = _best_first(map(_of_line, by_line.values()))[:_MOST_LINES]
     by_chance = math.tanh(_DEVIATIONS / math.sqrt(errors.size - 3))  # by Fisher's transformation
     return [
-        RankedLine(one.text, one.site.position, of_macros(wrong.job, one.site))
+        RankedLine(one.text, one.site.position, of_operand(job, one.site) + of_line(job, one.site.position))
         for one in ranked
         if one.correlation >= max(_LEAST_CORRELATION, by_chance, _NEAR_THE_BEST * ranked[0].correlation)
     ]

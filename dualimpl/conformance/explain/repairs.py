@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from dualimpl.conformance.explain import definitions, macros, solving
 from dualimpl.conformance.explain.definitions import Place
+from dualimpl.conformance.explain.doubts import Doubt, doubt_about
 from dualimpl.conformance.explain.experiments import Experiment, is_right_as_it_is
 from dualimpl.conformance.explain.perturbing import Unanswered
 from dualimpl.conformance.explain.samples import WrongElement
@@ -28,20 +29,9 @@ _SECONDS = 0.35
 _MOST_MACROS = 4  # each takes a build
 _ROUND_BEFORE_TIES = 1  # which tries `>=` for `>`
 _FIRST_TIE_BREAKS = 16  # show whether there are any ties that matter
-_MOST_GROWTH = 2  # of the work that a group does
 
 Kind = Callable[[Site], Iterable[Mutant]]
 """Lists the mutants of one kind at a site."""
-
-
-class Doubt(NamedTuple):
-    """Why a change may only avoid the fault. The words lead up to the position, if there is one."""
-
-    text: str
-    position: Position | None = None
-
-
-_ONLY_THESE_INPUTS = Doubt("the kernel is then still wrong on other inputs")
 
 
 class Repair(NamedTuple):
@@ -91,13 +81,13 @@ def _small_changes(job: Job, experiment: Experiment, steering_first: bool) -> It
         for kind, site in sorted(product(kinds, sites), key=lambda pair: rank(pair[1])):
             is_open = site.line not in lines and matters(site)
             for mutant in filter(experiment.is_mended_by, kind(site) if is_open else ()):
-                doubt = _doubt(experiment, mutant, site, has_all_inputs=not steering_first)
+                doubt = doubt_about(experiment, mutant, site, has_all_inputs=not steering_first)
                 is_located |= not doubt
-                made = definitions.of_macros(job, site) + definitions.of_variables(experiment.outline, site)
+                made = definitions.of_operand(job, site) + definitions.of_variables(experiment.outline, site)
                 yield Repair(
                     f"with {mutant.text}", site.position, experiment.wrong_count, doubt, definitions=made
                 )
-                if doubt is not _ONLY_THESE_INPUTS:
+                if not (doubt and doubt.is_luck):
                     lines.add(site.line)
                     break
         if is_located:
@@ -105,18 +95,6 @@ def _small_changes(job: Job, experiment: Experiment, steering_first: bool) -> It
         if number == _ROUND_BEFORE_TIES and (tie := _other_tie_break(experiment)):
             yield tie
             return
-
-
-def _doubt(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_inputs: bool) -> Doubt | None:
-    """A mutant can cut the faulty line off, have each work-item do its group's work, or fit by chance."""
-    growth, skipped = experiment.effect_of(mutant)
-    if elsewhere := [one for one in skipped if one.line != site.line]:
-        return Doubt("the kernel then never makes the assignment at", elsewhere[0].position)
-    if experiment.has_barriers and has_all_inputs and growth > _MOST_GROWTH:
-        return Doubt(f"the kernel then does {growth:.1f} times as much work")
-    if experiment.may_hide_maximum(site):
-        return Doubt("on these inputs, other numbers would serve for the maximum")
-    return _ONLY_THESE_INPUTS if experiment.fails_on_other_inputs(mutant) else None
 
 
 def _enclosed_macros(

@@ -28,7 +28,7 @@ _MOST_ITEMS_WITH_ATOMICS = 1 << 14
 _MOST_INSTRUCTIONS = 4000  # a longer kernel takes seconds to build with hooks
 _FEWEST_STEPS, _MOST_STEPS = 1 << 14, 1 << 28
 _ENOUGH_ERRORS = 8  # distinct ones, for chance to be ruled out
-_MAGNIFICATION = 64  # enough for `exp` of ordinary inputs to overflow
+_MAGNIFICATION = 128  # enough for `exp` of ordinary inputs to overflow
 _ROUGHLY = 0.01
 _LEAST_FACTOR = 0.25
 

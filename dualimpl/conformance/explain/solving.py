@@ -48,7 +48,8 @@ def added_numbers(experiment: Experiment, site: Site) -> Iterator[Change]:
     starts = {PLUS: (0, step), TIMES: (1, 1 / 8), AT_MOST: (last, -step), AT_LEAST: (last, step)}
     starts |= dict.fromkeys(CLAMPS, (abs(last), -step))
     for formula, start in starts.items():
-        yield from _solved(experiment, partial(_change, site, formula), *start)
+        solved = _solved(experiment, partial(_change, site, formula), *start)
+        yield from (one for one in solved if formula not in CLAMPS or one.b.constant > 0)
 
 
 def other_count(experiment: Experiment, site: Site) -> int | None:

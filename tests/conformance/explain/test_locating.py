@@ -154,8 +154,23 @@ def test_an_infinity_is_no_tie():
             "«int¦char» sum = 0;\n sum += 99 * lengths[row]; y[row] = sum;",
             "sum is declared at <source>:5",
         ),
+        (
+            "typedef «int¦char» wide;",
+            "wide sum = 0;\n sum += 99 * lengths[row]; y[row] = sum;",
+            "wide is defined at <source>:1",
+        ),
+        (
+            "",
+            "const float one = 1, gain = «0.37f¦0.73f»;\n y[row] = sin(gain * x[row]);",
+            "gain is defined at <source>:5",
+        ),
+        (
+            "constant float TAPS[3] = {1, «2¦5», 1};",
+            "for (int i = 0; i < 3; i++) a += TAPS[i] * x[row + i];\n y[row] = a;",
+            "TAPS is defined at <source>:1",
+        ),
     ],
-    ids=["number", "named number", "expression", "type", "narrow type"],
+    ids=["number", "named number", "expression", "type", "narrow type", "typedef", "constant", "table"],
 )
 def test_the_definition_is_named_as_well_as_the_use(before, body, remark):
     assert remark in str(planted(body, before))
@@ -188,6 +203,26 @@ def test_what_a_wrong_address_is_made_from():
         ("p is set at", 5),
         ("turned is defined at", 1),
     ]
+
+
+def test_an_address_that_is_only_an_id():
+    body = "int i = «(5 * get_global_id(0) + 3) % 12¦get_global_id(0)»;\n y[row] = sin(z[i]);"
+    report = planted(body, expect=lambda z: np.sin(z.flat[(5 * np.arange(12) + 3) % 12]))
+    assert "i is set at <source>:5" in str(report)
+
+
+def test_an_ordinary_start_for_a_minimum_gives_way():
+    """A start of 0 would mend this, but only because each row has a negative element."""
+    report = planted("""float low = INFINITY, high = -INFINITY;
+        for (int i = 0; i < n; i++) { float v = x[row * n + i];
+            if (v < low) low = v;
+            «¦else» if (v > high) high = v; }
+        y[row] = high - low;""")
+    assert "INFINITY changed to" not in str(report)
+
+
+def test_an_index_that_is_added_to_data_is_in_doubt():
+    assert "may only avoid the fault: row is an index" in str(planted("y[row] = cbrt(x[row]« + row¦»);"))
 
 
 HUBER = """for (int i = 0; i < n; i++) {
