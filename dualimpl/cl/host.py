@@ -85,10 +85,9 @@ class HostTransfers:
                 result = self._pool.take(output.size)
             buffers += [result, *map(self._pool.take, scratch)]
             bound.enqueue(self.queue, buffers)
-            if self.shares_memory:  # Mapping is what makes the array current; it copies nothing.
-                self._map(result, output.size, cl.map_flags.READ, waits=False).base.release(self.queue)
-            else:
-                cl.enqueue_copy(self.queue, output, result)
+            # OpenCL lets a buffer be read into its own host memory. That copies nothing, and is one command
+            # where mapping is two.
+            cl.enqueue_copy(self.queue, output, result)
 
     def stream(self, parts: Sequence[Part], shared_inputs: HostMemory) -> None:
         """Compute the parts in turn. Each one's result comes down while the next one's input goes up."""
@@ -184,8 +183,6 @@ class HostTransfers:
         if self.shares_memory:
             return self._aligned(nbytes)
         pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-        block: Bytes = self._map(pinned, nbytes, cl.map_flags.READ | cl.map_flags.WRITE)
+        flags: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        block: Bytes = cl.enqueue_map_buffer(self.queue, pinned, flags, 0, (nbytes,), _BYTE)[0]
         return block
-
-    def _map(self, buffer: Any, nbytes: int, flags: Any, waits: bool = True) -> Any:
-        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (nbytes,), _BYTE, is_blocking=waits)[0]

@@ -43,13 +43,17 @@ def hardware_of(device: "Device", target: str | None = None) -> Hardware:
     return Hardware(chosen, *limits, *grants, refused=refused_by(device))
 
 
+def validate_options(operation: Operation, variant: str, target: str | None) -> None:
+    one_of("variant", variant, ("tuned", "classic") if hasattr(operation, "classic") else ("tuned",))
+    if target is not None:
+        one_of("target", target, TARGETS)
+
+
 def validate(
     operation: Operation, inputs: Sequence[View], out: View | None, variant: str, target: str | None
 ) -> View:
     """Raise what every back end raises for these arguments, or else return the dense result."""
-    one_of("variant", variant, ("tuned", "classic") if hasattr(operation, "classic") else ("tuned",))
-    if target is not None:
-        one_of("target", target, TARGETS)
+    validate_options(operation, variant, target)
     result = _declared_result(operation, tuple(inputs))
     if math.prod(max(extent, 1) for extent in result.shape) * result.dtype.itemsize >= 1 << 62:
         raise ValueError(f"a result of shape {result.shape} is too large for any machine")
@@ -139,17 +143,21 @@ def _is_aligned(view: View) -> bool:
     return not view.size or math.gcd(view.offset, *view.strides) % view.dtype.itemsize == 0
 
 
+def place(view: View, address: int) -> View:
+    """Where elements lie in the smallest aligned buffer around them, if the first has this address."""
+    if not view.size:
+        return View.dense(view.dtype, view.shape)
+    below = -view.span()[0]
+    return View(view.dtype, view.shape, view.strides, below + (address - below) % ALIGNMENT)
+
+
 def view_of(array: NDArray[Any]) -> View:
-    """Where an array lies in the smallest aligned buffer around it."""
-    if not array.size:
-        return View.dense(array.dtype, array.shape)
-    below = 0 if array.flags.forc else -View(array.dtype, array.shape, array.strides).span()[0]
-    return View(array.dtype, array.shape, array.strides, below + (array.ctypes.data - below) % ALIGNMENT)
+    return place(View(array.dtype, array.shape, array.strides), array.ctypes.data)
 
 
-def buffer_of(array: NDArray[Any], view: View) -> Bytes:
+def buffer_of(array: NDArray[Any], address: int, view: View, nbytes: int) -> Bytes:
     """The bytes that `view_of(array)` counts in: read-only, and not copied."""
-    return np.asarray(Span(array.ctypes.data - view.offset, view.span()[1], [array], read_only=True))
+    return np.asarray(Span(address - view.offset, nbytes, [array], read_only=True))
 
 
 def compacted(array: NDArray[Any]) -> NDArray[Any]:
@@ -222,7 +230,8 @@ class OperatorCall:
 
     def buffers(self, plan: Plan) -> list[Bytes]:
         """The inputs' own memory, read-only."""
-        return [buffer_of(array, p.view) for array, p in zip(self.arrays, plan.inputs, strict=True)]
+        pairs = zip(self.arrays, plan.inputs, strict=True)
+        return [buffer_of(array, array.ctypes.data, p.view, p.view.span()[1]) for array, p in pairs]
 
     def memory(self, plan: Plan) -> list[Bytes]:
         """Fresh memory for every buffer of a plan, with the inputs copied in."""

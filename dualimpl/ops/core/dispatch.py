@@ -90,19 +90,19 @@ def dispatch(
     arrays = tuple(map(_host_array, input_names(type(operation), len(inputs)), inputs))
     if not takes_views(operation):
         arrays = tuple(array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays)
-    views = [View(array.dtype, array.shape, array.strides) for array in arrays]
     given, out = out, None if out is None else _host_out(out)
-    out_view = None if out is None else View(out.dtype, out.shape, out.strides)
-    output = validate(operation, views, out_view, variant, target)
-    if backend is _PREPARE:
-        return OperatorCall(operation, arrays, output if out is None else view_of(out), variant, target)
-    call = OperatorCall(operation, arrays, output, variant, target)
-    if backend == "reference":
-        if variant == "classic":
-            call.plan(Hardware())  # What those kernels cannot express is an error on every back end.
-        result = call.reference()
+    if backend == "cl":
+        result = host_arrays.run(operation, arrays, out, variant, target)
     else:
-        result = host_arrays.simulate(call) if backend == "sim" else host_arrays.run(call, out)
+        views = [View(array.dtype, array.shape, array.strides) for array in arrays]
+        out_view = None if out is None else View(out.dtype, out.shape, out.strides)
+        output = validate(operation, views, out_view, variant, target)
+        if backend is _PREPARE:
+            return OperatorCall(operation, arrays, output if out is None else view_of(out), variant, target)
+        call = OperatorCall(operation, arrays, output, variant, target)
+        if backend == "reference" and variant == "classic":
+            call.plan(Hardware())  # What those kernels cannot express is an error on every back end.
+        result = call.reference() if backend == "reference" else host_arrays.simulate(call)
     if out is None:
         return result
     if result is not out:
@@ -119,6 +119,8 @@ def _device_arrays() -> "ModuleType":
 
 
 def _host_array(name: str, value: Any) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return compacted(value)
     array = as_numpy(value, name)
     if isinstance(array, np.ndarray | np.generic) and not hasattr(array, "mask"):
         return compacted(np.asarray(array))
