@@ -18,6 +18,9 @@ from benchmarks.operators import movement, peers, workloads
 from benchmarks.operators.timing import Contender, random_period, seconds_per_call
 from dualimpl import cl
 
+# After a call PyTorch's threads spin for about 10 ms, which would take a core from the next contender.
+PAUSE = 0.02
+
 
 def speed_up(work: workloads.Workload, rng: np.random.Generator) -> float:
     x, *others = (np.resize(random_period(rng, work.dtype, math.prod(s)), s) for s in work.shapes)
@@ -34,7 +37,7 @@ def speed_up(work: workloads.Workload, rng: np.random.Generator) -> float:
             raise AssertionError(f"{work} is wrong")
     del result
     contenders = {"own": Contender(work.call, [(work.view(x), *others)]), "peer": Contender(peer, [theirs])}
-    own, other = seconds_per_call(contenders, 0.03).values()
+    own, other = seconds_per_call(contenders, 0.03, PAUSE).values()
     print(f"| {work} | {1e3 * own:.2f} | {1e3 * other:.2f} | {other / own:.2f}x |", flush=True)
     return other / own
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, islice
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,15 +26,20 @@ class Contender(NamedTuple):
     wait: Callable[[], Any] = lambda: None
 
 
-def seconds_per_call(contenders: Mapping[str, Contender], budget: float = 0.02) -> dict[str, float]:
+def seconds_per_call(
+    contenders: Mapping[str, Contender], budget: float = 0.02, pause: float = 0
+) -> dict[str, float]:
     """Wall clock over back-to-back calls: the median of five rounds of about `budget` seconds.
 
     Contenders take their rounds in turn, so that a drift in the machine's speed meets all alike.
+    Each round follows a `pause`, in seconds.
     """
     rotations = {name: cycle(contender.inputs) for name, contender in contenders.items()}
 
     def round_of(name: str, calls: int) -> float:
         function, _, wait = contenders[name]
+        if pause:
+            sleep(pause)
         start = perf_counter()
         for arguments in islice(rotations[name], calls):
             function(*arguments)
