@@ -129,6 +129,29 @@ def test_fixed_point_sums_saturate_after_every_channel(target, dtype):
     assert_agrees(x, weights, target=target, **options)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "plane", "stride"),
+    [
+        ("float32", (7, 7), 1),
+        ("float32", (9, 21), 2),
+        ("float32", (3, 100), 19),  # a window for each pixel
+        ("float16", (9, 21), 3),
+        ("int8", (9, 21), 2),
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_cpu_kernel_shuffles_scattered_pixels_without_leaving_x(dtype, plane, stride, step):
+    x, weights = ((9 * noise(*shape)).astype(dtype) for shape in ((3, 19, *plane), (7, 19)))
+    position = 3 if "int" in dtype else None
+    assert_agrees(
+        x[::step, :, :, ::step], weights, stride=stride, fixed_point_position=position, target="cpu"
+    )
+
+
+def test_cpu_kernel_packs_pixels_that_span_less_than_a_vector():
+    assert_agrees(noise(1, 16, 3, 3), noise(7, 16), stride=2, target="cpu")
+
+
 def test_cpu_kernel_carries_sums_across_panels_and_blocks_of_rows(device):
     x, weights, bias = noise(1, 1, 1600, 530), noise(70, 530), noise(70)
     result = di.conv1x1(x, weights, bias, layout="NHWC", target="cpu")
