@@ -1,9 +1,7 @@
 """What a kernel's command does: simulate it, keep track of its memory, and pass on what was found."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import NoReturn
-
-import numpy as np
 
 from dualimpl.driver.commands import Command
 from dualimpl.driver.constants import Status
@@ -11,8 +9,8 @@ from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Refused
 from dualimpl.driver.observations import LaunchRecord, Observation, Place
 from dualimpl.driver.placed_launch import PlacedLaunch
-from dualimpl.driver.regions import ByteRanges, Footprint
-from dualimpl.driver.simulator import Simulator
+from dualimpl.driver.regions import NO_BYTES, ByteRanges, Footprint
+from dualimpl.driver.repeats import Repeat
 from dualimpl.driver.svm_pointers import simulated_pointers
 from dualimpl.errors import BuildError, DeviceError
 from dualimpl.findings import Finding
@@ -20,20 +18,6 @@ from dualimpl.numba_sim.abi import STORED_UNDEFINED
 from dualimpl.numba_sim.results import Run
 from dualimpl.saved import SavedLaunch
 from dualimpl.tensor import Bytes
-
-
-class _Repeat:
-    """A launch that is run again only if the bytes that it touched come to matter."""
-
-    def __init__(self, simulator: Simulator, placed: PlacedLaunch) -> None:
-        self._simulator, self._placed, launch = simulator, placed, placed.launch
-        arguments = (one.tobytes() if isinstance(one, np.generic) else one for one in launch.args)
-        sizes = launch.global_size, launch.local_size, launch.global_offset
-        self.identity = hash((placed.executable, launch.kernel, sizes, *arguments))
-
-    @cached_property
-    def run(self) -> Run:
-        return self._simulator.repeat(self._placed.launch, self._placed.memory())
 
 
 def launch_kernel(placed: PlacedLaunch, host: Host, command: Command) -> None:
@@ -75,8 +59,12 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
     memory, defined = placed.memory(), [extent.defined() for extent in placed.extents]
     # Noting which bytes it touches is slow and seldom needed, so that is put off where it can be.
     tracks = any(extent.storage.mappings for extent in placed.extents) or (
-        process.concurrency > 1 and not placed.executable.is_repeatable(launch)
+        (process.concurrency > 1 or bool(variables)) and placed.executable.addresses_depend_on_data(launch)
     )
+    repeat = None if tracks else Repeat(process, placed, command.moment)
+    for _, pointer, writes in placed.accesses():
+        if writes:
+            placed.extents[pointer.buffer].before_write()
 
     command.launch = LaunchRecord(launch.kernel, launch.global_size)
     with simulated_pointers(placed) as placed.holds_pointers:
@@ -90,8 +78,7 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
     findings = [_observed(placed, command, one) for one in run.findings if one.severity != "note"]
     findings += _keep_undefined(placed, command, run, defined)
     host.observed += findings
-    repeat = None if tracks else _Repeat(process.simulator, placed)
-    _check_accesses(placed, host, command, repeat or run)
+    _check_accesses(placed, host, command, run if tracks or not repeat else repeat)
     return run, findings
 
 
@@ -133,22 +120,22 @@ def _earlier_launch(placed: PlacedLaunch, finding: Finding) -> tuple[Place, ...]
     return ()
 
 
-def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run | _Repeat) -> None:
+def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run | Repeat) -> None:
     """`run` knows the very bytes that were touched, or can find them out if they ever matter."""
     names = {(pointer.buffer, writes): parameter.name for parameter, pointer, writes in placed.accesses()}
     for (buffer, writes), name in names.items():
         extent = placed.extents[buffer]
         if isinstance(run, Run):
             runs = _touched(run, buffer, writes, extent.start)
-            footprint = Footprint(extent.region(), runs, hash(runs.starts.tobytes() + runs.ends.tobytes()))
+            footprint = Footprint(extent.region(), runs, runs.identity)
         else:
-            footprint = Footprint(
-                extent.region(), partial(_touched, run, buffer, writes, extent.start), run.identity
-            )
+            later = partial(_touched, run, buffer, writes, extent.start)
+            footprint = Footprint(extent.region(), later, lambda: run.identity)
         extent.storage.access(host, command, footprint, writes, name)
 
 
-def _touched(run: Run | _Repeat, buffer: int, writes: bool, start: int) -> ByteRanges:
-    touched = (run if isinstance(run, Run) else run.run).touched[buffer]
+def _touched(run: Run | Repeat, buffer: int, writes: bool, start: int) -> ByteRanges:
+    if not (touched := run.touched.get(buffer)):
+        return NO_BYTES
     ranges = start + (touched.written if writes else touched.read)
     return ByteRanges(ranges[:, 0], ranges[:, 1])

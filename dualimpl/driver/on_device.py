@@ -46,11 +46,16 @@ def compare(
 
 def run_unchecked(device: RealDevice, placed: PlacedLaunch, host: Host) -> None:
     """Nothing tells which bytes the device writes, so all that it may write count as defined."""
+    written = [
+        placed.extents[pointer.buffer]
+        for parameter, pointer in placed.pointers()
+        if pointer.role != "input" and "const" not in parameter.qualifiers
+    ]
+    for extent in written:
+        extent.before_write()
     host.print(device.run(placed.launch, placed.memory()))
-    for parameter, pointer in placed.pointers():
-        if pointer.role != "input" and "const" not in parameter.qualifiers:
-            extent = placed.extents[pointer.buffer]
-            extent.storage.definedness.define(extent.region())
+    for extent in written:
+        extent.storage.definedness.define(extent.region())
 
 
 def _difference(

@@ -30,6 +30,9 @@ class Extent(NamedTuple):
     def region(self) -> Rectangle:
         return Rectangle(self.start, self.size)
 
+    def before_write(self) -> None:
+        self.storage.snapshots.before_write(self.region())
+
     def defined(self) -> Bytes | None:
         states = self.storage.definedness.states()
         return None if states is None else states[self.start : self.end]

@@ -11,6 +11,7 @@ from dualimpl.driver.objects import Handles
 from dualimpl.driver.python_host import PythonHost
 from dualimpl.driver.reporter import Reporter
 from dualimpl.driver.simulator import Simulator
+from dualimpl.driver.snapshots import SnapshotCopies
 
 if TYPE_CHECKING:
     from dualimpl.driver.api.svm import Allocation
@@ -44,6 +45,7 @@ class Process:
         self.spare_scratch: list[ArenaBlock] = []  # of threads that have ended
         self.python: PythonHost | None = None
         self.concurrency = 0  # more than 1 if its queues allow commands to overlap
+        self.snapshot_copies = SnapshotCopies()
         self.is_exiting = False
         self.svm: list[Allocation] = []  # by address
 

@@ -67,6 +67,9 @@ class ByteRanges(NamedTuple):
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
 
+    def identity(self) -> int:
+        return hash(self.starts.tobytes() + self.ends.tobytes())
+
     def first_shared_byte(self, other: "ByteRanges") -> int | None:
         # For each of these ranges, the first of the others that ends after it begins.
         places = np.searchsorted(other.ends, self.starts, side="right")
@@ -76,21 +79,27 @@ class ByteRanges(NamedTuple):
         return int(shared[0]) if shared.size else None
 
 
+NO_BYTES = ByteRanges(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
 class Footprint:
     """The bytes that a command touches within `bounds`. Finding them out may be slow, so it is put off.
 
     A later footprint with the same `key` touches the same bytes.
     """
 
-    __slots__ = ("_runs", "bounds", "key")
+    __slots__ = ("_identity", "_runs", "bounds")
 
     def __init__(
         self,
         bounds: Rectangle,
         runs: ByteRanges | Callable[[], ByteRanges] | None = None,
-        identity: object = None,
+        identity: Callable[[], object] | None = None,
     ) -> None:
-        self.bounds, self.key, self._runs = bounds, (bounds, identity), runs or bounds.runs
+        self.bounds, self._identity, self._runs = bounds, identity, runs or bounds.runs
+
+    def key(self) -> object:
+        return self.bounds, self._identity and self._identity()
 
     def first_shared_byte(self, other: "Footprint") -> int | None:
         return (

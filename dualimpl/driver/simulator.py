@@ -39,7 +39,7 @@ class Executable:
         self.kernel_names = signatures.kernel_names(program, limits) if declared is None else list(declared)
         self.variables: dict[str, Bytes] = {}  # at program scope; they last from launch to launch
         self._accesses: dict[str, list[tuple[int, bool]]] = {}
-        self._repeatable: dict[str, bool] = {}
+        self._depends_on_data: dict[str, bool] = {}
 
     def signature(self, kernel: str) -> Signature:
         if self._declared and kernel in self._declared:
@@ -57,12 +57,10 @@ class Executable:
             ]
         return self._accesses[launch.kernel]
 
-    def is_repeatable(self, launch: Launch) -> bool:
-        """Whether running a launch again later, on other data, shows the bytes that it touched."""
-        build = self.build(launch)
-        if build.key not in self._repeatable:
-            self._repeatable[build.key] = not addresses_depend_on_data(build)
-        return self._repeatable[build.key]
+    def addresses_depend_on_data(self, launch: Launch) -> bool:
+        if launch.kernel not in self._depends_on_data:
+            self._depends_on_data[launch.kernel] = addresses_depend_on_data(self.build(launch))
+        return self._depends_on_data[launch.kernel]
 
     def build(self, launch: Launch) -> Build:
         return build_for(launch, UNITS, self._limits)
@@ -137,7 +135,7 @@ class Simulator:
         return run
 
     def repeat(self, launch: Launch, memory: HostMemory) -> Run:
-        """Run an earlier launch on a copy of its memory as that is now, to learn which bytes it touches."""
+        """Run an earlier launch on a copy of `memory`, to learn which bytes it touches."""
         copies = [data.copy() for data in memory]
         return numba_sim.simulate(launch, copies, ignore=KINDS, limits=self.limits, accesses=True)
 

@@ -7,6 +7,7 @@ from dualimpl.driver.checks.definedness import Definedness
 from dualimpl.driver.checks.ordering import History
 from dualimpl.driver.host import Host
 from dualimpl.driver.regions import Footprint, Rectangle, moves
+from dualimpl.driver.snapshots import Snapshots
 
 if TYPE_CHECKING:
     from dualimpl.driver.commands import Command
@@ -34,9 +35,11 @@ class Storage:
         self.is_freed = False
         self.definedness = Definedness(size)
         self.history: History[Command] = History()
+        self.snapshots = Snapshots(self.data, host.process.snapshot_copies)
         self.mappings: list[MappedRegion] = []
 
     def free(self, host: Host) -> None:
+        self.snapshots.before_write(Rectangle(0, self.data.size))
         self.is_freed = True
         host.process.arena.free(host, self.block)
 
@@ -44,15 +47,18 @@ class Storage:
         host.copy(moves(destination, region.moved(self.block.address)))
 
     def upload(self, host: Host, region: Rectangle, source: Rectangle) -> None:
+        self.snapshots.before_write(region)
         host.copy(moves(region.moved(self.block.address), source))
         self.definedness.define(region)
 
     def copy(self, region: Rectangle, source: "Storage", origin: Rectangle) -> None:
+        self.snapshots.before_write(region)
         target = region.of(self.data)
         target[...] = origin.of(source.data).reshape(target.shape)
         self.definedness.copy(region, source.definedness, origin)
 
     def fill(self, region: Rectangle, pattern: bytes) -> None:
+        self.snapshots.before_write(region)
         region.of(self.data).view(f"V{len(pattern)}")[...] = pattern
         self.definedness.define(region)
 

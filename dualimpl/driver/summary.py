@@ -88,6 +88,7 @@ class Summary:
     entries: dict[object, Entry] = field(default_factory=dict)
     unchecked: LaunchTally = field(default_factory=LaunchTally)  # These ran on the device alone.
     not_run: LaunchTally = field(default_factory=LaunchTally)
+    order_unchecked: LaunchTally = field(default_factory=LaunchTally)
     not_compared: LaunchTally = field(default_factory=LaunchTally)
     differing: LaunchTally = field(default_factory=LaunchTally)
     suppressed: LaunchTally = field(default_factory=LaunchTally)
@@ -122,6 +123,7 @@ class Summary:
         lines += self.not_compared.lines("the device could not run {}:")
         lines += self.unchecked.lines("dualimpl could not check {}, which ran on the device alone:")
         lines += self.not_run.lines("dualimpl could not check {}:")
+        lines += self.order_unchecked.lines("dualimpl could not check {} against commands on other queues:")
         lines += self.suppressed.lines("dualimpl let known harmless faults pass in {}:")
         return "\n".join(lines)
 
@@ -134,7 +136,7 @@ class Summary:
             "findings": [entry.as_json() for entry in self.entries.values()],
             "differing": self.differing.as_json(),
             "not_compared": self.not_compared.as_json(),
-            "unchecked": self.unchecked.as_json() + self.not_run.as_json(),
+            "unchecked": self.unchecked.as_json() + self.not_run.as_json() + self.order_unchecked.as_json(),
             "suppressed": self.suppressed.as_json(),
             "failures": self.failures,
         }

@@ -70,6 +70,8 @@ def mapping_of(
 
     def action(host: Host, command: Command) -> None:
         storage.check_order(host, command, Footprint(region), mapping.writes)
+        if mapping.writes:
+            storage.snapshots.before_write(region)
         if flags & MAP_READ:
             storage.check_read_back(host, command, region)
         if copy and flags != MAP_WRITE_INVALIDATE_REGION:

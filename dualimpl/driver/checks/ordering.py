@@ -41,6 +41,11 @@ class Moment:
         self.timeline: CommandOrder = timeline
         self.number = self.clock[timeline] = timeline.length
 
+    @property
+    def is_known(self) -> bool:
+        """Whether the host knows that this command is complete."""
+        return self.number <= self.timeline.known
+
     def tell_host(self) -> None:
         """The host has learnt that this command is complete."""
         for line, number in self.clock.items():
@@ -58,8 +63,9 @@ class History(Generic[T]):
         accesses = (self._writes if writes else self._reads).setdefault(moment.timeline, {})
         if accesses and next(reversed(accesses.values()))[0] <= moment.timeline.known:
             accesses.clear()
-        accesses.pop(footprint.key, None)  # keeps them in the order of their numbers
-        accesses[footprint.key] = moment.number, command, footprint
+        key = footprint.key() if accesses else None  # A host that waits for each command needs no keys.
+        accesses.pop(key, None)  # keeps them in the order of their numbers
+        accesses[key] = moment.number, command, footprint
 
     def conflict(self, moment: Moment, footprint: Footprint, writes: bool) -> tuple[T, bool, int] | None:
         """An earlier command that is not ordered before this access, whether it wrote, and the first byte."""
