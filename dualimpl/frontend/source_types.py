@@ -49,6 +49,12 @@ class SourceType:
         members = [start + offset for _, start, type_ in self.fields for offset in type_.pointer_offsets]
         return [0] if self.kind == "pointer" else members
 
+    def begins_with(self, size: int) -> bool:
+        """Whether it is a scalar, vector or pointer of this size, or has one at its first byte."""
+        if self.kind == "struct":
+            return any(type_.begins_with(size) for _, offset, type_ in self.fields if not offset)
+        return self.element.begins_with(size) if self.kind == "array" and self.element else self.size == size
+
     def array_shape(self) -> tuple[tuple[int, ...], "SourceType"]:
         """The extents of nested arrays, and what they hold in the end."""
         if self.kind != "array" or not self.element:

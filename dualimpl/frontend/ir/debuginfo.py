@@ -1,8 +1,10 @@
 """Source positions, variable names and types, read on demand from clang's debug metadata."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import dropwhile, takewhile
 from typing import NoReturn
 
 from dualimpl.errors import BuildError
@@ -14,6 +16,7 @@ from dualimpl.frontend.source_types import VOID, SourceType
 
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
+_RETAINED = re.compile(r"!DICompileUnit\(.*retainedTypes: (!\d+)")
 _NUMPY_KINDS = {"DW_ATE_float": "f", "DW_ATE_signed": "i", "DW_ATE_signed_char": "i", "DW_ATE_boolean": "b"}
 
 
@@ -22,6 +25,16 @@ class Declaration:
     name: str
     type: SourceType
     is_parameter: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CastTarget:
+    """What a pointer type in an explicit cast points to. `align` is a typedef's, or 0 if none gives one."""
+
+    space: int
+    type: SourceType
+    align: int
+    is_union: bool
 
 
 class DebugInfo:
@@ -75,6 +88,27 @@ class DebugInfo:
         function_type = self._fields(self._fields(subprogram)["type"])
         return [self._type(name) for name in self.items(function_type["types"])[1:]]
 
+    @cached_property
+    def cast_targets(self) -> list[CastTarget]:
+        """A cast between pointers leaves no instruction, but clang lists those of the whole program."""
+        units = filter(None, map(_RETAINED.match, self._nodes.values()))
+        targets = []
+        for name in (name for unit in units for name in self.items(unit[1])):
+            nodes = dropwhile(_is_no_pointer, self._with_bases(name))
+            if pointer := next(nodes, None):
+                layers = list(takewhile(_is_no_pointer, nodes))
+                align = min((int(node["align"]) // 8 for node in layers if "align" in node), default=0)
+                is_union = any(node.get("tag") == "DW_TAG_union_type" for node in layers)
+                space = int(pointer.get("dwarfAddressSpace", 0))
+                targets.append(CastTarget(space, self._type(pointer["baseType"]), align, is_union))
+        return targets
+
+    def _with_bases(self, name: str) -> Iterator[dict[str, str]]:
+        """A type, and all that it is derived from."""
+        while name != "null":
+            yield (node := self._fields(name))
+            name = node.get("baseType", "null")
+
     def _fields(self, name: str) -> dict[str, str]:
         return dict(_FIELD.findall(self._nodes[name]))
 
@@ -110,3 +144,7 @@ class DebugInfo:
             for count in reversed(counts):
                 base = SourceType("array", count * base.size, element=base, count=count)
         return base
+
+
+def _is_no_pointer(node: dict[str, str]) -> bool:
+    return node.get("tag") != "DW_TAG_pointer_type"

@@ -69,6 +69,7 @@ class Module:
         self.names = {name: f"{name[0]}{prefix}.{number}" for number, name in enumerate(defined)}
         self._sources = {self.names[name]: source for name, source in self.functions.items()}
         self.structs = {self.names[name]: self._renamed(body) for name, body in structs}
+        self.unions = {self.names[name] for name, _ in structs if name.startswith(("%union.", '%"union.'))}
         self._types = Types(self.structs)
         self.variables: dict[str, Variable] = {}
         for name, linkage, space, rest in variables:
@@ -84,10 +85,6 @@ class Module:
     def least_alignment(self) -> int:
         """No typedef asks for less than this."""
         return min((int(bits) // 8 for bits in _ALIGNED_TYPEDEF.findall(self._text)), default=sys.maxsize)
-
-    @cached_property
-    def has_unions(self) -> bool:
-        return "DW_TAG_union_type" in self._text
 
     def defines(self, name: str) -> bool:
         return name in self._sources

@@ -7,7 +7,6 @@ from itertools import zip_longest
 
 from dualimpl.findings import Finding, element_name
 from dualimpl.frontend.ir import instruction as ir
-from dualimpl.frontend.ir.parser import parse_instruction
 from dualimpl.frontend.ir.syntax import array_length, integer, vector
 from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.lanes import LanePointer
@@ -16,7 +15,6 @@ from dualimpl.numba_sim.compile.simulated import Inspection, KnownRanges
 from dualimpl.numba_sim.compile.writer import Writer
 from dualimpl.numba_sim.unit import Check, Fault, fault_code
 
-_CONSTANT_STEP = re.compile(r"(getelementptr|addrspacecast) \((.*)\)")
 _ACCESSING_BUILTIN = re.compile(r"@_Z\d+(atom|vload|vstore|sincos|fract|frexp|modf|remquo|lgamma_r)")
 
 
@@ -70,24 +68,17 @@ def _lane(
         yield Subscript("", ir.VOID, types, operands, lanes, "a vector", where=where)
 
 
-def _definition(address: str, scope: FunctionContext) -> ir.Instruction | None:
-    """Constant subscripts on a variable outside any frame are no instructions, but a part of the operand."""
-    if constant := _CONSTANT_STEP.fullmatch(address):
-        return parse_instruction(f"{constant[1]} {constant[2]}", "", scope.types)
-    return scope.definitions.get(address)
-
-
 def _subscripts(address: str, scope: FunctionContext, where: ir.Where | None) -> Iterator[Subscript]:
-    step = _definition(address, scope)
+    step = scope.address_step(address)
     if isinstance(step, ir.Cast) and step.operator == "addrspacecast":
-        address, step = step.operands[0], _definition(step.operands[0], scope)
+        address, step = step.operands[0], scope.address_step(step.operands[0])
     if isinstance(step, LanePointer):
         yield from _lane(step, step.lanes, step.type, address, where)
-        step = _definition(step.operands[0], scope)
+        step = scope.address_step(step.operands[0])
     while isinstance(step, ir.ElementPointer) and len(step.operands) == 3 and step.operands[1] == "0":
         base, _, index = step.operands
         length, known = array_length(step.indexed), integer(index)
-        outer = _definition(base, scope)
+        outer = scope.address_step(base)
         outer_type = outer.indexed if isinstance(outer, ir.ElementPointer) else _variable_type(base, scope)
         # An array of one element is how C programs end a struct of any length.
         is_open_ended = length == 1 and not (outer_type and array_length(outer_type) > 1)

@@ -92,7 +92,12 @@ class Inliner:
             self._debug.refuse("recursion is not allowed in OpenCL C", call)
         if name not in self._sizes:
             function = prepare_source(
-                self._module, name, self._types, self._markers, keep_parameters=self._keep_parameters
+                self._module,
+                name,
+                self._types,
+                self._markers,
+                keep_parameters=self._keep_parameters,
+                cast_targets=self._debug.cast_targets,
             )
             size = len(function.body)
             for one in function.body:

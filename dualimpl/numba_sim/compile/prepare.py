@@ -4,6 +4,7 @@ Blocks are in reverse post-order, so a value is defined before it is used and a 
 There are no phis, so a block may be split anywhere. The only `ret` comes last.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +12,17 @@ from itertools import count
 from typing import Any
 
 from dualimpl.frontend.ir import instruction as ir
+from dualimpl.frontend.ir.debuginfo import CastTarget
 from dualimpl.frontend.ir.instruction import VOID, Instruction
 from dualimpl.frontend.ir.module import Function, Module
+from dualimpl.frontend.ir.parser import parse_instruction
 from dualimpl.frontend.ir.syntax import Types
 from dualimpl.numba_sim.compile.declarations import declare_before_jumps, declare_nameless
 from dualimpl.numba_sim.compile.lanes import narrow_lane_accesses
 from dualimpl.numba_sim.compile.simulated import BuiltinBranch, BuiltinResult, Emitted
 
 _HINTS = ("@llvm.lifetime.", "@llvm.experimental.noalias.", "@llvm.prefetch", "@llvm.dbg.")
+_CONSTANT_STEP = re.compile(r"(getelementptr|addrspacecast) \((.*)\)")
 
 _Blocks = dict[str, list[Instruction]]
 
@@ -28,9 +32,16 @@ class FunctionContext:
     """The function that an instruction is in. `definitions` gives the instruction behind each value."""
 
     module: Module
+    cast_targets: Sequence[CastTarget]
     types: Types
     definitions: Mapping[str, Instruction]
     numbers: Iterator[int] = field(default_factory=count)  # to name new values by
+
+    def address_step(self, address: str) -> Instruction | None:
+        """What gives an address. Constant subscripts outside any frame are a part of the operand."""
+        if constant := _CONSTANT_STEP.fullmatch(address):
+            return parse_instruction(f"{constant[1]} {constant[2]}", "", self.types)
+        return self.definitions.get(address)
 
 
 Marker = Callable[[Any, FunctionContext], list[Instruction]]
@@ -86,6 +97,7 @@ def prepare_source(
     markers: Mapping[type[Instruction], Sequence[Marker]],
     *,
     keep_parameters: bool,
+    cast_targets: Sequence[CastTarget] = (),
 ) -> Function:
     """A function of the user's. Unlike a builtin, it may be wrong."""
     function = module.function(name)
@@ -95,7 +107,7 @@ def prepare_source(
     declare_before_jumps(function)
     declare_nameless(function)
     body = narrow_lane_accesses(function.body, types)
-    scope, function.body = FunctionContext(module, types, {one.result: one for one in body}), []
+    scope, function.body = FunctionContext(module, cast_targets, types, {one.result: one for one in body}), []
     for one in body:
         kind, marked = type(one), [one]
         for marker in markers.get(kind, ()):

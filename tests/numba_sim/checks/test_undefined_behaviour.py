@@ -24,6 +24,8 @@ int first(Row row) { return row.values[0]; }
 
 EARLIER = "a pointer to x that was kept from an earlier iteration"
 PACKED = "typedef struct __attribute__((packed)) { char tag; long x[2]; } Packed;"
+LOOSE_UNION = "typedef union __attribute__((packed)) { int halves[2]; long x; } Either;"
+LOOSE = "typedef long Loose __attribute__((aligned(4)));"
 
 # A statement, its finding's kind or None, and a part of the message. `one` is 1, and `big` is 1e10.
 CASES = [
@@ -66,10 +68,28 @@ CASES = [
     ("out[id] = *(local long *)&tile[0][one];", "misaligned", "byte 4 is not a multiple of 8"),
     ("int x[8] = {}; *(int4 *)(x + one) = 1; out[id] = x[id];", "misaligned", "not a multiple of 16"),
     ("out[id] = *(local long *)&tile[0][2 * one];", None, ""),
-    ("typedef long Loose __attribute__((aligned(4))); out[id] = *(local Loose *)&tile[0][one];", None, ""),
+    (f"{LOOSE} out[id] = *(local Loose *)&tile[0][one];", None, ""),
     ("typedef union __attribute__((packed)) { long x; } P; out[id] = ((local P *)&tile[0][one])->x;", None, ""),
     (f"{PACKED} Packed all[2] = {{}}; out[id] = all[one].x[one] + ((local Packed *)tile)->x[1] + ((local Packed *)tile)->x[id / 4];", None, ""),
     (f"{PACKED} out[id] = *(local long *)&tile[0][one];", "misaligned", "byte 4 is not a multiple of 8"),
+    (f"{PACKED} out[id] = *(local long *)&tile[0][1];", "misaligned", "byte 4 is not a multiple of 8"),
+    (f"{PACKED} Row row = filled(id); out[id] = *(long *)&row.values[one];", "misaligned", "not a multiple of 8"),
+    (f"{PACKED} Row row = filled(id); out[id] = ((long *)(row.values + 1))[id / 4];", "misaligned", "not a multiple of 8"),
+    (f"{PACKED} out[id] = *(global long *)&((global Row *)out)[2].values[one];", "misaligned", "not a multiple of 8"),
+    (f"{PACKED} struct {{ int x, y, z; }} all[4] = {{}}; *(int2 *)&all[one] = 1;", "misaligned", "byte 12 is not"),
+    (f"{PACKED} union {{ int x[4]; long y; }} u = {{}}; out[id] = *(long *)&u.x[one];", "misaligned", "not a multiple of 8"),
+    (f"{PACKED} out[id] = ((local Packed *)tile)->x[1] + *(local long *)&tile[0][1];", "misaligned", "byte 4 is not"),
+    (f"{PACKED} local Packed all[2]; if (!id) all[1].x[0] = all[0].x[1] = *(all[1].x + 1) = 1;", None, ""),
+    (f"{LOOSE_UNION} out[id] = ((local Either *)&tile[0][1])->x + ((local Either *)&tile[0][1])[id / 4].x;", None, ""),
+    (f"{LOOSE_UNION} local Either *p = (local void *)&tile[0][1]; out[id] = p->x;", None, ""),
+    (f"{LOOSE_UNION} struct {{ char c; Either u; }} s[2] = {{}}; out[id] = s[one].u.x + s[0].u.halves[one];", None, ""),
+    (f"{LOOSE_UNION} out[id] = ((local Either *)tile)->x + all(*(local int4 *)&tile[0][one]);", "misaligned", "not a multiple of 16"),
+    (f"{LOOSE_UNION} int x[4] = {{}}; out[id] = ((local Either *)tile)->x + *(long *)&x[one];", "misaligned", "not a multiple of 8"),
+    ("typedef struct __attribute__((packed)) { long x; } P; out[id] = ((local P *)&tile[0][1])->x + ((local P *)&tile[0][one])->x;", None, ""),
+    ("struct __attribute__((packed)) { char c; int3 v; } s[2] = {}; out[id] = s[one].v.z; s[one].v = 1;", None, ""),
+    (f"{LOOSE} struct {{ int a; Loose b; }} s = {{}}; local Loose *p = (local void *)&tile[0][1]; out[id] = s.b + *p + p[id / 4];", None, ""),
+    (f"{LOOSE} out[id] = *(local Loose *)&tile[0][1] + all(*(local int4 *)&tile[0][one]);", "misaligned", "not a multiple of 16"),
+    (f"{LOOSE} Loose x = 1; out[id] = x + *(local long *)&tile[0][one];", "misaligned", "not a multiple of 8"),
     ("__builtin_assume(id < 3);", "unreachable", "work-item (3) breaks a condition"),
     ("__builtin_assume(id < 4);", None, ""),
     ("if (one) goto on; int x = 1; on: out[id] = x;", "uninitialized_read", "reads x"),
