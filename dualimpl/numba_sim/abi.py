@@ -107,6 +107,8 @@ class State(ctypes.Structure):
         *words("leader dissenter"),
         *words("may_descend descending"),  # whether passes take work-items from the last; and this pass
         *words("gave_way"),  # a lane has just done so, which ended the pass there
+        *words("is_in_pass pass_leader"),  # whether another round is due, and `leader` at the first
+        *words("partner"),  # if not 0, the state of a second group, which takes turns with this one
         *words("active0 active1 turns0 turns1"),  # a bit for each lane: see builtins/groups.h
         *words("copies copy_count finished_spans"),  # a CopySpan for each side of each unfinished async copy
         # Race detection
@@ -120,6 +122,7 @@ class State(ctypes.Structure):
         # group stops at a barrier or ends; and memory of their own, or of a probe's.
         *words("access_watcher stop_watcher watcher_data"),
         *words("barrier_watcher"),  # sees work-items pass a barrier: the first, their number, the fence flags
+        *words("switch_watcher"),  # sees the turn pass from one group to its partner
         *words("suspects"),  # if not 0, for each slot a map on which the race rule marks what may race
         *words("invalid_conversions"),  # proved code only counts them
         *words("altered_conversions"),  # if not 0, a byte for each site: whether to alter an invalid result

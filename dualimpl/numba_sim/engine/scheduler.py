@@ -2,7 +2,8 @@
 
 A group runs in passes. In each, the kernel's code takes every work-item in turn to its next stop. If the
 kernel has sub-group functions, a pass covers one sub-group, which runs on until it waits for the whole group.
-One that spins on an atomic gives way, and goes on once the others have had a turn.
+One that spins on an atomic gives way, and goes on once the others have had a turn: one *round* later.
+Two groups can also run at once, by taking rounds in turn.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,6 +85,10 @@ def enter_group(state: Record, ordinal: int) -> None:
     first_epochs(state, ordinal)
     fill_bytes(state.local_tables, 0, state.local_tables_size)
     fill_bytes(state.local_shadows, 0xFF, state.local_shadows_size)
+    stops = words_at(state.stops)
+    for item in range(state.group_size if state.stops else 0):
+        stops[item] = abi.NOT_STARTED if item < state.item_count else abi.FINISHED
+    state.descending, state.is_in_pass = state.may_descend, 0
 
 
 @native
@@ -156,53 +161,73 @@ def run_sub_group(state: Record, first: int) -> bool:
 
 
 @native
-def run_pass(state: Record) -> None:
-    """Take every work-item to the next stop of the whole group."""
-    if not state.by_sub_groups:
-        call(state.entry, (address_of(state),))
-        return
-    leader, is_first_round, is_unfinished = state.leader, True, True
-    while is_unfinished:
-        is_unfinished = False
-        for turn in range(sub_group_count(state)):
-            sub_group = sub_group_count(state) - 1 - turn if state.descending else turn
-            first = sub_group * state.sub_group_size
-            end = min(first + state.sub_group_size, state.item_count)
-            if is_first_round or find_spinner(state, first, end) != NOBODY:
-                state.sub_group, state.leader = sub_group, leader
-                is_unfinished |= run_sub_group(state, first)
-        is_first_round = False
+def run_round(state: Record) -> None:
+    """Run the sub-groups that have given way, or all at the start of a pass."""
+    is_first, state.is_in_pass = not state.is_in_pass, 0
+    if is_first:
+        state.pass_leader = state.leader
+    for turn in range(sub_group_count(state)):
+        sub_group = sub_group_count(state) - 1 - turn if state.descending else turn
+        first = sub_group * state.sub_group_size
+        end = min(first + state.sub_group_size, state.item_count)
+        if is_first or find_spinner(state, first, end) != NOBODY:
+            state.sub_group, state.leader = sub_group, state.pass_leader
+            state.is_in_pass |= run_sub_group(state, first)
     state.first_item, state.end_item = 0, state.item_count
 
 
 @native
-def run_group(state: Record) -> None:
-    stops = words_at(state.stops)
-    for item in range(state.group_size if state.stops else 0):
-        stops[item] = abi.NOT_STARTED if item < state.item_count else abi.FINISHED
-    state.descending = state.may_descend
-    while shared_at(state.shared).stop == abi.RUNNING:
-        run_pass(state)
-        if state.stop_watcher:
-            call(state.stop_watcher, (address_of(state),))
-        if must_stop(state, state.group_size) or not state.stops:
-            return
-        waiter = 0
-        while stops[waiter] == abi.FINISHED:
-            waiter += 1
-            if waiter == state.item_count:
-                return
-        state.dissenter = NOBODY if all_alike(state) else find_dissenter(state, waiter)
-        state.group_stops += 1
-        # Any other stop is within a builtin, which relies on the order of the ids.
-        state.descending = state.may_descend and scope_of(stops[waiter]) == abi.GROUP_BARRIER
-        pass_stop(state, waiter)
+def end_pass(state: Record) -> bool:
+    """Every work-item is at a stop of the whole group, or has finished. False if that ends the group."""
+    if state.stop_watcher:
+        call(state.stop_watcher, (address_of(state),))
+    if must_stop(state, state.group_size) or not state.stops:
+        return False
+    stops, waiter = words_at(state.stops), 0
+    while stops[waiter] == abi.FINISHED:
+        waiter += 1
+        if waiter == state.item_count:
+            return False
+    state.dissenter = NOBODY if all_alike(state) else find_dissenter(state, waiter)
+    state.group_stops += 1
+    # Any other stop is within a builtin, which relies on the order of the ids.
+    state.descending = state.may_descend and scope_of(stops[waiter]) == abi.GROUP_BARRIER
+    pass_stop(state, waiter)
+    return bool(shared_at(state.shared).stop == abi.RUNNING)
+
+
+@native
+def advance_group(state: Record) -> bool:
+    """Run a round or, without sub-groups, a whole pass. False if the group has ended."""
+    if state.by_sub_groups:
+        run_round(state)
+    else:
+        call(state.entry, (address_of(state),))
+    return bool(state.is_in_pass) or end_pass(state)
+
+
+@native
+def run_two_groups(state: Record) -> None:
+    """The first two, taking turns. One goes on alone when the other has ended."""
+    running, waiting = address_of(state), state.partner
+    enter_group(state, 0)
+    enter_group(state_at(waiting), 1)
+    while running and shared_at(state.shared).stop == abi.RUNNING:
+        if not advance_group(state_at(running)):
+            running = 0
+        if waiting:
+            running, waiting = waiting, running
+            if state.switch_watcher:
+                call(state.switch_watcher, (running,))
 
 
 @exported
 def run_groups(state_address: int) -> int:
     """Take groups from the shared queue until none is left."""
     state = state_at(state_address)
+    if state.partner:
+        run_two_groups(state)
+        return 0
     while True:
         first = fetch_add(state.shared + _NEXT_GROUP, state.chunk)
         if first >= state.group_count:
@@ -211,4 +236,5 @@ def run_groups(state_address: int) -> int:
             if shared_at(state.shared).stop != abi.RUNNING:
                 return 0
             enter_group(state, ordinal)
-            run_group(state)
+            while advance_group(state):
+                pass

@@ -49,6 +49,9 @@ class Supervisor:
     ) -> None:
         self._name, self._shared, self._may_add_threads, self._deadline = name, shared, threaded, deadline
         self.workspaces = [main]
+        if main.takes_turns:
+            self.workspaces.append(main.for_another_group())
+            main.state.partner = self.workspaces[1].address
         self.too_slow = False
         self._threads: list[Future[int]] = []
         self._interruption: BaseException | None = None

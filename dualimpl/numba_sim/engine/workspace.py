@@ -34,6 +34,7 @@ class Workspace:
     def __init__(self, build: Build, memory: Memory, code: Code) -> None:
         self.build, self.memory, self.code = build, memory, code
         self.shadowed: Collection[int] = ()  # the slots for which a probe needs as much memory again
+        self.takes_turns = False  # whether to run only the first two groups, and both at once
         self.totals: dict[int, Totals] = {}
         self._geometries: list[Any] = []
         self._map(bytearray(build.layout.argument_offsets[-1]))
@@ -44,11 +45,16 @@ class Workspace:
         self.regions: Any = (abi.Region * len(self.build.regions)).from_buffer(block, _STATE_SIZE)
         self.address = ctypes.addressof(self.state)
 
-    def for_another_thread(self) -> "Workspace":
+    def for_another_group(self) -> "Workspace":
+        """One that shares only global memory with this one."""
         other = copy.copy(self)
         other._map(bytearray(self.block))
         other.state.poll = other.state.checksum = other.state.suspicions = other.state.fault_count = 0
         other.allocate()
+        return other
+
+    def for_another_thread(self) -> "Workspace":
+        other = self.for_another_group()
         layout, buffers = self.build.layout, self.memory.buffers
         other.totals = {
             slot: Totals(buffers[slot].data, *layout.accumulations[slot]) for slot in layout.atomic_slots

@@ -208,22 +208,39 @@ def test_a_race_that_needs_another_work_item_to_come_first(run, faulty, clean, i
     assert run(clean, items=items, group=group)[0] == []
 
 
-@pytest.mark.parametrize(
-    ("enter", "leave", "is_a_lock"),
-    [
-        ("while (atomic_load(atom)); atomic_store(atom, 1);", "atomic_store(atom, 0);", False),
-        ("do while (atomic_load(atom)); while (atomic_exchange(atom, 1));", "atomic_store(atom, 0);", True),
-        ("while (atomic_fetch_add(atom, 1) > 1) atomic_fetch_sub(atom, 1);", "atomic_fetch_sub(atom, 1);", False),
-        ("int n; do n = atomic_load(atom); while (n < 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", False),
-        ("int n; do n = atomic_load(atom); while (n > 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", True),
-        ("int t = atomic_fetch_add(atom, 1); while (atomic_load(atom + 1) != t);", "atomic_fetch_add(atom + 1, 1);", True),
-    ],
-)  # fmt: skip
+LOCKS = [
+    ("while (atomic_load(atom)); atomic_store(atom, 1);", "atomic_store(atom, 0);", False),
+    ("do while (atomic_load(atom)); while (atomic_exchange(atom, 1));", "atomic_store(atom, 0);", True),
+    ("while (atomic_fetch_add(atom, 1) > 1) atomic_fetch_sub(atom, 1);", "atomic_fetch_sub(atom, 1);", False),
+    ("int n; do n = atomic_load(atom); while (n < 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", False),
+    ("int n; do n = atomic_load(atom); while (n > 0 || !atomic_compare_exchange_strong(atom, &n, n + 1));", "atomic_fetch_sub(atom, 1);", True),
+    ("int t = atomic_fetch_add(atom, 1); while (atomic_load(atom + 1) != t);", "atomic_fetch_add(atom + 1, 1);", True),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("enter", "leave", "is_a_lock"), LOCKS)
 @pytest.mark.parametrize("first", ["", "data[id + 1] = work_group_scan_inclusive_add(1);"])
 def test_a_lock_must_hold_when_work_items_take_turns(run, first, enter, leave, is_a_lock):
     found, data = run(f"{first} {enter} *data += 1; {leave}", "2.0")
     assert_verdict(found, "" if is_a_lock else "between two atomics of the other")
     assert data[0] == 32
+
+
+@pytest.mark.parametrize(("enter", "leave", "is_a_lock"), LOCKS)
+@pytest.mark.parametrize(
+    ("holder", "group"),
+    [
+        ("ENTER *data += 1; LEAVE", 1),
+        ("if (lid == 3) { ENTER *data += 1; LEAVE }", 8),
+        ("local int own[8]; own[lid] = group; if (!lid) { ENTER } BARRIER data[own[7 - lid] - group + lid] += 1; BARRIER if (!lid) { LEAVE }", 8),
+    ],
+)  # fmt: skip
+def test_a_lock_must_hold_when_groups_take_turns(run, holder, group, enter, leave, is_a_lock):
+    body = holder.replace("ENTER", enter).replace("LEAVE", leave)
+    body = body.replace("BARRIER", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
+    found, data = run(body, "2.0", group=group)
+    assert_verdict(found, "" if is_a_lock else "between two atomics of the other")
+    assert data[0] == 32 // group
 
 
 def test_a_flag_that_is_tested_and_then_set_elects_nobody(run):

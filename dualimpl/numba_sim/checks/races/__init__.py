@@ -11,7 +11,7 @@ A replay with vector clocks then decides:
     ordering         whether one access is ordered before another; `clocks` has the vector clocks
     atomics          how atomics and fences pass clocks on
     uses             which bytes of a read can matter
-    turns            one more schedule, in which work-items take turns at each atomic
+    turns            more schedules, in which work-items take turns at each atomic
     verdicts         the findings, and why nothing orders the two accesses
 """
 

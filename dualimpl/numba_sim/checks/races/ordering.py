@@ -21,6 +21,7 @@ from dualimpl.numba_sim.checks.races.tracker import (
     SUB_GROUP,
     WORK_GROUP,
     WORK_ITEM,
+    Tracker,
     look_up,
     tracker_at,
 )
@@ -46,6 +47,7 @@ HAS_PUBLISHED = 1  # the first key of a group that has. Chains and locations are
 # A work-item's clocks. To the last two, a scope is added.
 KNOWN, SCRATCH, OBSERVED, RELEASED = 0, 1, 2 - SUB_GROUP, 5 - SUB_GROUP
 _CLOCKS = 8
+_OWN_GROUP, _OTHER_GROUP = Tracker.items.offset, Tracker.other_items.offset
 
 
 class Item(ctypes.Structure):
@@ -160,4 +162,14 @@ def see_barrier(state_address: int, first: int, count: int, flags: int) -> int:
             tracker.barrier_time = tracker.time
         if tracker.has_atomics:
             call(tracker.pass_on_clocks, (state_address, first, count))
+    return 0
+
+
+@exported
+def see_switch(state_address: int) -> int:
+    """The other of two groups gets its turn."""
+    tracker = tracker_at(state_at(state_address).watcher_data)
+    own, other = words_at(address_of(tracker) + _OWN_GROUP), words_at(address_of(tracker) + _OTHER_GROUP)
+    for place in range((_OTHER_GROUP - _OWN_GROUP) // 8):
+        own[place], other[place] = other[place], own[place]
     return 0

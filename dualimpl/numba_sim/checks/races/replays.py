@@ -140,7 +140,7 @@ class Schedule:
 
     In any but the usual order, a work-item may wait for one that has not run. So the replay gives up soon
     after `most_steps`, the most that a group took in the usual order. With `most_groups`, it runs only so
-    many of the first groups.
+    many of the first groups. With `groups_take_turns`, the first two run at once.
     """
 
     def __init__(
@@ -150,9 +150,11 @@ class Schedule:
         descending: Descending = Descending.NOTHING,
         most_steps: int | None = None,
         most_groups: int | None = None,
+        groups_take_turns: bool = False,
     ) -> None:
         self.replay, self.is_ignored = replay, is_ignored
         self._descending, self._most_steps, self._most_groups = descending, most_steps, most_groups
+        self._groups_take_turns = groups_take_turns
         self.suspects: dict[int, Bytes] = {}
         self._groups: NDArray[np.int64] | None = None
         self._maps = np.zeros(len(replay.build.regions), np.int64)
@@ -164,7 +166,7 @@ class Schedule:
         self.flagged = {slot for site in sites if isinstance(site, Translate) for slot in site.slots}
 
     def arrange(self, workspace: Workspace) -> None:
-        state = workspace.state
+        state, workspace.takes_turns = workspace.state, self._groups_take_turns
         if self._most_steps is not None:
             state.step_limit = min(state.step_limit, 2 * self._most_steps + _SPARE_STEPS)
         state.group_count = min(state.group_count, self._most_groups or state.group_count)
@@ -262,6 +264,10 @@ class HappensBefore:
         tracker.longest_clock = self._longest_clock
         tracker.items = self._zeros(grid.group_size * ordering.ITEM_STRIDE)
         tracker.sub_group_barriers = self._zeros(grid.group_size * 8)
+        if workspace.takes_turns:
+            tracker.other_items = self._zeros(grid.group_size * ordering.ITEM_STRIDE)
+            tracker.other_sub_group_barriers = self._zeros(grid.group_size * 8)
+            state.switch_watcher = jit.address(ordering.see_switch)
         margin = _CLOCKS_IN_ONE_STEP * 8 * self._longest_clock * CLOCK_ENTRY_SIZE
         tracker.free = self._zeros(self._arena_size + margin)
         tracker.end, tracker.list_count = tracker.free + self._arena_size, histories.PLAIN_LISTS

@@ -24,14 +24,17 @@ class Tracker(ctypes.Structure):
         # What Python sets
         *abi.words("fence_flag legacy_scope narrowest_scope longest_clock pretending"),
         *abi.words("has_atomics list_count before_atomic after_write pass_on_clocks answer"),
-        *abi.words("sites regions items sub_group_barriers"),
+        *abi.words("sites regions"),
         *abi.words("questions questions_end"),  # with any, the replay only answers them
         # The arena and the hash table
         *abi.words("free end is_full buckets bucket_mask spare_accesses"),
         # The operands of the atomic that comes next, which the probe sets
         *abi.words("order failure_order scope"),
         # Progress
-        *abi.words("time barrier_time remembered_group marks needed_atomics most_steps"),
+        *abi.words("time marks needed_atomics most_steps"),
+        # The running group; and then the same for one that takes turns with it
+        *abi.words("items sub_group_barriers barrier_time remembered_group"),
+        *abi.words("other_items other_sub_group_barriers other_barrier_time other_remembered_group"),
     )
 
 

@@ -89,7 +89,7 @@ def investigate(inquiry: Inquiry) -> None:
             groups = None if has_ordered else -(-_WORK_ITEMS_TRIED // replay.grid.group_size)
             for schedule in _descending_schedules(replay, is_ignored, steps, groups):
                 _judge_all(schedule, narrow, found)
-            if all(code != DATA_RACE for _, code in found) and turns.may_matter(replay):
+            if all(code != DATA_RACE for _, code in found):
                 inquiry.more_findings += _races_in_turns(inquiry, steps)
 
     if not is_open:
@@ -114,8 +114,13 @@ def _ignored_sites(inquiry: Inquiry, replay: Replay) -> Callable[[int], bool]:
 
 def _races_in_turns(inquiry: Inquiry, most_steps: int) -> list[Finding]:
     found: _Found = {}
-    with turns.first_group(inquiry.replay) as replay:
-        _judge_all(Schedule(replay, _ignored_sites(inquiry, replay), most_steps=most_steps), set(), found)
+    for count in turns.group_counts(inquiry.replay):
+        with turns.first_groups(inquiry.replay, count) as replay:
+            is_ignored = _ignored_sites(inquiry, replay)
+            schedule = Schedule(replay, is_ignored, most_steps=most_steps, groups_take_turns=count > 1)
+            _judge_all(schedule, set(), found)
+        if any(code == DATA_RACE for _, code in found):
+            break
     races = {finding.position: finding for (_, code), (_, finding) in found.items() if code == DATA_RACE}
     return [
         replace(race, message="\n".join([*race.message.split("\n")[:2], _WHEN_IN_TURNS]))
