@@ -3,13 +3,10 @@
 A body's blocks are in reverse post-order.
 """
 
-from collections import defaultdict
-
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.frontend.ir.instruction import VOID, Instruction
 from dualimpl.frontend.ir.module import Function
-
-_Blocks = list[list[Instruction]]
+from dualimpl.numba_sim.compile.flow import Block, add_dominators, linked_blocks
 
 
 def declare_nameless(function: Function) -> None:
@@ -18,7 +15,7 @@ def declare_nameless(function: Function) -> None:
     body: list[Instruction] = []
     for first in function.parameters[:1]:  # a struct is returned in the caller's memory
         is_result = first.type == "ptr" and first.align > 1 and not first.copied and first.name not in named
-        if is_result and _can_end_without(_blocks(function.body), first.name):
+        if is_result and _can_end_without(linked_blocks(function.body), first.name):
             body.append(_nameless(first.name))
     for one in function.body:
         body.append(one)
@@ -41,44 +38,36 @@ def _is_temporary(variable: ir.Alloca, body: list[Instruction]) -> bool:
     return not (isinstance(first_use, ir.ElementPointer) and first_use.indexed == variable.allocated)
 
 
-def _can_end_without(blocks: _Blocks, value: str) -> bool:
+def _can_end_without(blocks: list[Block], value: str) -> bool:
     """Whether some path to the last block never uses a value."""
-    reached = {blocks[0][0].result}
+    reached = {blocks[0]}
     for block in blocks:
-        if block[0].result in reached and not any(value in one.operands for one in block):
+        if block in reached and not any(value in one.operands for one in block.body):
             if block is blocks[-1]:
                 return True
-            reached.update(block[-1].operands)
+            reached.update(block.successors)
     return False
 
 
 def declare_before_jumps(function: Function) -> None:
     """A `goto` or a `case` may pass over a declaration."""
-    blocks = _blocks(function.body)
+    blocks = linked_blocks(function.body)
     if len(blocks) == 1:
         return
-    variables = {one.result for one in blocks[0] if isinstance(one, ir.Alloca)}
-    dominators: dict[str, int] = defaultdict(lambda: -1)  # a bit for each block on every path to a label
-    common: dict[str, int] = {}  # those of all blocks that use a variable
+    add_dominators(blocks)
+    variables = {one.result for one in blocks[0].body if isinstance(one, ir.Alloca)}
+    common: dict[str, int] = {}  # the dominators of all blocks that use a variable
     homes: dict[ir.Declare, int] = {}
-    for number, block in enumerate(blocks):
-        own = (dominators[block[0].result] if number else 0) | 1 << number
-        for one in block:
+    for block in blocks:
+        for one in block.body:
             for variable in variables.intersection(one.operands):
-                common[variable] = common.get(variable, own) & own
+                common[variable] = common.get(variable, block.dominators) & block.dominators
             if isinstance(one, ir.Declare):
-                homes[one] = number
-        for target in block[-1].operands:
-            dominators[target] &= own
+                homes[one] = block.number
     for declare, home in homes.items():
         nearest = common.get(declare.operands[0], 0).bit_length() - 1
         if 0 <= nearest < home:
-            block = blocks[nearest]
-            uses = (place for place, one in enumerate(block) if declare.operands[0] in one.operands)
-            block.insert(next(uses, -1), declare.renamed("", declare.operands, declare.where))
-    function.body = [one for block in blocks for one in block]
-
-
-def _blocks(body: list[Instruction]) -> _Blocks:
-    starts = [0, *(place for place, one in enumerate(body) if isinstance(one, ir.Label))]
-    return [body[start:end] for start, end in zip(starts, [*starts[1:], len(body)], strict=True)]
+            body = blocks[nearest].body
+            uses = (place for place, one in enumerate(body) if declare.operands[0] in one.operands)
+            body.insert(next(uses, -1), declare.renamed("", declare.operands, declare.where))
+    function.body = [one for block in blocks for one in (block.label, *block.body) if one]

@@ -1,4 +1,4 @@
-"""A flattened kernel's blocks and loops. A set of blocks is an integer with one bit for each."""
+"""The blocks and loops of a function or a kernel. A set of blocks is an integer with one bit for each."""
 
 from dataclasses import dataclass, field
 
@@ -51,15 +51,20 @@ def linked_blocks(body: list[ir.Instruction]) -> list[Block]:
 def blocks_of(body: list[ir.Instruction]) -> list[Block]:
     """With their dominators and loops."""
     blocks = linked_blocks(body)
+    add_dominators(blocks)
+    for loop in add_loops(blocks):
+        if not all(map(loop.head.dominates, loop.latches)):
+            raise Irreducible
+    return blocks
+
+
+def add_dominators(blocks: list[Block]) -> None:
+    """Branches upwards are left out, which is exact unless a `goto` leads into a loop."""
     for block in blocks:
         common = -1 if any(one.number < block.number for one in block.predecessors) else 0
         for earlier in block.predecessors:
             common &= earlier.dominators if earlier.number < block.number else -1
         block.dominators = common | 1 << block.number
-    for loop in add_loops(blocks):
-        if not all(map(loop.head.dominates, loop.latches)):
-            raise Irreducible
-    return blocks
 
 
 def add_loops(blocks: list[Block]) -> list[Loop]:

@@ -74,6 +74,10 @@ class Variables:
         for one in kernel.body:
             self._visit(one)
 
+    def name_of(self, root: str) -> str:
+        declared = self.declarations.get(root)
+        return declared.name if declared and declared.name else "a temporary"
+
     def maybe_undefined(self) -> set[str]:
         """The variables that some path reads before writing."""
         masks = {root: one.type.meaningful for root, one in self.declarations.items() if not one.is_parameter}

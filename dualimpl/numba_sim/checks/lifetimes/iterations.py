@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from dualimpl.findings import Finding
 from dualimpl.frontend.ir import instruction as ir
 from dualimpl.numba_sim import abi
-from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes, name_of
+from dualimpl.numba_sim.checks.lifetimes.scopes import Lifetimes
 from dualimpl.numba_sim.compile.analysis import Analysis
 from dualimpl.numba_sim.compile.flow import Block, Loop, add_loops, linked_blocks
 from dualimpl.numba_sim.compile.inline import FlatKernel
@@ -202,7 +202,7 @@ def find_slots(analysis: Analysis) -> None:
 
 def wording(fault: Fault) -> Finding:
     analysis = fault.replay.build.analysis
-    name = name_of(analysis, analysis.regions[fault.record.a].symbol)
+    name = analysis.variables.name_of(analysis.regions[fault.record.a].symbol)
     return fault.finding(
         f"{fault.who} uses a pointer to {name} that was kept from an earlier iteration or call\n"
         f"that {name} has ended, and each iteration or call has a new one",

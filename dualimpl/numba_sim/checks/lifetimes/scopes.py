@@ -92,15 +92,10 @@ def mark_accesses(analysis: Analysis) -> None:
     analysis.body = body
 
 
-def name_of(analysis: Analysis, root: str) -> str:
-    declared = analysis.variables.declarations.get(root)
-    return declared.name if declared and declared.name else "a temporary"
-
-
 def wording(fault: Fault) -> Finding:
     analysis = fault.replay.build.analysis
     root = fault.site.root or analysis.regions[fault.record.a].symbol
-    name = name_of(analysis, root)
+    name = analysis.variables.name_of(root)
     has_returned = not Lifetimes(analysis.kernel).in_its_function(root, fault.site.where)
     ending = "its function has returned" if has_returned else "its block has ended"
     return fault.finding(f"{fault.who} uses a pointer to {name} after {ending}", argument=name)

@@ -156,8 +156,7 @@ def _worded(replay: Replay, search: Any, parameter: Restricted, uses: list[Use])
         slot = use.instruction.slot if use.instruction.slot >= 0 else search.slot
         name, index = replay.memory.locate(slot, search.offset)
     else:
-        declared = build.analysis.variables.declarations.get(build.analysis.plain[use.address][0])
-        name, index = declared.name if declared else "a temporary", ()
+        name, index = build.analysis.variables.name_of(build.analysis.plain[use.address][0]), ()
     global_id, position = replay.grid.global_id(search.item), build.position(other.instruction.where)
     restricted = f"parameter {parameter.number} of the call at {build.position(parameter.where)}"
     way = "another pointer" if use.is_restricted else "a restrict parameter"
