@@ -81,7 +81,10 @@ Argument = Pointer | Local | Sampler | np.generic | None
 
 @dataclass(frozen=True, slots=True)
 class Launch:
-    """One kernel over one NDRange, with one argument for each parameter."""
+    """One kernel over one NDRange, with one argument for each parameter.
+
+    `indirect` is memory that the kernel reaches only through stored pointers. Only the simulator has it.
+    """
 
     program: Program
     kernel: str
@@ -89,6 +92,7 @@ class Launch:
     local_size: tuple[int, ...] | None
     args: tuple[Argument, ...]
     global_offset: tuple[int, ...] | None = None
+    indirect: tuple[Pointer, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

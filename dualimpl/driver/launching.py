@@ -67,7 +67,7 @@ def _simulate(placed: PlacedLaunch, host: Host, command: Command) -> tuple[Run, 
             placed.extents[pointer.buffer].before_write()
 
     command.launch = LaunchRecord(launch.kernel, launch.global_size)
-    with simulated_pointers(placed) as placed.holds_pointers:
+    with simulated_pointers(placed) as (launch, placed.holds_pointers):
         tracks |= placed.holds_pointers
         run = process.simulator.simulate(launch, memory, defined, variables, accesses=tracks)
         if may_be_saved and run.first_contents:
@@ -122,7 +122,7 @@ def _earlier_launch(placed: PlacedLaunch, finding: Finding) -> tuple[Place, ...]
 
 def _check_accesses(placed: PlacedLaunch, host: Host, command: Command, run: Run | Repeat) -> None:
     """`run` knows the very bytes that were touched, or can find them out if they ever matter."""
-    names = {(pointer.buffer, writes): parameter.name for parameter, pointer, writes in placed.accesses()}
+    names = {(pointer.buffer, writes): name for name, pointer, writes in placed.accesses()}
     for (buffer, writes), name in names.items():
         extent = placed.extents[buffer]
         if isinstance(run, Run):

@@ -32,7 +32,7 @@ def compare(
         return
     host.process.reporter.send("add", "compared")
     memory = placed.memory()
-    outputs = [(parameter.name, pointer) for parameter, pointer, writes in placed.accesses() if writes]
+    outputs = [(name, pointer) for name, pointer, writes in placed.accesses() if writes]
     for name, pointer in outputs:
         simulated, real = memory[pointer.buffer], inputs[pointer.buffer]
         if (states := placed.extents[pointer.buffer].defined()) is not None:

@@ -44,8 +44,7 @@ class PlacedLaunch:
     signature: Signature
     executable: Executable
     extents: list[Extent]
-    indirect_pointers: tuple[int, ...]  # into the SVM allocations that the host has said the kernel reaches
-    holds_pointers: bool = False  # in its SVM allocations
+    holds_pointers: bool = False  # into SVM allocations
 
     def memory(self) -> list[Bytes]:
         return [storage.data[start:end] for storage, start, end in self.extents]
@@ -55,9 +54,11 @@ class PlacedLaunch:
             if isinstance(argument, Pointer):
                 yield parameter, argument
 
-    def accesses(self) -> Iterator[tuple[Parameter, Pointer, bool]]:
-        """The arguments that the kernel may access, each with whether that is a write."""
-        for place, writes in self.executable.accesses(self.launch):
-            pointer = self.launch.args[place]
+    def accesses(self) -> Iterator[tuple[str, Pointer, bool]]:
+        """What the kernel may access: a parameter's name or none, its memory, and whether that is a write."""
+        launch, parameters = self.launch, self.signature.parameters
+        reached = (*launch.args, *launch.indirect)
+        for place, writes in self.executable.accesses(launch):
+            pointer = reached[place]
             if isinstance(pointer, Pointer) and not (writes and pointer.role == "input"):
-                yield self.signature.parameters[place], pointer, writes
+                yield parameters[place].name if place < len(parameters) else "", pointer, writes

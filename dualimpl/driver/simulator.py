@@ -38,7 +38,7 @@ class Executable:
         self.log = compile_program(program, limits).log if declared is None else ""
         self.kernel_names = signatures.kernel_names(program, limits) if declared is None else list(declared)
         self.variables: dict[str, Bytes] = {}  # at program scope; they last from launch to launch
-        self._accesses: dict[str, list[tuple[int, bool]]] = {}
+        self._accesses: dict[tuple[str, int], list[tuple[int, bool]]] = {}
         self._depends_on_data: dict[str, bool] = {}
 
     def signature(self, kernel: str) -> Signature:
@@ -47,15 +47,22 @@ class Executable:
         return signatures.signature(self.program, kernel, self._limits)
 
     def accesses(self, launch: Launch) -> list[tuple[int, bool]]:
-        """The places of the parameters that a kernel may access, each with whether that is a write."""
-        if launch.kernel not in self._accesses:
-            self._accesses[launch.kernel] = [
-                (region.parameter, writes)
+        """What a kernel may access, each with whether that is a write.
+
+        They are places among the launch's arguments, which its indirect memory follows.
+        """
+        key = launch.kernel, len(launch.indirect)
+        if key not in self._accesses:
+            self._accesses[key] = [
+                (place, writes)
                 for region in self.build(launch).regions
+                for place in [
+                    region.parameter if region.indirect is None else len(launch.args) + region.indirect
+                ]
                 for writes, happens in ((True, region.written), (False, region.read))
-                if happens and region.parameter is not None
+                if happens and place is not None
             ]
-        return self._accesses[launch.kernel]
+        return self._accesses[key]
 
     def addresses_depend_on_data(self, launch: Launch) -> bool:
         if launch.kernel not in self._depends_on_data:

@@ -30,6 +30,7 @@ def encode_launch(launch: Launch, store: Store) -> Json:
         "local_size": launch.local_size,
         "global_offset": launch.global_offset,
         "arguments": [_encode_argument(argument) for argument in launch.args],
+        "indirect": [_encode_argument(pointer) for pointer in launch.indirect],
         "program": encode_program(launch.program, store),
         "device": asdict(launch.program.profile),
     }
@@ -43,6 +44,7 @@ def decode_launch(record: Json, fetch: Fetch, buffer_sizes: list[int]) -> Launch
         record["local_size"] and _counts(record["local_size"]),
         tuple(_decode_argument(argument, buffer_sizes) for argument in record["arguments"]),
         record["global_offset"] and _counts(record["global_offset"]),
+        tuple(typed(_decode_argument(one, buffer_sizes), Pointer) for one in record.get("indirect", ())),
     )
 
 

@@ -21,13 +21,14 @@ from dualimpl.driver.objects import Refused, require
 from dualimpl.driver.placed_launch import Extent, PlacedLaunch
 from dualimpl.errors import LaunchRefused
 from dualimpl.frontend.rules import require_fit, validate_range
-from dualimpl.launch import Argument, Launch, Parameter, Pointer
+from dualimpl.launch import Launch, Parameter, Pointer
 from dualimpl.numba_sim import choose_local_size
 from dualimpl.tensor import View
 
 Sizes = tuple[int, ...]
 
 _MOST_WORK_ITEMS = 1 << 48
+_UNTYPED = Parameter("", "global", None, "void")
 
 
 @enqueues("NDRANGE_KERNEL")
@@ -63,9 +64,12 @@ def _work(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None, st
         raise Refused(Status.INVALID_GLOBAL_WORK_SIZE, f"the global size {size} is 2**48 work-items or more")
     if start and max(start) >= 1 << 62:
         raise Refused(Status.INVALID_GLOBAL_OFFSET, f"the global offset {start} is too large")
-    arguments, extents = _place(kernel, given)
+    placements, extents = _place(kernel, [*given, *_indirect(host, kernel, given)])
+    arguments, indirect = placements[: len(given)], placements[len(given) :]
     program = kernel.executable.program
-    launch = Launch(program, kernel.name, size, _local_size(host, kernel, size, group), arguments, start)
+    launch = Launch(
+        program, kernel.name, size, _local_size(host, kernel, size, group), arguments, start, indirect
+    )
     try:
         validate_range(launch, kernel.signature, program.profile)
     except ValueError as error:
@@ -74,7 +78,7 @@ def _work(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None, st
         require_fit(launch, kernel.signature, host.process.device.bounded_profile)
     except LaunchRefused as error:
         raise Refused(Status.OUT_OF_RESOURCES, str(error)) from None
-    placed = PlacedLaunch(launch, kernel.signature, kernel.executable, extents, kernel.indirect_pointers)
+    placed = PlacedLaunch(launch, kernel.signature, kernel.executable, extents)
     uses = [kernel, *(argument for argument in given if isinstance(argument, MemoryObject))]
     return Work(partial(launch_kernel, placed), uses, kernel=kernel.name)
 
@@ -91,6 +95,13 @@ def _arguments(host: Host, kernel: KernelObject) -> list[KernelArgument]:
             raise Refused(Status.INVALID_KERNEL_ARGS, reason)
         arguments.append(argument)
     return arguments
+
+
+def _indirect(host: Host, kernel: KernelObject, given: list[KernelArgument]) -> list[SvmPointer]:
+    """The allocations that clSetKernelExecInfo has named and that are no arguments, in its order."""
+    named = filter(None, map(host.process.svm_at, kernel.indirect_pointers))
+    arguments = {one.allocation for one in given if isinstance(one, SvmPointer)}
+    return [SvmPointer(allocation, 0) for allocation in dict.fromkeys(named) if allocation not in arguments]
 
 
 def _local_size(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | None) -> Sizes:
@@ -110,8 +121,12 @@ def _local_size(host: Host, kernel: KernelObject, size: Sizes, group: Sizes | No
     return group
 
 
-def _place(kernel: KernelObject, given: list[KernelArgument]) -> tuple[tuple[Argument, ...], list[Extent]]:
-    """Each extent is one of the Launch's buffers. Arguments that overlap share one, so their races show."""
+def _place(kernel: KernelObject, given: list[KernelArgument]) -> tuple[tuple[Any, ...], list[Extent]]:
+    """Each extent is one of the Launch's buffers. Arguments that overlap share one, so their races show.
+
+    Indirect memory follows the arguments, both in `given` and in the result.
+    """
+    parameters = kernel.signature.parameters
     spans = {
         place: _span(one) for place, one in enumerate(given) if isinstance(one, MemoryObject | SvmPointer)
     }
@@ -124,7 +139,8 @@ def _place(kernel: KernelObject, given: list[KernelArgument]) -> tuple[tuple[Arg
             extents[-1] = extents[-1]._replace(end=max(span.end, extents[-1].end))
         else:
             extents.append(span)
-        parameter, offset = kernel.signature.parameters[place], span.start - extents[-1].start
+        parameter = parameters[place] if place < len(parameters) else _UNTYPED
+        offset = span.start - extents[-1].start
         arguments[place] = _pointer(parameter, arguments[place], len(extents) - 1, offset)
     return tuple(arguments), extents
 

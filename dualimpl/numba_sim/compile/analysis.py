@@ -49,6 +49,8 @@ class DeclaredRegion:
     has_tickets: bool = False  # an image that a work-item may read after writing it
     needs_image_fence: bool = False  # as an image does from OpenCL C 2.0 on
     link_name: str = ""  # of a variable outside any function: the same in all kernels of its program
+    indirect: int | None = None  # its place in `Launch.indirect`
+    may_get_pointers: bool = False  # the kernel stores a pointer in it, or copies a struct there
     granule: int = LARGEST_GRANULE  # divides the offset and size of every aligned access
 
     @property
@@ -92,6 +94,7 @@ def analyse(
     limits: Limits,
     *,
     every_variable: bool,
+    indirect_count: int = 0,
 ) -> Analysis:
     """With `every_variable`, no named variable is left to LLVM, so that a trace sees each assignment."""
     private_bytes = sum(kernel.types[one.allocated].size for one in kernel.body if isinstance(one, ir.Alloca))
@@ -103,6 +106,9 @@ def analyse(
     analysis.has_sub_group_barriers = any(isinstance(one, SubGroupBarrier) for one in kernel.body)
     _add_module_variables(analysis, debug)
     _add_parameters(analysis, parameters)
+    for place in range(indirect_count):
+        name, symbol = f"(SVM allocation {place})", f"%indirect{place}"
+        analysis.add_region(DeclaredRegion(name, abi.GLOBAL, VOID, symbol=symbol, indirect=place))
     constant_bytes = sum(region.size for region in analysis.regions if region.space != abi.LOCAL)
     _check_size(constant_bytes, "constant", limits.constant_bytes)
     _add_private_variables(analysis, every_variable)
@@ -213,6 +219,9 @@ class _Translator:
         for operand in checked:
             body.append(translate := self._translate(access, operand))
             translate.is_part_of_copy = is_part_of_copy
+            may_be_pointer = is_part_of_copy or isinstance(one, ir.Copy) or one.types[-1].startswith("ptr")
+            for slot in translate.slots if may_be_pointer and operand.writes else ():
+                self._analysis.regions[slot].may_get_pointers = True
             access.types[operand.place], access.operands[operand.place] = "ptr", translate.result
         body.append(access)
 

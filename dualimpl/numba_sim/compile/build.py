@@ -58,9 +58,10 @@ class Build:
         limits: Limits,
         for_trace: bool,
         fixed: images.Fixed,
+        indirect_count: int,
     ) -> None:
         self.declared, self.units = declared_kernel(compiled, name), units
-        self._settings = limits, for_trace, fixed
+        self._settings = limits, for_trace, fixed, indirect_count
         identity = (
             name,
             [unit.name for unit in units],
@@ -189,6 +190,7 @@ def _instrumented(
     limits: Limits,
     for_trace: bool,
     fixed: images.Fixed,
+    indirect_count: int,
 ) -> Analysis:
     markers: dict[type[Instruction], list[Marker]] = defaultdict(list)
     primitives: dict[str, Primitive] = {**work_items.PRIMITIVES, **barriers.PRIMITIVES}
@@ -202,7 +204,14 @@ def _instrumented(
     for unit in units:
         if unit.flattened:
             unit.flattened(kernel)
-    analysis = analyse(kernel, declared.parameters, declared.debug, limits, every_variable=for_trace)
+    analysis = analyse(
+        kernel,
+        declared.parameters,
+        declared.debug,
+        limits,
+        every_variable=for_trace,
+        indirect_count=indirect_count,
+    )
     for place, image in fixed if declared.language_version >= 200 else ():
         if isinstance(image, images.FixedImage):
             analysis.regions[analysis.slots[kernel.parameters[place].name]].needs_image_fence = True
@@ -221,7 +230,9 @@ def build_for(
 ) -> Build:
     compiled = compile_program(launch.program, limits)
     fixed = images.fixed_arguments(launch, declared_kernel(compiled, launch.kernel).signature)
-    return _build(compiled, launch.kernel, units, build_limits(limits), for_trace, fixed)
+    return _build(
+        compiled, launch.kernel, units, build_limits(limits), for_trace, fixed, len(launch.indirect)
+    )
 
 
 _build = lru_cache(maxsize=KEPT_KERNELS)(Build)

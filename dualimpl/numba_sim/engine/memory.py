@@ -112,7 +112,10 @@ class Memory:
         shared = [slot for buffer in self.written if len(buffer.slots) > 1 for slot in buffer.slots]
         parameters = build.declared.signature.parameters
         self.restricted_slots = [
-            slot for slot in shared if "restrict" in parameters[self._regions[slot].parameter or 0].qualifiers
+            slot
+            for slot in shared
+            if (place := self._regions[slot].parameter) is not None
+            and "restrict" in parameters[place].qualifiers
         ]
         self.may_break_restrict = build.layout.may_break_restrict or any(
             self._regions[slot].is_restricted_in_a_call for slot in shared
@@ -127,6 +130,8 @@ class Memory:
         shared: dict[int, Buffer] = {}
         for slot, region in enumerate(self._regions):
             argument = None if region.parameter is None else launch.args[region.parameter]
+            if region.indirect is not None:
+                argument = launch.indirect[region.indirect]
             if isinstance(argument, Local) and region.space == abi.LOCAL:
                 self.sizes[slot] = argument.nbytes
             elif isinstance(argument, Pointer) and region.space != abi.LOCAL:

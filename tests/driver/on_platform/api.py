@@ -1,10 +1,15 @@
 """The API does what the specification says. test_run.py runs this file under `pytest --dualimpl`."""
 
+import ctypes
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pyopencl.scan
 import pytest
+
+from dualimpl import KernelFault, saved
+from dualimpl.numba_sim import simulate
 
 mf = cl.mem_flags
 ADD = "kernel void add(global int *p, int n) { p[get_global_id(0)] += n; }"
@@ -107,21 +112,82 @@ def test_each_program_keeps_its_own_variables(queue):
     assert counts == [6, 7, 6, 8]
 
 
+REVERSE = """typedef struct Node { global struct Node *next; long value; } Node;
+kernel void reverse(global Node *node) {
+    for (global Node *previous = 0, *next; node; previous = node, node = next) {
+        next = node->next, node->next = previous;
+        node->value += previous ? previous->value : 0;
+    }
+}"""
+
+
 def test_a_kernel_follows_and_stores_svm_pointers(queue):
-    source = """typedef struct Node { global struct Node *next; long value; } Node;
-    kernel void reverse(global Node *node) {
-        for (global Node *previous = 0, *next; node; previous = node, node = next) {
-            next = node->next, node->next = previous;
-            node->value += previous ? previous->value : 0;
-        }
-    }"""
     svm = cl.SVM(cl.csvm_empty(queue.context, (3, 2), np.uint64))
     first = svm.mem.ctypes.data
     with svm.map_rw(queue) as nodes:
         nodes[:] = [[first + 32, 1], [0, 100], [first + 16, 10]]
-    cl.Program(queue.context, source).build("-cl-std=CL2.0").reverse(queue, (1,), None, svm)
+    cl.Program(queue.context, REVERSE).build("-cl-std=CL2.0").reverse(queue, (1,), None, svm)
     with svm.map_ro(queue) as nodes:
         assert nodes.tolist() == [[0, 1], [first + 32, 111], [first, 11]]
+
+
+def svm_of(queue, values, dtype=np.uint64):
+    svm = cl.SVM(cl.csvm_empty(queue.context, len(values), dtype))
+    with svm.map_rw(queue) as mapped:
+        mapped[:] = values
+    return svm
+
+
+def values_of(queue, svm):
+    with svm.map_ro(queue) as mapped:
+        return mapped.tolist()
+
+
+def name_allocations(kernel, allocations):
+    """pyopencl lacks this call."""
+    pointers = (ctypes.c_void_p * len(allocations))(*(svm.mem.ctypes.data for svm in allocations))
+    call = ctypes.CDLL(cl._cl.__file__).clSetKernelExecInfo
+    assert not call(ctypes.c_void_p(kernel.int_ptr), 0x11B6, ctypes.c_size_t(8 * len(allocations)), pointers)
+
+
+def test_a_list_whose_nodes_are_allocations_of_their_own(queue):
+    nodes = [svm_of(queue, [0, 1])]
+    for _ in range(99):
+        nodes.append(svm_of(queue, [nodes[-1].mem.ctypes.data, 1]))
+    kernel = cl.Program(queue.context, REVERSE).build("-cl-std=CL2.0").reverse
+    name_allocations(kernel, nodes)
+    kernel(queue, (1,), None, nodes[-1])
+    followers = [*(node.mem.ctypes.data for node in nodes[1:]), 0]
+    expected = [[follower, 100 - place] for place, follower in enumerate(followers)]
+    assert [values_of(queue, node) for node in nodes] == expected
+
+
+@pytest.mark.parametrize("holder", ["svm", "buffer", "value"])
+def test_an_allocation_that_is_no_argument_is_checked(queue, holder, tmp_path):
+    parameter, rows = (
+        ("Table table", "table.rows") if holder == "value" else ("global Table *table", "table->rows")
+    )
+    source = f"""typedef struct {{ global int *rows[2]; }} Table;
+    kernel void add({parameter}) {{ {rows}[1][get_global_id(0)] += {rows}[0][get_global_id(0)]; }}"""
+    kernel = cl.Program(queue.context, source).build("-cl-std=CL2.0").add
+    rows = [svm_of(queue, values, np.int32) for values in ([0, 1, 2, 3], [10, 20, 30])]
+    addresses = np.array([rows[0].mem.ctypes.data + 4, rows[1].mem.ctypes.data], np.uint64)
+    table = {"svm": svm_of(queue, addresses), "buffer": buffer_of(queue, addresses), "value": addresses}[
+        holder
+    ]
+    name_allocations(kernel, rows)
+    kernel(queue, (3,), None, table)
+    assert values_of(queue, rows[1]) == [11, 22, 33]
+    with pytest.raises(KernelFault, match=r"out_of_bounds.*\(SVM allocation 0\)\[16\]") as caught:
+        kernel(queue, (4,), None, table)
+    with rows[0].map_rw(queue), pytest.raises(KernelFault, match="mapped_access"):
+        kernel(queue, (3,), None, table)
+    name_allocations(kernel, rows[1:])
+    with pytest.raises(KernelFault, match="out_of_bounds"):
+        kernel(queue, (3,), None, table)
+    caught.value.save(tmp_path)
+    again = saved.load(tmp_path)
+    assert "(SVM allocation 0)[16]" in simulate(again.launch, again.memory).findings[0].message
 
 
 def test_svm_pointers(queue):
