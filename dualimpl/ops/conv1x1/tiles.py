@@ -171,7 +171,7 @@ PANEL_COLUMNS = 64
 PANEL_STRIP = 6  # rows whose sums fit in a CPU's vector registers
 PANEL_MOST_ROWS = 128 * PANEL_STRIP
 _PANEL_FEWEST_ROWS = 16 * PANEL_STRIP  # With fewer, packing the columns takes too much of the time.
-_PANELS_FOR_EACH_CORE = 8  # so that the cores finish at about the same time
+_PANELS_FOR_EACH_CORE = 4  # so that the cores finish at about the same time
 
 
 @dataclass(frozen=True, slots=True)
