@@ -53,6 +53,7 @@ def test_a_refused_launch_gives_way(double, device, monkeypatch):
         return enqueue(queue, kernel, size, (1 << 20,) if group == (2,) else group, *others)
 
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", without_pairs)
+    monkeypatch.setattr(device, "has_slow_events", False)  # Launches without events would bypass pyopencl.
     with pytest.warns(RuntimeWarning, match="refused scale"):
         assert double("PAIRS", "SOUND") == (2 * X).tolist()
 
