@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, fields
 from functools import cache
 from math import inf, sqrt
@@ -26,6 +26,8 @@ FEWEST_LAYERS = 6  # from which a cost is fitted
 KINDS = {kind.kernel: kind for kind in (MmaTile, TmaTile, PlainTile)}
 # Tiles are listed by their time for this layer, so that the first also serves all smaller ones.
 SMALL_LAYER = Layer(batch=8, channels=128, side=16, filters=196)
+
+Matrix = NDArray[np.float64]
 
 
 class Timings:
@@ -67,30 +69,22 @@ def _product(case: Case) -> Product:
 
 def fit(timings: Timings, kept: Collection[Family]) -> list[Row]:
     """Costs that are not negative, by least squares of the relative error."""
-    samples: dict[tuple[Method, GpuTile], list[Any]] = defaultdict(list)
+    samples: dict[tuple[Method, Family], dict[GpuTile, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for (method, case), times in timings.tiles.items():
         fastest = min(times.values())
         for tile in (tile for tile in times if _build(tile) in kept):
             counts = np.array(count_terms(tile, _product(case), timings.compute_units))
             # A tile's time matters most where it is nearly the fastest.
             weight = sqrt(fastest / times[tile])
-            samples[method, tile].append(weight * np.append(counts / times[tile], 1))
-    systems = {key: np.array(lines) for key, lines in samples.items()}
-    # A term that only a few layers have would soak up their noise. It costs what it does, for each output,
-    # in the tiles of that type that have enough.
-    usual: dict[tuple[Method, str, int], list[float]] = defaultdict(list)
-    for (method, tile), system in systems.items():
-        costs, _ = nnls(system[:, :-1], system[:, -1])
-        for term in np.flatnonzero(_is_common(system)):
-            usual[method, tile.dtype, term].append(costs[term] / (tile.pixels * tile.filters))
-    rows = []
-    for (method, tile), system in systems.items():
-        costs, is_common = np.zeros(len(Terms._fields)), _is_common(system)
-        for term in np.flatnonzero(~is_common):
-            costs[term] = median(usual[method, tile.dtype, term] or [0]) * tile.pixels * tile.filters
-        counts, left = system[:, :-1], system[:, -1] - system[:, :-1] @ costs
-        costs[is_common], _ = nnls(counts[:, is_common], left)
-        rows.append(Row(method, tile, Terms(*(float(f"{cost:.3g}") for cost in costs))))
+            samples[method, _build(tile)][tile].append(weight * np.append(counts / times[tile], 1))
+    rows: list[Row] = []
+    single_tiles = {}
+    for (method, _), tiles in samples.items():
+        if len(tiles) > 1:
+            rows += _fit_widths(method, {tile: np.array(lines) for tile, lines in tiles.items()})
+        else:
+            single_tiles |= {(method, tile): np.array(lines) for tile, lines in tiles.items()}
+    rows += _fit_each(single_tiles)
 
     def order(row: Row) -> tuple[Any, ...]:
         small = _product(Case(row.tile.dtype, row.tile.layout, SMALL_LAYER))
@@ -99,7 +93,37 @@ def fit(timings: Timings, kept: Collection[Family]) -> list[Row]:
     return sorted(rows, key=order)
 
 
-def _is_common(system: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _fit_widths(method: Method, systems: dict[GpuTile, Matrix]) -> Iterator[Row]:
+    """The tiles of one build. Their costs run in a straight line from the narrowest to the widest."""
+    ends = min(tile.filters for tile in systems), max(tile.filters for tile in systems)
+    blends = {tile: [np.interp(tile.filters, ends, end) for end in np.eye(2)] for tile in systems}
+    counts = np.vstack([np.kron(blends[tile], system[:, :-1]) for tile, system in systems.items()])
+    costs, _ = nnls(counts, np.concatenate([system[:, -1] for system in systems.values()]))
+    return (_row(method, tile, blend @ costs.reshape(2, -1)) for tile, blend in blends.items())
+
+
+def _fit_each(systems: dict[tuple[Method, GpuTile], Matrix]) -> Iterator[Row]:
+    # A term that only a few layers have would soak up their noise. It costs what it does, for each output,
+    # in the tiles of that type that have enough.
+    usual: dict[tuple[Method, str, int], list[float]] = defaultdict(list)
+    for (method, tile), system in systems.items():
+        costs, _ = nnls(system[:, :-1], system[:, -1])
+        for term in np.flatnonzero(_is_common(system)):
+            usual[method, tile.dtype, term].append(costs[term] / (tile.pixels * tile.filters))
+    for (method, tile), system in systems.items():
+        costs, is_common = np.zeros(len(Terms._fields)), _is_common(system)
+        for term in np.flatnonzero(~is_common):
+            costs[term] = median(usual[method, tile.dtype, term] or [0]) * tile.pixels * tile.filters
+        counts, left = system[:, :-1], system[:, -1] - system[:, :-1] @ costs
+        costs[is_common], _ = nnls(counts[:, is_common], left)
+        yield _row(method, tile, costs)
+
+
+def _row(method: Method, tile: GpuTile, costs: Matrix) -> Row:
+    return Row(method, tile, Terms(*(float(f"{cost:.3g}") for cost in costs)))
+
+
+def _is_common(system: Matrix) -> NDArray[np.bool_]:
     return np.count_nonzero(system[:, :-1], axis=0) >= FEWEST_LAYERS
 
 

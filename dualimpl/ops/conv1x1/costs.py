@@ -37,6 +37,8 @@ class Terms(NamedTuple):
     kilobyte_read: float  # of x
     kilobyte_written: float
     shared_sector: float  # a sector of the output that two tiles each write a part of
+    streamed_kilobyte: float  # read or written while the copy engine also loads weights for every tile
+    ring_wait: float  # a step, over the square of how many more of x the copy engine keeps on their way
 
 
 class Row(NamedTuple):
@@ -53,42 +55,48 @@ def count_terms(tile: GpuTile, product: Product, compute_units: int) -> Terms:
     groups = tile.groups(product, compute_units)
     tiles = ceil_div(tile.count(product), min(groups, compute_units))
     steps = ceil_div(product.channels, tile.depth)
+    is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
     kilobytes = product.pixels * product.x.dtype.itemsize / 1000 / compute_units  # of one channel or filter
-    return Terms(
+    terms = Terms(
         launch=1,
         first_step=steps,
         tile=tiles,
         step=tiles * steps,
         x_copy=tiles * steps * _further_x_copies(tile, product),
-        weights_copy=steps * _further_weights_copies(tile, product, tiles, compute_units),
-        store=0 if isinstance(tile, TmaTile) else tiles * (16 / product.out_bytes - 1),
+        weights_copy=(1 if is_stationary else tiles) * steps * (16 / product.weights_bytes - 1),
+        store=tiles * (16 / product.out_bytes - 1),
         kilobyte_read=kilobytes * product.channels,
         kilobyte_written=kilobytes * product.filters,
         shared_sector=_shared_sectors(tile, product) / compute_units,
+        streamed_kilobyte=0,
+        ring_wait=0,
+    )
+    return _with_copy_engine(terms, tile, product, compute_units) if isinstance(tile, TmaTile) else terms
+
+
+def _with_copy_engine(terms: Terms, tile: TmaTile, product: Product, compute_units: int) -> Terms:
+    """The engine has no narrow copies, but is slow on rows that do not start on sectors."""
+    shares = tile.shares(product, compute_units)
+    streams = not shares.is_stationary
+    is_x_slow = not product.nchw and 2 * product.rows.spacing % SECTOR_BYTES != 0
+    return terms._replace(
+        x_copy=terms.step * is_x_slow,
+        weights_copy=terms.step * (streams and product.weights.strides[0] % SECTOR_BYTES != 0),
+        store=0,
+        shared_sector=terms.shared_sector * (tile.moves == "aligned_rows"),
+        streamed_kilobyte=(terms.kilobyte_read + terms.kilobyte_written) * streams,
+        ring_wait=terms.step / (shares.x_stages - 1) ** 2,
     )
 
 
 def _further_x_copies(tile: GpuTile, product: Product) -> float:
-    if isinstance(tile, TmaTile):
-        return 0
     if isinstance(tile, MmaTile) and tile.line_chunks and product.nchw:
         return product.line_chunks(tile.pixels) * CHUNK / tile.pixels - 1
     return 16 / product.x_bytes - 1
 
 
-def _further_weights_copies(tile: GpuTile, product: Product, tiles: int, compute_units: int) -> float:
-    """For one step of all `tiles`. The copy engine is slow on rows that do not start on sectors."""
-    if isinstance(tile, TmaTile):
-        is_slow = product.weights.strides[0] % SECTOR_BYTES != 0
-        return tiles if is_slow and not tile.shares(product, compute_units).is_stationary else 0
-    is_stationary = isinstance(tile, MmaTile) and tile.schedule == "stationary"
-    return (1 if is_stationary else tiles) * (16 / product.weights_bytes - 1)
-
-
 def _shared_sectors(tile: GpuTile, product: Product) -> float:
     """Where the output's rows do not start on sectors, there is about one wherever two tiles meet."""
-    if isinstance(tile, TmaTile) and tile.moves == "small_planes":
-        return 0
     if product.nchw:
         row_bytes, meetings = product.out.strides[CHANNEL], product.filters * product.pixels / tile.pixels
     else:
