@@ -121,7 +121,7 @@ def _packing_order(product: Product, hardware: Hardware) -> str | None:
     inner, outer = (COLUMN, CHANNEL) if product.nchw else (CHANNEL, COLUMN)
     if product.channels >= FEWEST_TRANSPOSED_CHANNELS and _is_transposed(product.x, inner, outer):
         return product.packed_orders[0]
-    # Nothing is gained where x is aligned already.
+    # The cost of packing was measured only where x is not aligned.
     if _pinned(product, hardware) or product.x_bytes == 16:
         return None
     for method in _methods(product, hardware):
