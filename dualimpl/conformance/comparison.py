@@ -23,7 +23,10 @@ _BLOCK = 1 << 15  # elements that fit the cache as float64
 
 @dataclass(frozen=True, slots=True)
 class Errors:
-    """The largest errors among finite values. An ulp is the gap between floats at the expected value."""
+    """The largest errors among finite values. An ulp is the gap between floats at the expected value.
+
+    Where 0 is expected, only the absolute error counts.
+    """
 
     absolute: float
     relative: float
@@ -32,7 +35,8 @@ class Errors:
 
     def __str__(self) -> str:
         absolute, relative, ulps = map(_rounded, (self.absolute, self.relative, self.ulps))
-        sizes = f"largest error {absolute} absolute, {relative} relative, {ulps} ulp"
+        scaled = f"{relative} relative, {ulps} ulp" if self.relative else "where 0 is expected"
+        sizes = f"largest error {absolute} absolute, {scaled}"
         if not self.not_finite:
             return sizes if self.absolute else "no error"
         return f"{self.not_finite:,} differ by a NaN or an infinity" + f"; otherwise {sizes}" * (
@@ -80,12 +84,13 @@ class Comparison:
         for actual, expected in self.float_members():
             precision = np.finfo(actual.dtype)
             for distance, magnitude, others in distances(actual, expected):
+                absolute = distance.max(initial=absolute)
+                kept = slice(None) if magnitude.all() else magnitude > 0
                 with np.errstate(all="ignore"):
                     exponent = np.frexp(np.maximum(magnitude, float(precision.smallest_normal)))[1]
                     gap = np.ldexp(float(precision.eps), exponent - 1)
-                    absolute = distance.max(initial=absolute)
-                    relative = (distance / magnitude).max(initial=relative)
-                    ulps = (distance / gap).max(initial=ulps)
+                    relative = (distance / magnitude)[kept].max(initial=relative)
+                    ulps = (distance / gap)[kept].max(initial=ulps)
                 not_finite += others
         return Errors(float(absolute), float(relative), float(ulps), not_finite)
 

@@ -97,6 +97,11 @@ def test_a_report_on_floats_gives_the_rule_and_the_largest_errors():
     assert "1 differ by a NaN or an infinity" in str(scaled([1, np.nan], 2, [2, 4]))
 
 
+def test_an_expected_zero_has_no_relative_error():
+    assert "largest error 6 absolute, 0.5 relative, 4.2e+06 ulp" in str(scaled([3, 1], 2, [0, 4]))
+    assert "largest error 6 absolute, where 0 is expected" in str(scaled([3, 1], 2, [0, 2]))
+
+
 @pytest.mark.parametrize(
     ("report", "verdict"),
     [
