@@ -98,6 +98,13 @@ def test_addresses_and_conditions_only_steer():
     assert (numbers(found.sources), numbers(found.steering), found.dropped) == ([3], [1, 5], [])
 
 
+def test_conditions_after_the_store_are_not_shown():
+    body = "for (int n = 0; n < 4; n++) if (x[n] > 0) y[n] = x[4 + n];"
+    found = sliced(body, np.ones(8, np.int32), element=1)
+    assert (numbers(found.steering), numbers(found.steered_before)) == ([0, 1, 2, 3], [0, 1])
+    assert str(found).endswith("before it was stored, addresses or conditions also used x[0:2]")
+
+
 def test_a_dot_product_folds_into_a_few_lines_and_leaves_other_work_out():
     body = """float sum = 0, other = 0;
         for (int n = 0; n < 64; n++) {

@@ -72,7 +72,8 @@ def slice_of(
         complete &= has_all
     sources = inputs.elements(sweep.DATA, sweep.DATA)
     steering = inputs.elements(sweep.DATA | sweep.STEERS, sweep.STEERS)
-    return Slice(steps, sources, steering, inputs.dropped, complete, inputs.loads)
+    before = inputs.elements(sweep.DATA | sweep.STEERED_BEFORE, sweep.STEERED_BEFORE)
+    return Slice(steps, sources, steering, inputs.dropped, complete, inputs.loads, before)
 
 
 def _stages(

@@ -16,7 +16,7 @@ from dualimpl.numba_sim.observe.slices.result import Elements
 from dualimpl.numba_sim.observe.slices.steps import by_slot, element_offsets
 from dualimpl.tensor import View
 
-_FOLLOWED = sweep.DATA | sweep.STEERS | sweep.NON_FINITE
+_FOLLOWED = sweep.DATA | sweep.STEERS | sweep.STEERED_BEFORE | sweep.NON_FINITE
 
 
 class Flagged(NamedTuple):

@@ -96,6 +96,9 @@ class Slice:
               A position is the last assignment that the value got to, or else its load.
     complete  False if the work-groups did more than a replay can record, so that some of it is missing.
     loads     for each load in the source, all that it read for the value, as often as it did.
+
+    `steered_before` is `steering` without the conditions after the value was stored, which matter only if
+    they keep another store from replacing it.
     """
 
     steps: list[SliceStep]
@@ -104,6 +107,7 @@ class Slice:
     dropped: list[Elements]
     complete: bool
     loads: list[Elements] = field(default_factory=list)
+    steered_before: list[Elements] = field(default_factory=list)
 
     @property
     def suspicions(self) -> list[Suspicion]:
@@ -133,6 +137,6 @@ class Slice:
 
     def __str__(self) -> str:
         lines = [*self.step_lines(), f"made from {', '.join(map(str, self.sources)) or 'no input'}"]
-        if self.steering:
-            lines.append(f"addresses and conditions also depend on {', '.join(map(str, self.steering))}")
+        if used := ", ".join(map(str, self.steered_before)):
+            lines.append(f"before it was stored, addresses or conditions also used {used}")
         return "\n".join(lines)

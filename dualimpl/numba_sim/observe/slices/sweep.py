@@ -21,13 +21,14 @@ STEERS = 2  # goes into an address on the way there, or into a condition
 USED = 4  # flows into any store to global memory, or steers anything that does
 NON_FINITE = 8  # flows into the element by way of NaNs and infinities alone
 LOADED = 16  # is read from global memory
+STEERED_BEFORE = 32  # steers, and does so before the last store on the way to the element
 LAST_STORE_SHIFT = 8  # above the flags is 1 more than the number of the last named store that it reaches
 
 CELL_SIZE = 4
 MASK_BITS = 32
 IN_MEMORY, NOWHERE = -1, -2  # in place of an offset in the frame
 
-_PASSED_ON = DATA | STEERS | USED | NON_FINITE
+_PASSED_ON = DATA | STEERS | STEERED_BEFORE | USED | NON_FINITE
 _LAST_STORE = 0xFFFFFFFF >> LAST_STORE_SHIFT << LAST_STORE_SHIFT
 
 
@@ -61,11 +62,14 @@ class Hit(ctypes.Structure):
 
 
 class Sweep(ctypes.Structure):
-    """`taken` is room for the cells of one result, and `nowhere` for those that a refused access reaches."""
+    """`taken` is room for the cells of one result, and `nowhere` for those that a refused access reaches.
+
+    `branch_flags` gains STEERED_BEFORE once the sweep has met a step on the way to the element.
+    """
 
     _fields_ = abi.words(
         "tape tape_size operations links regions region_count frames frame_stride group_size "
-        "taken nowhere hits hit_count"
+        "taken nowhere hits hit_count branch_flags"
     )
 
 
@@ -117,7 +121,7 @@ def hand_on(link: Record, taken: int, source: int) -> None:
     for place in range(link.size):
         cell = combined(cell, word(results[place]))
     if link.steers:
-        cell = cell & ~(DATA | NON_FINITE) | (STEERS if cell & DATA else 0)
+        cell = cell & ~(DATA | NON_FINITE) | (STEERS | STEERED_BEFORE if cell & DATA else 0)
     for place in range(link.source_size):
         sources[place] = combined(word(sources[place]), cell)
 
@@ -156,7 +160,7 @@ def undo(sweep: Record, entry: Record, operation: Record, position: int) -> None
     memory, is_buffer = cells_behind(sweep, entry, operation.size) if operation.has_pointer else (0, False)
     added = entry.operation + 1 << LAST_STORE_SHIFT if operation.is_named_store else 0
     if operation.target == NOWHERE:
-        flags = ints_at(sweep.taken)[0] = STEERS | USED
+        flags = ints_at(sweep.taken)[0] = STEERS | USED | sweep.branch_flags
     elif operation.target == IN_MEMORY:
         flags = take_cells(sweep, operation, memory, added | (USED if is_buffer else 0))
     else:
@@ -166,6 +170,7 @@ def undo(sweep: Record, entry: Record, operation: Record, position: int) -> None
     hit.data = hit.non_finite = 0
     hit.is_noted = 1 if operation.is_handover and flags & (DATA | STEERS) else 0
     if flags & DATA:
+        sweep.branch_flags = STEERED_BEFORE
         note_lanes(sweep, operation, sweep.tape + position, hit)
     if is_buffer and operation.target != IN_MEMORY:
         for place in range(operation.size):
