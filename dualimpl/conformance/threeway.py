@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dualimpl.conformance.compare import Allowance, differing
 from dualimpl.conformance.comparison import Comparison
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.mismatch import Mismatch
+from dualimpl.conformance.explain.patterns import patterns
 from dualimpl.conformance.explain.stories import explain
 from dualimpl.conformance.images import image_tolerance
 from dualimpl.conformance.job import Job, Operand
@@ -187,4 +189,5 @@ def _differences(
             mask.size,
             mismatches,
             is_rounding(group, first[0]),
+            partial(patterns, job, output, leader.actual, flat),
         )

@@ -4,6 +4,7 @@ stories             replays the launch to find each wrong element's writer, and 
 mismatch            what was found, as data and as text
 loads, elements     the elements that a work-item loaded
 origins, suspects   for a moved value: where it came from, and which variable holds the wrong address
+patterns            what all wrong elements have in common
 flow                for a computed value: the steps and inputs that made it
 conclusions         puts what the rest found out about it into words
 dependence          which other inputs the reference uses, found by perturbing them

@@ -1,13 +1,16 @@
 """Puts into words what was found out about a computed value."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dualimpl.conformance.explain.flow import Flow
 from dualimpl.conformance.explain.symmetry import Asymmetry
 from dualimpl.conformance.explain.trials import LoadSite
 from dualimpl.findings import Position, element_name
 from dualimpl.ranges import Element, box_text, elements_text
+
+if TYPE_CHECKING:
+    from dualimpl.numba_sim.observe.slices.result import Suspicion
 
 _MOST_PLACES = 2  # in the source, for one remark
 _MOST_REPAIRS = 3
@@ -28,6 +31,9 @@ class Conclusions:
         self._shapes = {operand.name: operand.view.shape for operand in flow.job.operands}
 
     def __iter__(self) -> Iterator[Conclusion]:
+        cause = self._flow.cause
+        if cause:
+            yield from self._suspicious(cause)
         if self._flow.is_mended:
             yield from self._repaired()
         element, found = element_name(self._flow.output.name, self._flow.index), self._flow.dependence
@@ -42,10 +48,8 @@ class Conclusions:
             loads = _among(self._flow.loads(self._flow.slice.sources), found.extra)
             text = f"the kernel used {self._text(found.extra)}, which the reference does not"
             yield from self._misread(Conclusion(text, self._reads(loads)))
-        if self._flow.ranked_lines:
-            yield from self._ranked()
-        if self._flow.repairs and not self._flow.is_mended:
-            yield from self._repaired()
+        if not cause and (marked := self._flow.slice.suspicions):
+            yield from self._too_narrow() if self._flow.is_mended else self._suspicious(marked[0])
         if self._flow.asymmetry:
             yield self._asymmetric(self._flow.asymmetry)
         elif self._flow.influence.swaps:
@@ -55,13 +59,15 @@ class Conclusions:
         elif loads := self._flow.mixed_up:
             listed = self._text(_elements_of(loads))
             yield Conclusion(f"the kernel may mix up {listed}: it is right when they are all equal")
-        yield from self._too_narrow()
+        if self._flow.ranked_lines:
+            yield from self._ranked()
+        if self._flow.repairs and not self._flow.is_mended:
+            yield from self._repaired()
 
     def _ranked(self) -> Iterator[Conclusion]:
         places = [(f"{one.text} at", one.position) for one in self._flow.ranked_lines]
-        yield Conclusion(
-            "these lines are only suspected: changes there move the output in step with its errors", places
-        )
+        text = "these lines are only guesses, and may be right: changes there move the output like its errors"
+        yield Conclusion(text, places)
         yield from _made_elsewhere([at for one in self._flow.ranked_lines for at in one.definitions], places)
 
     def _misread(self, conclusion: Conclusion) -> Iterator[Conclusion]:
@@ -70,15 +76,24 @@ class Conclusions:
 
         yield conclusion
         if not self._flow.is_mended:
-            places = [place for _, load in conclusion.places for place in of_address(self._flow.job, load)]
-            yield from _made_elsewhere(places, conclusion.places, "the address is made from other lines")
+            found = [of_address(self._flow.job, load) for _, load in conclusion.places]
+            lines, macros = (
+                [at for one in found for at in one.lines],
+                [at for one in found for at in one.macros],
+            )
+            yield from _made_elsewhere(lines, conclusion.places, "the address is made from other lines")
+            yield from _made_elsewhere(macros, conclusion.places, "a macro computes part of the address")
+
+    def _suspicious(self, step: "Suspicion") -> Iterator[Conclusion]:
+        yield Conclusion(step.text, [("in the suspicious step at", step.position)])
+        yield from self._too_narrow()
 
     def _too_narrow(self) -> Iterator[Conclusion]:
         from dualimpl.conformance.explain.definitions import of_target  # slow to import
 
-        for at in [one.position for one in self._flow.slice.suspicions if one.kind == "narrowing"][:1]:
-            text = f"a value does not fit its variable at {at}"
-            yield from _made_elsewhere(of_target(self._flow.job, at), [("", at)], text)
+        for one in [one for one in self._flow.slice.suspicions if one.kind == "narrowing"][:1]:
+            text = f"a value does not fit its variable at {one.position}"
+            yield from _made_elsewhere(of_target(self._flow.job, one.position), [("", one.position)], text)
 
     def _repaired(self) -> Iterator[Conclusion]:
         count, shown = self._flow.repairs[0].mended, self._flow.repairs[:_MOST_REPAIRS]
@@ -96,7 +111,7 @@ class Conclusions:
                 yield Conclusion(text, [(doubt.text, doubt.position)])
             else:
                 yield Conclusion(f"{text}: {doubt.text}")
-        else:
+        elif not self._flow.cause:
             yield from _made_elsewhere([at for one in shown for at in one.definitions], places)
 
     def _left_out(self, element: str) -> Iterator[Conclusion]:
@@ -157,8 +172,10 @@ class Conclusions:
             for one in _among(self._flow.loads(self._flow.slice.sources), self._flow.influence.alike)
         }
         if apart_only := [one for one in unlike if one.name in mixed and str(one.position) not in shared]:
-            return Conclusion(text, self._places("it read the former at", apart_only))
-        return Conclusion(f"{text}\nso the fault is in the use of the former, or in what multiplies that")
+            return Conclusion(
+                text, self._places(f"it read {self._text(_elements_of(apart_only))} at", apart_only)
+            )
+        return Conclusion(f"{text}\nso check how the kernel uses {apart}, and what it multiplies that by")
 
     def _reads(self, loads: Sequence[LoadSite]) -> list[tuple[str, Position]]:
         """The lines that load the elements. If there are several, each names its inputs."""

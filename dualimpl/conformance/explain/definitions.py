@@ -47,17 +47,24 @@ def of_variables(outline: Outline, site: Site) -> list[Place]:
     return places
 
 
-def of_address(job: Job, load: Position) -> list[Place]:
-    """The macros, variables and helpers that go into a load's address, the nearest first.
+class Address(NamedTuple):
+    """What goes into one, the nearest first. `lines` set its variables, or define its helpers."""
 
-    Ids, literals and the steps of loop counters are left out, unless the address has nothing else.
-    """
-    places = _places(names.behind(job, load))
+    lines: list[Place]
+    macros: list[Place]
+
+
+def of_address(job: Job, load: Position) -> Address:
+    """Ids, literals and the steps of loop counters are left out, unless the address has nothing else."""
+    lines, positions = list[Place](), [load]
     for function in _functions(job):
         for one in function.at(load):
             if isinstance(one, ir.Call) or (isinstance(one, ir.Load) and not function.variable(one)):
-                places += function.origins(one.operands)
-    return places
+                steps = function.steps(one.operands)
+                lines += function.origins(steps)
+                positions += map(function.position, steps)
+    expanded = [at for at in dict.fromkeys(positions) if names.macro_at(job, at)]
+    return Address(lines, _places([one for at in expanded for one in names.behind(job, at)]))
 
 
 def of_target(job: Job, assignment: Position) -> list[Place]:
@@ -90,29 +97,30 @@ class _Function:
         compared = (self._makers.get(one.operands[0]) for one in self._body if isinstance(one, ir.Compare))
         self._compared = {one.operands[0] for one in compared if isinstance(one, ir.Load)}
 
-    def _position(self, one: ir.Instruction) -> Position:
+    def position(self, one: ir.Instruction) -> Position:
         return self._kernel.debug.position(one.where or (self._kernel.location, None))
 
     def at(self, position: Position) -> list[ir.Instruction]:
         """The accesses and calls there."""
         wanted = position.file, position.line, position.column
-        found = ((one, self._position(one)) for one in self._body if isinstance(one, ir.Access | ir.Call))
+        found = ((one, self.position(one)) for one in self._body if isinstance(one, ir.Access | ir.Call))
         return [one for one, at in found if (at.file, at.line, at.column) == wanted]
 
     def variable(self, access: ir.Instruction) -> _Variable | None:
         if not (declare := self._declares.get(access.operands[0])):
             return None
-        return _Variable(self._kernel.debug.declaration(declare.debug_entry).name, self._position(declare))
+        return _Variable(self._kernel.debug.declaration(declare.debug_entry).name, self.position(declare))
 
-    def _steps(self, values: list[str]) -> list[ir.Instruction]:
+    def steps(self, values: list[str]) -> list[ir.Instruction]:
         """The instructions of some expressions, down to the variables that they read."""
         steps = list(filter(None, map(self._makers.get, values)))
         for one in steps:  # which grows
             steps += (new for new in map(self._makers.get, one.operands) if new and new not in steps)
         return steps
 
-    def origins(self, values: list[str]) -> Iterator[Place]:
-        module, pending, seen = self._kernel.module, self._steps(values), set()
+    def origins(self, pending: list[ir.Instruction]) -> Iterator[Place]:
+        """Of some steps, to which it adds those behind each variable."""
+        module, seen = self._kernel.module, set()
         is_plain = not any(isinstance(one, ir.Binary) for one in pending)
         direct = set(pending) if is_plain else set()
         for one in pending:  # which grows
@@ -122,12 +130,12 @@ class _Function:
             elif isinstance(one, ir.Load) and (variable := self.variable(one)) and variable not in seen:
                 seen.add(variable)
                 for store in self._stores[one.operands[0]]:
-                    steps = self._steps(store.operands[1:])
+                    steps = self.steps(store.operands[1:])
                     pending += steps
                     is_computed = any(isinstance(step, _COMPUTING) for step in steps)
                     is_id = one in direct and any(isinstance(step, ir.Call) for step in steps)
                     if (is_computed or is_id) and not self._counts(store, steps):
-                        yield f"{variable.name} is set at", self._position(store)
+                        yield f"{variable.name} is set at", self.position(store)
 
     def _counts(self, store: ir.Store, steps: list[ir.Instruction]) -> bool:
         address = store.operands[0]

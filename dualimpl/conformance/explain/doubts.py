@@ -32,6 +32,8 @@ def doubt_about(experiment: Experiment, mutant: Mutant, site: Site, *, has_all_i
         return Doubt("an ordinary number in place of an extreme one may suit only these inputs", is_luck=True)
     if isinstance(mutant, Change) and _adds_a_size(experiment, mutant):
         return Doubt(f"{mutant.b.text} is an index or a size, but goes into the data", is_luck=True)
+    if experiment.overflows_on_large_inputs(mutant):
+        return Doubt("on larger inputs, the kernel then gives infinities or NaNs", is_luck=True)
     if experiment.may_hide_maximum(site):
         return Doubt("on these inputs, other numbers would serve for the maximum")
     if experiment.fails_on_other_inputs(mutant):

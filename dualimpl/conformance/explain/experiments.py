@@ -6,7 +6,7 @@ sample of the work-groups, with every check on.
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,9 @@ from dualimpl.conformance.explain.samples import (
     Sample,
     Work,
     WrongElement,
+    has_exp_and_max,
     hooked,
+    on_large_inputs,
     on_other_floats,
     samples_for,
 )
@@ -111,10 +113,20 @@ class Experiment:
     def fails_on_other_inputs(self, mutant: Mutant) -> bool:
         return bool(self._other_sample and not self._other_sample.is_mended_by(mutant.edits()))
 
+    def overflows_on_large_inputs(self, mutant: Mutant) -> bool:
+        return bool(self._large_sample and not self._large_sample.stays_finite(mutant.edits()))
+
     @cached_property
     def _other_sample(self) -> Sample | None:
+        return self._sample(on_other_floats)
+
+    @cached_property
+    def _large_sample(self) -> Sample | None:
+        return self._sample(on_large_inputs) if has_exp_and_max(self.outline) else None
+
+    def _sample(self, make: Callable[[WrongElement, list[int], EditTable], Sample]) -> Sample | None:
         try:
-            return on_other_floats(self._wrong, self.groups, self._table)
+            return make(self._wrong, self.groups, self._table)
         except Unanswered:
             return None
 

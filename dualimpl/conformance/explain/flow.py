@@ -27,10 +27,13 @@ if TYPE_CHECKING:
     from dualimpl.conformance.explain.ranking import RankedLine
     from dualimpl.conformance.explain.repairs import Repair
     from dualimpl.conformance.explain.samples import WrongElement
-    from dualimpl.numba_sim.observe.slices.result import Elements, Slice
+    from dualimpl.numba_sim.observe.slices.result import Elements, Slice, Suspicion
 
 _LARGE = 100  # an input's value, enough to get past a clamp
 _MOST_LISTED = 1 << 15  # elements, to be sorted by the line that loads them
+_LASTING = "non_finite", "nan", "non_finite_input"
+_WRAPPING = "narrowing", "overflow"
+_LEAST_WRAP = 256
 
 _Found = TypeVar("_Found")
 
@@ -138,7 +141,32 @@ class Flow:
 
         found = self.dependence
         steering_first = bool(found.missing or found.extra or found.undecided)
-        return self._from_mutants(partial(find_repairs, steering_first=steering_first))
+        repairs = self._from_mutants(partial(find_repairs, steering_first=steering_first))
+        marked = {str(one.position) for one in self.slice.suspicions}
+        there = [one for one in repairs if str(one.position) in marked]
+        # A bound on another line only keeps values away from the suspicious step.
+        return there + [one for one in repairs if one not in there and not (there and one.is_bound)]
+
+    @property
+    def cause(self) -> "Suspicion | None":
+        """The first suspicious step that explains the error.
+
+        Its NaN or infinity lasts, a bound mends the kernel, or the element is off by what a wrap takes away.
+        """
+        kinds = [*_LASTING, *_WRAPPING * self._is_off_by_wraps]
+        is_bounded = any(one.is_bound for one in self.repairs[:1])
+        return next((one for one in self.slice.suspicions if is_bounded or one.kind in kinds), None)
+
+    @property
+    def _is_off_by_wraps(self) -> bool:
+        if not {np.asarray(self.output.expected).dtype.kind, self.output.view.dtype.kind} <= set("iuf"):
+            return False
+        error = self._expected.item() - self.simulated.item()
+        return bool(error and error % _LEAST_WRAP == 0)
+
+    @property
+    def _expected(self) -> Any:
+        return np.broadcast_to(np.asarray(self.output.expected), self.output.view.shape)[self.index]
 
     @cached_property
     def ranked_lines(self) -> list["RankedLine"]:
@@ -183,8 +211,7 @@ class Flow:
     def _is_only_rounded(self) -> bool:
         if not (rule := self._rounding_rule):
             return False
-        expected = np.broadcast_to(np.asarray(self.output.expected), self.output.view.shape)[self.index]
-        return not differing(np.asarray(self.simulated), np.asarray(expected), rule)
+        return not differing(np.asarray(self.simulated), np.asarray(self._expected), rule)
 
     @property
     def rounding(self) -> Tolerance | None:

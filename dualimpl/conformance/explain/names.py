@@ -56,13 +56,22 @@ def behind(job: Job, position: Position, literal: float | None = None) -> list[N
     A literal has no position of its own, so it may come from any name on the line.
     """
     if literal is None:
-        here = re.findall(r"^\w+", position.text.encode()[position.column - 1 :].decode(errors="ignore"))
+        here = _word_at(position)
         return [one for one in _reached(job, here) if one.name in here or not one.is_one_value]
     reached = _reached(job, WORD.findall(position.text))
     spelling = [one for one in reached if _spells(one.body, literal)]
     if spelling or _spells(position.text, literal):
         return spelling
     return [one for one in reached if one.is_one_value]  # such as FLT_MIN
+
+
+def macro_at(job: Job, position: Position) -> Named | None:
+    """The macro whose expansion has the operation at a position."""
+    return next((one for one in _reached(job, _word_at(position))[:1] if one.is_macro), None)
+
+
+def _word_at(position: Position) -> list[str]:
+    return re.findall(r"^\w+", position.text.encode()[position.column - 1 :].decode(errors="ignore"))
 
 
 def on_line(job: Job, position: Position) -> list[Named]:

@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dualimpl.conformance.compare import bits
+from dualimpl.conformance.compare import Allowance, bits, differing
 from dualimpl.conformance.explain.definitions import Place, of_line, of_operand
 from dualimpl.conformance.explain.experiments import Experiment
+from dualimpl.conformance.explain.patterns import common_error
 from dualimpl.conformance.explain.perturbing import Budget, Unanswered
 from dualimpl.conformance.explain.samples import WrongElement, hooked, on_new_draw
 from dualimpl.conformance.job import Job, Operand
@@ -57,8 +58,7 @@ class _Match(NamedTuple):
 
     @property
     def text(self) -> str:
-        operand = "" if self.site.text == UNKNOWN else f", best for a change of {self.site.text},"
-        return f"correlation {self.correlation:.3f}{operand}"
+        return "a change" if self.site.text == UNKNOWN else f"a change of {self.site.text}"
 
 
 def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[RankedLine]:
@@ -70,13 +70,15 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
     errors = _roots(np.concatenate([one.errors for one in probes]))
     if np.count_nonzero(errors) < _FEWEST_ERRORS:
         return []
+    counted = _counted(probes)
+    errors = errors[counted]
     by_line: dict[tuple[str, int], list[_Match]] = defaultdict(list)
     budget = Budget(_MOST_RUNS, wrong.seconds(_SECONDS))
     with suppress(Unanswered), np.errstate(all="ignore"):
         for mutant in _mutants(experiment, {(at.file, at.line) for at in left_out}):
             budget.spend()
             site, edits = mutant.site, mutant.edits()
-            effects = _roots(np.concatenate([one.effects(edits) for one in probes]))
+            effects = _roots(np.concatenate([one.effects(edits) for one in probes])[counted])
             correlation = float(abs(effects @ errors) / np.sqrt((effects @ effects) * (errors @ errors)))
             if math.isfinite(correlation):
                 by_line[site.line].append(_Match(correlation, site))
@@ -87,6 +89,19 @@ def rank_lines(wrong: WrongElement, left_out: Collection[Position]) -> list[Rank
         for one in ranked
         if one.correlation >= max(_LEAST_CORRELATION, by_chance, _NEAR_THE_BEST * ranked[0].correlation)
     ]
+
+
+def _counted(probes: Sequence["_Probe"]) -> NDArray[np.bool_]:
+    """All elements, or only the wrong ones if those are off by one ratio or offset.
+
+    Then a factor or a term is wrong in some cases, and a change of it moves the right elements too.
+    Integers that are all off by one were more likely rounded wrongly, which the right ones help to locate.
+    """
+    actual = np.concatenate([one.actual for one in probes])
+    expected = np.concatenate([one.expected for one in probes])
+    is_wrong = differing(actual, expected.astype(actual.dtype), Allowance.ROUNDING)
+    can_narrow = actual.dtype.kind == "f" and np.count_nonzero(is_wrong) >= _FEWEST_ERRORS
+    return is_wrong if can_narrow and common_error(actual[is_wrong], expected[is_wrong]) else is_wrong | True
 
 
 def _best_first(matches: Iterable[_Match]) -> list[_Match]:
@@ -138,8 +153,9 @@ class _Probe:
         places = np.flatnonzero(np.asarray(bits(values) != bits(first)) | is_whole)
         self._places = places = places[np.isfinite(values.flat[places]) & np.isfinite(expected.flat[places])]
         self._values, self._first = values.flat, first.flat[places]
-        self._unchanged = values.flat[places].astype(np.float64)
-        self.errors = expected.flat[places] - self._unchanged
+        self.actual, self.expected = values.flat[places], expected.flat[places]
+        self._unchanged = self.actual.astype(np.float64)
+        self.errors = self.expected - self._unchanged
 
     def effects(self, edits: Sequence[Edit]) -> Floats:
         """How far a mutant moves each element. NaN if it does not end."""

@@ -10,7 +10,7 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import NamedTuple
 
-from dualimpl.conformance.explain import definitions, macros, solving
+from dualimpl.conformance.explain import definitions, macros, names, solving
 from dualimpl.conformance.explain.definitions import Place
 from dualimpl.conformance.explain.doubts import Doubt, doubt_about
 from dualimpl.conformance.explain.experiments import Experiment, is_right_as_it_is
@@ -18,9 +18,10 @@ from dualimpl.conformance.explain.perturbing import Unanswered
 from dualimpl.conformance.explain.samples import WrongElement
 from dualimpl.conformance.job import Job
 from dualimpl.errors import BuildError
-from dualimpl.findings import Position
+from dualimpl.findings import Position, element_name
 from dualimpl.numba_sim.observe.mutation import mutants, omissions
-from dualimpl.numba_sim.observe.mutation.changes import Mutant
+from dualimpl.numba_sim.observe.mutation.changes import Change, Mutant
+from dualimpl.numba_sim.observe.mutation.formulas import BOUNDS
 from dualimpl.numba_sim.observe.mutation.outline import Site
 from dualimpl.numba_sim.observe.mutation.rearrangements import Rearrangements
 
@@ -43,6 +44,7 @@ class Repair(NamedTuple):
     doubt: Doubt | None = None
     means: str = "one small change"
     definitions: Sequence[Place] = ()
+    is_bound: bool = False
 
 
 def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
@@ -55,7 +57,7 @@ def find_repairs(wrong: WrongElement, *, steering_first: bool) -> list[Repair]:
     repairs[:0] = _enclosed_macros(wrong, experiment, mended_at or everywhere)
     if not repairs and wrong.output.view.dtype.kind == "f":  # an integer result could fit any count
         experiment.allow(_MOST_RUNS, wrong.seconds(_SECONDS / 10))
-        repairs = _until_unanswered(_other_counts(experiment))
+        repairs = _until_unanswered(_other_counts(experiment, element_name(wrong.output.name, wrong.place)))
     by_line: dict[tuple[str, int], Repair] = {}
     for one in [one for one in repairs if not one.doubt] or repairs:
         by_line.setdefault((one.position.file, one.position.line), one)
@@ -83,10 +85,7 @@ def _small_changes(job: Job, experiment: Experiment, steering_first: bool) -> It
             for mutant in filter(experiment.is_mended_by, kind(site) if is_open else ()):
                 doubt = doubt_about(experiment, mutant, site, has_all_inputs=not steering_first)
                 is_located |= not doubt
-                made = definitions.of_operand(job, site) + definitions.of_variables(experiment.outline, site)
-                yield Repair(
-                    f"with {mutant.text}", site.position, experiment.wrong_count, doubt, definitions=made
-                )
+                yield _repair(job, experiment, mutant, site)._replace(doubt=doubt)
                 if not (doubt and doubt.is_luck):
                     lines.add(site.line)
                     break
@@ -95,6 +94,15 @@ def _small_changes(job: Job, experiment: Experiment, steering_first: bool) -> It
         if number == _ROUND_BEFORE_TIES and (tie := _other_tie_break(experiment)):
             yield tie
             return
+
+
+def _repair(job: Job, experiment: Experiment, mutant: Mutant, site: Site) -> Repair:
+    text = f"with {mutant.text}"
+    if macro := names.macro_at(job, site.position):
+        text = f"{text.removesuffix(',')}, in the expansion of {macro.name},"
+    made = definitions.of_operand(job, site) + definitions.of_variables(experiment.outline, site)
+    is_bound = isinstance(mutant, Change) and mutant.a is site and mutant.formula in BOUNDS
+    return Repair(text, site.position, experiment.wrong_count, definitions=made, is_bound=is_bound)
 
 
 def _enclosed_macros(
@@ -116,19 +124,19 @@ def _other_tie_break(experiment: Experiment) -> Repair | None:
             is_hopeful = any(element.is_right(experiment.value(one)) for one in choices)
             if is_hopeful and experiment.is_mended_by_some(choices):
                 text = f"the two sides of {site.text} are sometimes equal"
-                means = "another choice between equal values, made for each,"
+                means = "another choice between equal values"
                 return Repair(text, site.position, experiment.wrong_count, means=means)
     return None
 
 
-def _other_counts(experiment: Experiment) -> Iterator[Repair]:
+def _other_counts(experiment: Experiment, element: str) -> Iterator[Repair]:
     """Only variables with one assignment count, since the start of a sum could make up for any error."""
     for variable, (site, *others) in experiment.outline.assignments.items():
         if not others and (count := solving.other_count(experiment, site)) is not None:
-            text = f"this one needs {variable.text} = {count},"
+            text = f"{element} needs {variable.text} = {count}"
             if (own := solving.own_count(experiment, site)) is not None:
-                text += f" and not {own},"
-            means = "another whole number in one variable, chosen for each,"
+                text += f", but gets {own}"
+            means = f"another value of {variable.text}, which may differ from element to element,"
             yield Repair(text, site.position, experiment.wrong_count, means=means)
             return
 

@@ -17,7 +17,7 @@ from dualimpl.numba_sim import abi
 from dualimpl.numba_sim.compile.build import build_for
 from dualimpl.numba_sim.observe.mutation.edits import Edit, EditTable
 from dualimpl.numba_sim.observe.mutation.hooks import HOOKS
-from dualimpl.numba_sim.observe.mutation.outline import outline_of
+from dualimpl.numba_sim.observe.mutation.outline import Outline, outline_of
 from dualimpl.numba_sim.observe.mutation.runs import MutantReplay
 from dualimpl.numba_sim.observe.replays import Observed, has_global_atomics
 from dualimpl.numba_sim.observe.units import UNITS
@@ -134,6 +134,10 @@ class Sample:
                 return True
         return False
 
+    def stays_finite(self, edits: Sequence[Edit]) -> bool:
+        with self._replay.checked(edits):
+            return bool(np.isfinite(self._values.flat[self._places]).all())
+
     def is_mended_by(self, edits: Sequence[Edit]) -> bool:
         """Whether the mutant runs without a fault, and all that it or the kernel writes is then right."""
         with self._replay.checked(edits) as outcome:
@@ -181,7 +185,7 @@ def samples_for(wrong: WrongElement, observed: Observed, table: EditTable) -> li
         with suppress(Unanswered):
             job, output = on_new_draw(wrong, 0)
             samples.append(Sample(job, output, hooked(job), groups, table))
-    if output.view.dtype.kind == "f" and _has_exp_and_max(observed):
+    if output.view.dtype.kind == "f" and has_exp_and_max(outline_of(observed.build)):
         with suppress(Unanswered):
             job, output = _on_other_inputs(wrong, _magnified, _in_double)
             output = replace(output, tolerance=_rough_tolerance(np.asarray(output.expected)))
@@ -202,6 +206,12 @@ def on_other_floats(wrong: WrongElement, groups: list[int], table: EditTable) ->
     if output.view.dtype.kind == "f":
         output = replace(output, tolerance=_with_rounding(output))
     return Sample(job, output, hooked(job), groups, table, finite_only=True)
+
+
+def on_large_inputs(wrong: WrongElement, groups: list[int], table: EditTable) -> Sample:
+    """For a softmax. It needs no reference, since it only shows which elements stay finite."""
+    job = _with_inputs(wrong.job, wrong.inputs, _magnified)
+    return Sample(job, wrong.output, hooked(job), groups, table, finite_only=True)
 
 
 def _shrunk(generator: np.random.Generator, array: NDArray[Any]) -> Any:
@@ -231,12 +241,11 @@ def _drawn_anew(generator: np.random.Generator, array: NDArray[Any]) -> Any:
     return array.flat[generator.integers(array.size, size=array.shape)]
 
 
-def _has_exp_and_max(observed: Observed) -> bool:
+def has_exp_and_max(outline: Outline) -> bool:
     """A softmax may subtract any number in place of its maximum, until the inputs are large.
 
     So on ordinary inputs, a mutant that does away with the maximum hides every fault in handling it.
     """
-    outline = outline_of(observed.build)
     return outline.has_exp and any(site.is_maximum for site in outline.sites)
 
 
@@ -261,17 +270,23 @@ def _on_other_inputs(
     job, output = wrong.job, wrong.output
     if not output.reference:
         raise Unanswered
-    memory = [buffer.copy() for buffer in job.memory]
-    arrays = {name: job.operand(name).over(memory) for name in output.reference.inputs}
+    job = _with_inputs(job, [name for name in output.reference.inputs if name in wrong.inputs], changed)
     with np.errstate(all="ignore"):
-        for name, array in arrays.items():
-            if name in wrong.inputs:
-                array[...] = changed(array)
-        if all(map(np.array_equal, memory, job.memory)):  # the same errors must not count twice
-            raise Unanswered
-        expected = call_quietly(output.reference.function, list(map(for_reference, arrays.values())))
+        arrays = [for_reference(job.operand(name).over(job.memory)) for name in output.reference.inputs]
+        expected = call_quietly(output.reference.function, arrays)
         if expected.ndim and expected.shape != output.view.shape:
             raise Unanswered
         if not isinstance(output.tolerance, Tolerance):  # bits are compared
             expected = expected.astype(output.view.dtype)
-    return replace(job, memory=memory), replace(output, expected=expected)
+    return job, replace(output, expected=expected)
+
+
+@np.errstate(all="ignore")
+def _with_inputs(job: Job, names: Iterable[str], changed: _OfArray) -> Job:
+    memory = [buffer.copy() for buffer in job.memory]
+    for name in names:
+        array = job.operand(name).over(memory)
+        array[...] = changed(array)
+    if all(map(np.array_equal, memory, job.memory)):  # the same errors must not count twice
+        raise Unanswered
+    return replace(job, memory=memory)

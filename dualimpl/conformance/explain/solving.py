@@ -9,6 +9,7 @@ from dualimpl.numba_sim.observe.mutation.changes import Change, constant
 from dualimpl.numba_sim.observe.mutation.formulas import (
     AT_LEAST,
     AT_MOST,
+    BOUNDS,
     CLAMPS,
     MINUS,
     OVER,
@@ -43,7 +44,10 @@ def added_numbers(experiment: Experiment, site: Site) -> Iterator[Change]:
     """A term, a factor or a bound. Each starts from a number with which it changes nothing."""
     if site.literal is not None or site.is_index or site.is_condition:
         return
-    last = experiment.last[site.slot]
+    last, expected = experiment.last[site.slot], experiment.element.expected
+    if expected and expected.is_integer() and experiment.distinct_errors >= _FEWEST_ERRORS:
+        # No secant leads through a conversion that wraps, but a saturated element is its own bound.
+        yield from (_change(site, one, expected) for one in BOUNDS if expected > 0 or one not in CLAMPS)
     step = abs(last) / 8 or 1
     starts = {PLUS: (0, step), TIMES: (1, 1 / 8), AT_MOST: (last, -step), AT_LEAST: (last, step)}
     starts |= dict.fromkeys(CLAMPS, (abs(last), -step))

@@ -1,7 +1,7 @@
 """The result of a check, and how it reads as text and as JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import indent
 from typing import Any
@@ -28,6 +28,7 @@ class Difference:
     size: int
     mismatches: list[Mismatch]
     is_rounding: bool = False
+    patterns: Callable[[], Iterable[str]] = field(default=tuple, repr=False, compare=False)
 
     def headline(self) -> str:
         against = "the reference" if self.against == "reference" else "the simulator's"
@@ -39,6 +40,7 @@ class Difference:
     def details(self) -> str:
         first, *others = (mismatch for mismatch in self.mismatches if mismatch.backend == self.backends[0])
         lines = [
+            *(self.patterns() if not self.is_rounding and first.is_computed else ()),
             first.text(with_flow=not self.is_rounding),
             *(f"also {mismatch.headline()}" for mismatch in others[:_ALSO_SHOWN]),
         ]

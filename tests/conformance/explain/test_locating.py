@@ -244,7 +244,105 @@ def test_lines_are_ranked_where_no_change_mends_the_kernel(expect):
     report = planted(HUBER, expect=expect)
     assert report.mismatches[0].flow.repairs == []
     assert ranked(report)[0] == 10
-    assert "these lines are only suspected" in str(report)
+    assert "these lines are only guesses" in str(report)
+    assert "correlation" not in str(report)
+
+
+SCALED = """b = cbrt(x[row]);
+    a = «lengths[row] > 2 ? 0.75f : 0.25f¦0.25f»;
+    y[row] = a * sin(b);"""
+
+
+def test_one_ratio_in_some_elements_ranks_the_factor_and_not_what_it_multiplies():
+    report = planted(SCALED)
+    assert "each wrong element is 0.33333 times its expected value" in str(report)
+    assert set(ranked(report)[:2]) == {6, 7}
+
+
+@pytest.mark.parametrize("expect", [None, lambda x: np.log(np.exp(x).sum(1))], ids=["array", "function"])
+def test_a_change_that_lets_exp_overflow_is_not_offered(expect):
+    body = """b = -INFINITY;
+        for (int i = 0; i < n; i++) b = fmax(b, x[row * n + i]);
+        for (int i = 0; i < n; i++) a += exp(x[row * n + i] - b);
+        y[row] = log(a)« + b¦»;"""
+    found = planted(body, expect=expect).mismatches[0].flow.repairs
+    assert [one.text for one in found] == ["with log(a) changed to log(a) + b"]
+
+
+@pytest.mark.parametrize(
+    ("body", "remark"),
+    [
+        ("y[row] = sin(x[«(row + TS - 1)¦row» / TS]);", "row / TS changed to (row + TS - 1) / TS at"),
+        ("y[row] = z[TS-1] «+¦-» sin(x[row]);", "z[TS - 1] - sin(x[row]) changed to z[TS - 1] + sin"),
+        (
+            "a = x[row]; y[row] = «sin¦cos»(a * HALF + TS);",
+            "cos(a * HALF + TS) changed to sin(a * HALF + TS)",
+        ),
+        ("a = x[row]; y[row] = «sin¦cos»(clamp(a, -HALF, 2.f));", "cos(clamp(a, -HALF, 2)) changed"),
+        (
+            "float m = «-INFINITY¦FLT_MIN»; while (n--) m = fmax(m, x[row + n] - 1); y[row] = m;",
+            "FLT_MIN changed to -INFINITY",
+        ),
+        ("a = x[row]; y[row] = «sin¦cos»(n - HALF * a);", "cos(n - HALF * a) changed to sin(n - HALF * a)"),
+        ("a = x[row]; y[row] = «sin¦cos»(a * a - HALF);", "cos(a * a - HALF) changed"),
+        ("a = x[row]; y[row] = «sin¦cos»(TS + a * HALF - (a + n));", "cos(TS + a * HALF - (a + n)) changed"),
+        ("y[row] = «sin¦cos»(x[row * 9 & 0x1F]);", "cos(x[row * 9 & 0x1F]) changed"),
+        ("a = x[row]; a *= «HALF¦-HALF»; y[row] = a;", "-HALF changed to"),
+        ("a = x[row]; y[row] = LESS(a);", "a + 3 changed to a - 3, in the expansion of LESS, at"),
+        (
+            "y[row] = cross2(vload2(row, x), vload2(row, z));",
+            "p.x * q.y + p.y * q.x changed to p.x * q.y - p.y",
+        ),
+        ("float4 v = vload4(row, x); y[row] = length(«fmin¦fmax»(v.zw, v.yx));", "fmax(v.zw, v.yx) changed"),
+        (
+            "a = sin(z[row]);\n y[row] = a + cbrt(x[row]« * z[row]¦»);",
+            "x[row] changed to x[row] * z[row], taking the z[row] that line 8 read, at",
+        ),
+    ],
+)
+def test_a_change_is_spelled_as_its_line_is(body, remark):
+    before = """#define TS 4
+        #define HALF 0.5f
+        #define LESS(v) sin((v) «-¦+» 3)
+        float cross2(float2 p, float2 q) { return p.x * q.y «-¦+» p.y * q.x; }"""
+    assert remark in str(planted(body, before))
+
+
+@pytest.mark.parametrize(
+    "body", ["int from = TURNED(row);\n y[row] = sin(z[from]);", "y[row] = sin(z[TURNED(row) + 0]);"]
+)
+def test_the_macro_behind_a_wrong_address(body):
+    before = "#define TURNED(r) («(5 * (r) + 3) % 12¦((r) * (r) * (r) + 5) % 11»)"
+    report = planted(body, before, lambda z: np.sin(z.flat[(5 * np.arange(12) + 3) % 12]))
+    assert "a macro computes part of the address\n    TURNED is defined at <source>:1" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("body", "first"),
+    [
+        ("int v = 50 * (row + 1);\n y[row] = convert_uchar«_sat¦»(v);", "300 does not fit uchar"),
+        ("«int¦char» sum = 0;\n sum += 99 * lengths[row]; y[row] = sum;", "297 does not fit char"),
+        ("a = x[row] * x[row] «+¦-» 9;\n y[row] = sqrt(a);", "sqrt(-8.98"),
+        ("uchar wrapped = 99 * lengths[row];\n y[row] = wrapped + «sin¦cos»(x[row]);", "one small change"),
+    ],
+    ids=["saturation", "wrap", "NaN", "a wrap that is meant"],
+)
+def test_a_suspicious_step_comes_first_if_it_explains_the_error(body, first):
+    conclusion, *_ = Conclusions(planted(body).mismatches[0].flow)
+    assert conclusion.text.startswith(first)
+    assert [at.line for _, at in conclusion.places] == [6]
+
+
+def test_a_bound_is_offered_only_at_the_step_that_wraps():
+    report = planted("int v = 50 * (row + 1);\n y[row] = convert_uchar«_sat¦»(v);")
+    found = report.mismatches[0].flow.repairs
+    assert [(one.text, one.position.line) for one in found] == [("with v changed to min(v, 255)", 6)]
+
+
+def test_what_was_shown_comes_before_guesses():
+    body = "for (int i = 0; i < n; i++)\n a += z[i] * x[row * n + «(0x73625140 >> 4 * i & 7)¦i»]; y[row] = a;"
+    text = str(planted(body, expect=lambda x, z: x[:, [0, 4, 1, 5, 2, 6, 3, 7]] @ z[0]))
+    assert text.index("where the reference uses") < text.index("only guesses")
 
 
 def test_a_large_group_is_ranked_on_some_of_its_work_items(monkeypatch):

@@ -83,7 +83,7 @@ def planted(source, replacements, size, local_size, *scalars):
         (
             "  sum = 0;",
             "",
-            "sum set like this at the start of each iteration of the loop on line 3 at <source>:2",
+            "sum = 0 moved to the top of the loop on line 3, from its place at <source>:2",
         ),
         ("low * low", "low * row", "with row changed to low at <source>:7"),
         ("item * 6", "get_local_id(0) * 6", "with get_local_id(0) changed to item at <source>:6"),
@@ -108,10 +108,10 @@ def test_the_change_that_mends_the_kernel_is_named(right, wrong, remark):
             15,
         ),
         ({"value > 0": "value < 0"}, "value < 0 changed to value > 0", 7),
-        ({"count++; }": "} count++;"}, "count assigned only if line 8 has just run", 9),
+        ({"count++; }": "} count++;"}, "count assigned only if line 8 has just run, by the statement", 9),
         (
             {"last = value; }": "last = value;", "sum += bias;": "sum += bias; }"},
-            "sum assigned only in the last iteration of the loop on line 5",
+            "sum assigned only in the last iteration of the loop on line 5, by the statement",
             11,
         ),
         (
@@ -122,14 +122,14 @@ def test_the_change_that_mends_the_kernel_is_named(right, wrong, remark):
         ({"fmin(sum / count, 0.8f)": "sum / count"}, "sum / count changed to min(sum / count, 0.8)", 12),
         (
             {"sum += bias;": "", "0.8f)": "0.8f) + bias"},
-            "sum changed to sum + bias, and fmin(sum / count, 0.8) + bias changed to fmin(sum / count, 0.8)",
+            "fmin(sum / count, 0.8) + bias changed to fmin((sum + bias) / count, 0.8)",
             12,
         ),
         ({"x) * gain": "x)"}, "vload4(row, x) changed to vload4(row, x) * gain", 13),
         ({"* all.y": "* all.z"}, "all.z changed to all.y", 14),
         (
             {"(all.x + 0.5f) * all.y - 0.5f": "all.x * all.y"},
-            "all.x changed to all.x + 0.5, and all.x * all.y changed to all.x * all.y - 0.5",
+            "all.x * all.y changed to (all.x + 0.5) * all.y - 0.5",
             14,
         ),
     ],
@@ -258,7 +258,7 @@ def test_a_sum_that_is_not_reset_between_two_passes():
         y[get_global_id(0)] = sum * root;
     }"""
     report = planted(source, {"); sum = 0;": ");"}, 12, None)
-    assert "with sum set again as on line 2 before the loop at <source>:5" in str(report)
+    assert "with sum = 0 from line 2 repeated before the loop at <source>:5" in str(report)
 
 
 def test_a_change_that_only_avoids_the_fault_is_not_named():
@@ -338,7 +338,7 @@ WINDOW = """kernel void k(global const float *x, global float *y, int size) {
 
 def test_a_count_that_is_beyond_a_small_change():
     report = planted(WINDOW, {"(right - left) * (1 + i % 2)": "size"}, 24, None, 19)
-    assert repairs_of(report) == [("this one needs count = 8, and not 19,", 5)]
+    assert repairs_of(report) == [("y[0] needs count = 8, but gets 19", 5)]
 
 
 def test_a_count_that_fits_only_some_elements_is_not_named():
@@ -432,7 +432,7 @@ def test_a_count_in_a_loop_is_shown_as_it_was_for_the_element():
             y[i] = x[i] / count;
         } }"""
     report = planted(source, {"5 + i * i % 7": "2 + i"}, 12, None)
-    assert repairs_of(report) == [("this one needs count = 5, and not 2,", 3)]
+    assert repairs_of(report) == [("y[0] needs count = 5, but gets 2", 3)]
 
 
 def test_a_number_that_fits_only_these_inputs_gives_way_or_is_in_doubt():
@@ -447,7 +447,7 @@ def test_a_number_that_fits_only_these_inputs_gives_way_or_is_in_doubt():
         return di.Kernel(source, "k").check(48, None, x.copy(), variance, y, device=False)
 
     ((text, _),) = repairs_of(report(lambda v: (v[:, None] + 0.01) ** -0.5))
-    assert "changed to sqrt(sqrt(variance[i / 12]) + 0.01), and" in text
+    assert text.endswith("changed to sqrt(variance[i / 12] + 0.01)")
     assert "still wrong on other inputs" in str(report(lambda v: np.sinh(v[:, None] + 1)))
 
 

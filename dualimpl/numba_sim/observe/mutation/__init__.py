@@ -6,6 +6,7 @@ hook, which looks up in a table whether to replace the value, and by what.
 formulas        what a value can be replaced by
 edits           the table, and the native function that applies it
 hooks           puts the hooks into a build
+quoting         finds an operand's text on its line
 spelling        writes an operand as the source does
 outline         what the source has around each operand: its parts, the values in scope, and the loops
 changes         a mutant, as edits and as words

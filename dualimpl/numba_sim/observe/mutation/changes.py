@@ -1,7 +1,9 @@
 """A mutant, as the edits that make it and as words."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from dualimpl.numba_sim.observe.mutation.edits import NONE, Edit
 from dualimpl.numba_sim.observe.mutation.formulas import ELEMENT_TYPES, FORMULAS, OVER, SAME
 from dualimpl.numba_sim.observe.mutation.outline import Site, Term, Variable
-from dualimpl.numba_sim.observe.mutation.spelling import filled, number_text
+from dualimpl.numba_sim.observe.mutation.spelling import filled, inserted, number_text
 
 
 def constant(number: float) -> Term:
@@ -65,28 +67,23 @@ class Change(NamedTuple):
         own: dict[Term, Term] = {self.site: copy, **dict(zip(self.site.parts, copy.parts, strict=False))}
         return Change(copy, self.formula, own.get(self.a, self.a), own.get(self.b, self.b))
 
-    def _name(self, term: Term) -> str:
-        """An element that another line loaded may have changed since."""
-        if isinstance(term, Site) and term in self.site.visible and term.line != self.site.line:
-            return f"line {term.position.line}'s {term.text}"
-        return term.text
+    def new_text(self, name: Callable[[Term], str] = lambda term: term.text) -> str:
+        site, formula, a, b = self
+        if a is site and site.literal is not None and b.slot == NONE and "(" not in formula:
+            number = FORMULAS[formula](site.literal, b.constant)
+            return number_text(number if site.is_float else int(number))
+        needs_cast = site.is_float and formula == OVER and not (a.is_float or b.is_float or a is ONE)
+        return filled(formula, filled("(float){a}", name(a)) if needs_cast else name(a), name(b))
 
     @property
     def text(self) -> str:
-        site, a = self.site, self._name(self.a)
-        if (
-            site.is_float
-            and self.formula == OVER
-            and not (self.a.is_float or self.b.is_float or self.a is ONE)
-        ):
-            a = filled("(float){a}", a)
-        new = filled(self.formula, a, self._name(self.b))
-        if self.a is site and site.literal is not None and self.b.slot == NONE and "(" not in self.formula:
-            number = FORMULAS[self.formula](site.literal, self.b.constant)
-            new = number_text(number if site.is_float else int(number))
-        text = f"{site.text} changed to {new}"
+        site = self.site
+        text = f"{site.text} changed to {self.new_text()}"
+        for term in self.a, self.b:  # an element that another line loaded may have changed since
+            if isinstance(term, Site) and term in site.visible and term.line != site.line:
+                text += f", taking the {term.text} that line {term.position.line} read,"
         if others := len(site.copies[1:]):
-            text += f", and likewise in {others} more place{'s' * (others > 1)},"
+            text = f"{text.removesuffix(',')}, and likewise in {others} more place{'s' * (others > 1)},"
         return text
 
 
@@ -145,9 +142,33 @@ class Pair(NamedTuple):
 
     @property
     def text(self) -> str:
+        """Where one change is inside the other, the two read as one."""
+        for outer, inner in self, self[::-1]:
+            if isinstance(outer, Change) and isinstance(inner, Change) and _changed(outer.site, inner):
+                new = outer.new_text(partial(_text_after, inner))
+                return f"{outer.site.text} changed to {new}"
         there = self.second.site.position
         elsewhere = f" at {there}" if self.second.site.line != self.first.site.line else ""
-        return f"{self.second.text}{elsewhere}, and {self.first.text}"
+        return f"{(self.second.text + elsewhere).removesuffix(',')}, and {self.first.text}"
+
+
+def _text_after(change: Change, term: Term) -> str:
+    return _changed(term, change) or term.text
+
+
+def _changed(term: Term, change: Change) -> str:
+    """The term's text with the change made in it. Nothing if it does not show the changed operand."""
+    if not isinstance(term, Site):
+        return ""
+    if term is change.site:
+        return change.new_text()
+    text, start = term.text, 0
+    for part in [term.subscript] if term.subscript else term.parts:
+        if found := re.compile(rf"(?<![\w.]){re.escape(part.text)}(?!\w)").search(text, start):
+            start = found.end()
+            if new := _changed(part, change):
+                return inserted(text[: found.start()], new, text[start:])
+    return ""
 
 
 class Rewrite(NamedTuple):

@@ -14,6 +14,7 @@ OVER_ROUNDED_UP = "({a} + {b} - 1) / {b}"
 OTHER, EXP_OF_DIFFERENCE, NUDGED = "{b}", "exp({a} - {b})", "{a}, nudged up or down by a hash of {b}"
 SEEDS_APART = 1 << 16  # each stretch of so many values of `b` has its own odds of a nudge upwards
 CLAMPS = "clamp({a}, 0, {b})", "clamp({a}, -{b}, {b})"
+BOUNDS = AT_MOST, AT_LEAST, *CLAMPS
 
 
 def _nudged(a: float, b: float) -> float:

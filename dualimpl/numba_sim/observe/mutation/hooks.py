@@ -144,9 +144,13 @@ def _assigned(one: ir.Instruction, place: int, function: FunctionContext) -> Has
     return target if isinstance(target, ir.Alloca) and target.allocated == one.types[place] else None
 
 
+def product_of(multiply_add: ir.Instruction) -> str:
+    return f"{multiply_add.result}.product"
+
+
 def _hooked(one: ir.Instruction, function: FunctionContext) -> list[ir.Instruction]:
     if isinstance(one, ir.Call) and one.callee.startswith("@llvm.fmuladd"):  # the product is an operand too
-        (*factors, term), types, name = one.operands, one.types[:2], f"{one.result}.product"
+        (*factors, term), types, name = one.operands, one.types[:2], product_of(one)
         product = ir.Binary(name, one.type, types, factors, "fmul", where=one.where)
         total = ir.Binary(one.result, one.type, types, [name, term], "fadd", where=one.where)
         return _hooked(product, function) + _hooked(total, function)

@@ -144,7 +144,7 @@ class Scope:
     def value_of(self, site: Site, elsewhere: Site) -> Term | None:
         """The literal or the variable that a site is, if it can be named elsewhere too."""
         if site.literal is not None:
-            return constant(site.literal)
+            return Term(site.text, constant=site.literal)
         return next((term for term in self.named(elsewhere) if term.text == site.text), None)
 
     def _substitutes(self, site: Site) -> list[Term]:

@@ -15,7 +15,7 @@ from dualimpl.numba_sim.compile.build import Build
 from dualimpl.numba_sim.compile.lanes import LanePointer
 from dualimpl.numba_sim.observe.mutation.edits import NONE
 from dualimpl.numba_sim.observe.mutation.hooks import Entry, Hook, Operand
-from dualimpl.numba_sim.observe.mutation.spelling import UNKNOWN, Speller, literal
+from dualimpl.numba_sim.observe.mutation.spelling import UNKNOWN, Speller, literal, number_text
 
 
 @dataclass(eq=False)
@@ -150,7 +150,7 @@ class Outline:
             for name, one in declares.items()
             if keys[name] in self._slots and name not in unseen
         }
-        speller = Speller(definitions, declared, self._symbols)
+        speller = Speller(definitions, declared, self._symbols, self._debug.position)
         by_user: dict[ir.Instruction, list[Site]] = defaultdict(list)
         where: ir.Where = function.location, None
         for one in operands:
@@ -163,7 +163,7 @@ class Outline:
             address = definitions.get(maker.operands[0]) if isinstance(maker, ir.Load) else None
             subscripts = by_user[address] if isinstance(address, ir.ElementPointer) else []
             self._sites[one] = Site(
-                speller.text(value),
+                speller.text(one.user, one.place),
                 one.slot,
                 one.type,
                 position=self._debug.position(where),
@@ -200,10 +200,11 @@ class Outline:
         """Stand-ins for sites that may share a fault: equal ones, and assignments of one line or shape."""
         groups: dict[Hashable, list[Site]] = defaultdict(list)
         for site in self.sites:
+            text = site.text if site.literal is None else number_text(site.literal)
             for extent in site.line, None:
-                groups[site.text, extent, site.type].append(site)
+                groups[text, extent, site.type].append(site)
                 if isinstance(site.user, ir.Store):
-                    groups[extent or re.sub(r"\d+|\.[xyzw]\b", "", site.text), site.type].append(site)
+                    groups[extent or re.sub(r"\d+|\.[xyzw]\b", "", text), site.type].append(site)
         return [_stand_in(group) for group in dict.fromkeys(map(tuple, groups.values())) if len(group) > 1]
 
     @cached_property

@@ -56,18 +56,20 @@ class Rearrangements:
         variable, before = site.assigns, self._outline.before(site)
         for loop in self._loops:
             head, step = loop[0], loop[-1]
-            iteration = f"iteration of the loop on line {head.position.line}"
+            the_loop = f"the loop on line {head.position.line}"
             if site in loop and step is not site and step.assigns and step.parts:
-                text = f"{variable.text} assigned only in the last {iteration}"
+                text = f"{variable.text} assigned only in the last iteration of {the_loop}, by the statement"
                 last = self._last[step.parts[0].slot]
                 yield _move(text, [site], variable, unless=step.assigns.slot, constant=last)
             elif site not in loop and head not in before and any(one.assigns is variable for one in loop):
-                text = f"{variable.text} set like this at the start of each {iteration}"
+                text = f"{variable.text} = {site.text} moved to the top of {the_loop}, from its place"
                 reads = [one for one in loop if one.reads is variable]
                 yield _move(text, reads, site, unless=variable.slot, since=head.slot)
         inner = [one for one in before if isinstance(one.user, ir.Store) and site.scopes[0] in one.scopes[1:]]
         for other in inner[-1:]:
-            text = f"{variable.text} assigned only if line {other.position.line} has just run"
+            text = (
+                f"{variable.text} assigned only if line {other.position.line} has just run, by the statement"
+            )
             yield _move(text, [site], variable, unless=other.slot, since=site.slot)
 
     def resets(self, site: Site) -> Iterator[Rewrite]:
@@ -78,7 +80,8 @@ class Rearrangements:
                 assignments = [one for one in before if one.assigns is variable]
                 if len(assignments) > 1:
                     first = assignments[0]
-                    text = f"{variable.text} set again as on line {first.position.line} before the loop"
+                    statement = f"{variable.text} = {first.text}"
+                    text = f"{statement} from line {first.position.line} repeated before the loop"
                     reads = [one for one in onwards if one.reads is variable]
                     yield _move(text, reads, first, unless=variable.slot, since=before[-1].slot)
 
