@@ -32,6 +32,7 @@ _MOST_RETRIES = 8
 _KEPT_IR_BYTES = 1 << 27  # A build counts twice, as it is also kept under its frozen program.
 _IR_BYTES_PER_INSTRUCTION = 256
 _UNDECLARED = re.compile(r"(.*): error: (?:use of undeclared identifier|unknown type name) '(\w+)'")
+_LINE_DIRECTIVE = re.compile(rb'\s*#\s*line\s+(\d+)(?:\s+"(.*)")?')
 _PACKING = re.compile(rb"packed_*\s*[,)]|ragma[\s(\"]*pack")
 
 # Clang refuses another processor's registers. Emptied statements leave the kernel's signature readable.
@@ -47,7 +48,7 @@ class Compiled:
     log: str
     frozen: Program = field(repr=False)  # builds to this very object, whatever happens to the files
     sources: Mapping[str, bytes] = field(repr=False)  # by absolute path, and text by its name
-    _lines: dict[str, list[bytes]] = field(default_factory=dict, repr=False)
+    _lines: dict[str, dict[int, bytes]] = field(default_factory=dict, repr=False)
 
     @property
     def flushes_subnormals(self) -> bool:
@@ -65,9 +66,21 @@ class Compiled:
         """The text of a line, counted from 1. It is empty if `#line` points somewhere unknown."""
         if file not in self._lines:
             text = self.sources.get(file) or self.sources.get(normal_path(file), b"")
-            self._lines[file] = text.splitlines()
-        lines = self._lines[file]
-        return lines[number - 1].decode("utf-8-sig", "replace") if 0 < number <= len(lines) else ""
+            self._lines[file] = _numbered_lines(text, file)
+        return self._lines[file].get(number, b"").decode("utf-8-sig", "replace")
+
+
+def _numbered_lines(text: bytes, file: str) -> dict[int, bytes]:
+    """The lines that the compiler takes to be in `file`, by the numbers that `#line` gives them."""
+    lines, number, is_own = {}, 1, True
+    for line in text.splitlines():
+        if is_own:
+            lines[number] = line
+        number += 1
+        if directive := _LINE_DIRECTIVE.match(line):
+            number = int(directive[1])
+            is_own = is_own if directive[2] is None else os.fsdecode(directive[2]) == file
+    return lines
 
 
 @dataclass(frozen=True, slots=True)

@@ -218,3 +218,18 @@ def test_a_crash_of_the_compiler_is_a_build_error_that_names_the_line(tmp_path, 
     with pytest.raises(di.BuildError, match=":3: error: the compiler crashed") as caught:
         compile_program(Program(tmp_path / "k.cl" if is_file else text))
     assert line[:20] in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("prelude", "number"),
+    [
+        ("#line 40\n", 41),
+        ('#define A\n#line 1 "<source>"\n', 2),
+        ('#line 7 "other"\n\n#line 7 "<source>"\n', 8),
+    ],
+)
+def test_quoted_lines_follow_line_directives(prelude, number):
+    kernel = di.Kernel(prelude + "kernel void k(global int *out) {\n    out[1] = 0;\n}\n", "k")
+    report = kernel.check(1, None, np.zeros(1, np.int32), device=False)
+    assert f"<source>:{number}:" in str(report)
+    assert "\n    out[1] = 0;\n" in str(report)
