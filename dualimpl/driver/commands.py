@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic_ns
 
-from dualimpl.driver.checks.ordering import CommandOrder, Moment
 from dualimpl.driver.constants import COMPLETE, QUEUE_OUT_OF_ORDER, QUEUED, SUBMITTED, Status
 from dualimpl.driver.host import Host
 from dualimpl.driver.objects import Context, Object, Refused
 from dualimpl.driver.observations import LaunchRecord, Observation, Place, Remark
+from dualimpl.driver.ordering import CommandOrder, Moment
 
 Action = Callable[[Host, "Command"], None]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dualimpl.driver.checks.ordering import Moment
+from dualimpl.driver.ordering import Moment
 from dualimpl.driver.placed_launch import PlacedLaunch
 from dualimpl.driver.process import Process
 from dualimpl.driver.snapshots import Snapshot

@@ -7,7 +7,7 @@ does not yet know that the launch is complete.
 from collections import deque
 from dataclasses import dataclass
 
-from dualimpl.driver.checks.ordering import CommandOrder, Moment
+from dualimpl.driver.ordering import CommandOrder, Moment
 from dualimpl.driver.regions import Rectangle
 from dualimpl.tensor import Bytes
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from dualimpl.driver.checks.definedness import Definedness
-from dualimpl.driver.checks.ordering import History
 from dualimpl.driver.host import Host
+from dualimpl.driver.ordering import History
 from dualimpl.driver.regions import Footprint, Rectangle, moves
 from dualimpl.driver.snapshots import Snapshots
 
