@@ -75,6 +75,12 @@ typedef const Fragment *Pixels;
     [a] "r"(pixels->lanes[0].x), [b] "r"(pixels->lanes[0].y), [c] "r"(pixels->lanes[0].z), [d] "r"(pixels->lanes[0].w)
 #endif
 
+// A number without a case in the switch below would build, and multiply nothing.
+#define OR_FILTERS_IS(n) || FILTERS == n
+#if !(0 EACH_WIDTH(OR_FILTERS_IS))
+#error "FILTERS is not among EACH_WIDTH"
+#endif
+
 INLINE void multiply(Sums sums, Pixels pixels, __local const uchar *weights, int filters, int k, bool adds) {
     switch (FEWEST_FILTERS == FILTERS ? FILTERS : filters) { EACH_WIDTH(WGMMA) }
 }
