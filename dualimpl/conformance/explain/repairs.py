@@ -3,7 +3,6 @@
 There is seldom time for all of them, so the likely ones come first.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -108,7 +107,7 @@ def _repair(job: Job, experiment: Experiment, mutant: Mutant, site: Site) -> Rep
 def _enclosed_macros(
     wrong: WrongElement, experiment: Experiment, used_at: list[Position]
 ) -> Iterator[Repair]:
-    words = {word for position in used_at for word in re.findall(r"\w+", position.text)}
+    words = {word for position in used_at for word in names.WORD.findall(position.text)}
     for name, position, job in islice(macros.with_parentheses(wrong.job, words), _MOST_MACROS):
         with suppress(BuildError, Unanswered):  # a parameter may be a type or a member's name
             if is_right_as_it_is(wrong._replace(job=job)):

@@ -128,11 +128,11 @@ def _packing_order(product: Product, hardware: Hardware) -> str | None:
         if method == "portable":
             break
         times: dict[str | None, float] = {}
-        for order in (None, *product.packed_orders):
-            if choice := _fastest(method, product.packed(order) if order else product, hardware):
-                times[order] = choice.nanoseconds + (
-                    packing_nanoseconds(product.packing_bytes) if order else 0
-                )
+        if in_place := _fastest(method, product, hardware):
+            times[None] = in_place.nanoseconds
+        for order in product.packed_orders:
+            if packed := _fastest(method, product.packed(order), hardware):
+                times[order] = packed.nanoseconds + packing_nanoseconds(product.packing_bytes)
         if times:
             return min(times, key=times.__getitem__)
     return None
@@ -142,9 +142,9 @@ def _pays_to_pad_weights(product: Product, hardware: Hardware) -> bool:
     """Hopper's copy engine takes about twice as long over a filter that does not start on a sector."""
     if not product.can_pad_weights or product.channels < FEWEST_PADDED_CHANNELS or _pinned(product, hardware):
         return False
-    padded = "wgmma" in _methods(product, hardware) and _fastest(
-        "wgmma", product.with_padded_weights(), hardware
-    )
+    if "wgmma" not in _methods(product, hardware):
+        return False
+    padded = _fastest("wgmma", product.with_padded_weights(), hardware)
     if not padded or not isinstance(padded.tile, TmaTile):
         return False
     copying = packing_nanoseconds(2 * product.weights.size * product.weights.dtype.itemsize)

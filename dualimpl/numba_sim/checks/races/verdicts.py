@@ -22,6 +22,7 @@ from dualimpl.numba_sim.checks.races.replays import (
 from dualimpl.numba_sim.checks.races.tracker import DEVICE, SUB_GROUP, Question
 from dualimpl.numba_sim.engine.replay import Replay
 from dualimpl.numba_sim.unit import RACE_VERBS, Fault, Inquiry
+from dualimpl.tensor import ceil_div
 
 _STEPS_IF_ENDLESS = 1 << 26  # a replay is far slower than the run that hit the step limit
 _WORK_ITEMS_TRIED = 1 << 12  # in descending order, where nothing is suspect
@@ -86,7 +87,7 @@ def investigate(inquiry: Inquiry) -> None:
         has_ordered = any(one.needed_atomics for one in judgements)
         if has_ordered or (has_choices and not found and _may_race(inquiry, is_ignored)):
             steps = max((one.most_steps for one in judgements), default=0)
-            groups = None if has_ordered else -(-_WORK_ITEMS_TRIED // replay.grid.group_size)
+            groups = None if has_ordered else ceil_div(_WORK_ITEMS_TRIED, replay.grid.group_size)
             for schedule in _descending_schedules(replay, is_ignored, steps, groups):
                 _judge_all(schedule, narrow, found)
             if all(code != DATA_RACE for _, code in found):
